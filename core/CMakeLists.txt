@@ -1,0 +1,19 @@
+quantgate_layer(core
+  check.cpp
+  environment.cpp
+  files.cpp
+  interrupt.cpp
+  job.cpp
+  json.cpp
+  observations.cpp
+  options.cpp
+  random.cpp
+  record.cpp
+  record_json.cpp
+  run_file.cpp
+  statistics.cpp
+  text.cpp
+  verdict.cpp)
+target_link_libraries(quantgate_core PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(environment.cpp PROPERTIES
+  COMPILE_DEFINITIONS QUANTGATE_VERSION="${PROJECT_VERSION}")

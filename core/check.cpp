@@ -1,0 +1,80 @@
+#include "core/check.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+
+namespace quantgate {
+namespace {
+
+bool matches(const std::string& glob, const Check& check) {
+  return fnmatch(glob.c_str(), check.id.c_str(), 0) == 0;
+}
+
+Judgement judge_safely(const Check& check, const Observations& observations) {
+  try {
+    return check.judge(observations);
+  } catch (const DataError& error) {
+    return {Verdict::error, fmt::format("cannot be judged: {}; run it again", error.what())};
+  }
+}
+
+Judgement judge_row(const RunRecord& record, const CheckRow& row, const Check* check) {
+  if (check == nullptr || check->revision != row.revision) {
+    return {Verdict::error, fmt::format("this quantgate has no judge for revision {} of this "
+                                        "check; run it again, or use quantgate {}",
+                                        row.revision, record.tool_version)};
+  }
+  Judgement judgement = judge_safely(*check, record.observations);
+  // Part of the evidence can show a fault, but never that there is none.
+  if (row.observed_in_full || judgement.verdict == Verdict::fail) {
+    return judgement;
+  }
+  if (record.error) {
+    return {Verdict::error, "not finished: an error stopped the run"};
+  }
+  return {Verdict::inconclusive, "not finished: --resume completes it"};
+}
+
+}  // namespace
+
+const Check* find_check(const std::vector<Check>& checks, const std::string& id) {
+  const auto found = std::find_if(checks.begin(), checks.end(),
+                                  [&](const Check& check) { return check.id == id; });
+  return found == checks.end() ? nullptr : &*found;
+}
+
+std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
+                                  const std::vector<std::string>& globs) {
+  for (const std::string& glob : globs) {
+    if (std::none_of(checks.begin(), checks.end(),
+                     [&](const Check& check) { return matches(glob, check); })) {
+      throw UsageError(fmt::format(
+          "--only '{}' matches no check of this command; `quantgate list` shows their ids", glob));
+    }
+  }
+  std::vector<CheckRow> rows;
+  for (const Check& check : checks) {
+    if (globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
+          return matches(glob, check);
+        })) {
+      rows.push_back({.id = check.id, .revision = check.revision});
+    }
+  }
+  return rows;
+}
+
+void judge_record(RunRecord& record, const std::vector<Check>& checks) {
+  for (CheckRow& row : record.checks) {
+    const Check* check = find_check(checks, row.id);
+    row.judgement = judge_row(record, row, check);
+    if (check != nullptr) {
+      row.judge_revision = check->judge_revision;
+    }
+  }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,85 @@
+#include "core/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <system_error>
+
+#include "core/errors.hpp"
+
+namespace quantgate {
+namespace {
+
+void check(bool succeeded) {
+  if (!succeeded) {
+    throw std::system_error(errno, std::generic_category());
+  }
+}
+
+}  // namespace
+
+File::File(const std::string& path, int open_flags)
+    : descriptor_(open(path.c_str(), open_flags | O_CLOEXEC, 0666)) {
+  check(descriptor_ >= 0);
+}
+
+File::~File() {
+  close(descriptor_);
+}
+
+void File::write_durably(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    check(written >= 0);
+    bytes.remove_prefix(static_cast<size_t>(written));
+  }
+  check(fdatasync(descriptor_) == 0);
+}
+
+void File::truncate(size_t size) const {
+  check(ftruncate(descriptor_, static_cast<off_t>(size)) == 0);
+}
+
+bool File::try_lock() const {
+  // A file system without locks is no reason to refuse a run.
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+std::string read_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string content;
+  std::array<char, 65536> piece{};
+  while (file) {
+    file.read(piece.data(), piece.size());
+    content.append(piece.data(), static_cast<size_t>(file.gcount()));
+    if (content.size() > max_file_bytes) {
+      throw UsageError(
+          fmt::format("{} is over the limit of {} MiB; check that it is the right file", path,
+                      max_file_bytes >> 20));
+    }
+  }
+  if (!file.eof()) {
+    throw UsageError(fmt::format("cannot read {}: {}; check the path", path, std::strerror(errno)));
+  }
+  return content;
+}
+
+void write_file_atomically(const std::string& path, std::string_view content) {
+  const std::string temporary = fmt::format("{}.{}.tmp", path, getpid());
+  try {
+    File(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW).write_durably(content);
+    check(std::rename(temporary.c_str(), path.c_str()) == 0);
+  } catch (const std::system_error&) {
+    std::remove(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace quantgate {
+
+inline constexpr size_t max_file_bytes = size_t{256} << 20;
+
+// An open file descriptor. Failures throw std::system_error.
+class File {
+ public:
+  File(const std::string& path, int open_flags);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  // Returns once the bytes are on disk.
+  void write_durably(std::string_view bytes) const;
+  void truncate(size_t size) const;
+
+  // False when another process holds the lock. It ends with this process, however that ends.
+  bool try_lock() const;
+
+ private:
+  int descriptor_;
+};
+
+// Throws UsageError when the file is unreadable or larger than max_file_bytes.
+std::string read_file(const std::string& path);
+
+// A reader sees the old content or the new, never a mixture. Throws std::system_error.
+void write_file_atomically(const std::string& path, std::string_view content);
+
+}  // namespace quantgate

@@ -1,0 +1,89 @@
+#include "core/job.hpp"
+
+#include <fmt/core.h>
+
+#include "core/errors.hpp"
+#include "core/interrupt.hpp"
+
+namespace quantgate {
+namespace {
+
+// Results from two configurations must never share one verdict.
+void refuse_changed_target(const Settings& before, const Settings& now) {
+  Settings either = before;
+  either.insert(now.begin(), now.end());
+  for (const auto& entry : either) {
+    const auto value_in = [&](const Settings& settings) {
+      const auto found = settings.find(entry.first);
+      return found == settings.end() ? "unknown" : found->second.value;
+    };
+    if (value_in(before) != value_in(now)) {
+      throw UsageError(fmt::format(
+          "cannot resume: {} was {} and is now {}; restore it, or start a run with another --out",
+          entry.first, value_in(before), value_in(now)));
+    }
+  }
+}
+
+void refuse_unknown_checks(const Job& job, const RunRecord& record) {
+  for (const CheckRow& row : record.checks) {
+    const Check* check = find_check(job.checks, row.id);
+    if (check == nullptr || check->revision != row.revision) {
+      throw UsageError(
+          fmt::format("cannot resume: {} has changed since quantgate {}; finish the "
+                      "run with that version, or start one with another --out",
+                      row.id, record.tool_version));
+    }
+  }
+}
+
+void observe_the_rest(const Job& job, RunRecord& record, RunFile& file,
+                      const std::function<void(const Progress&)>& on_progress) {
+  const Settings target = job.connect();
+  if (!record.observations.by_key.empty()) {
+    refuse_changed_target(record.target, target);
+  }
+  record.target = target;
+  file.log_target(target);
+
+  for (size_t i = 0; i < record.checks.size(); ++i) {
+    CheckRow& row = record.checks[i];
+    if (row.observed_in_full) {
+      continue;
+    }
+    Progress progress{i + 1, record.checks.size(), row.id};
+    on_progress(progress);
+    Recorder recorder(record.observations, record.seed,
+                      [&](const std::string& key, const Json& data) {
+                        file.log_observation(key, data);
+                        ++progress.observations;
+                        on_progress(progress);
+                      });
+    job.observe(find_check(job.checks, row.id) - job.checks.data(), recorder);
+    file.log_observed_in_full(row.id);
+    row.observed_in_full = true;
+  }
+}
+
+}  // namespace
+
+void run_job(const Job& job, RunRecord& record, RunFile& file,
+             const std::function<void(const Progress&)>& on_progress) {
+  refuse_unknown_checks(job, record);
+  record.error.reset();
+  judge_record(record, job.checks);
+  if (record.partial()) {
+    file.begin(record);
+    try {
+      observe_the_rest(job, record, file, on_progress);
+    } catch (const RunError& error) {
+      record.error = error.what();
+    } catch (const Interrupted&) {
+      // The unfinished rows are what marks the record as partial.
+    }
+    judge_record(record, job.checks);
+  }
+  file.finish(record);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/check.hpp"
+#include "core/record.hpp"
+#include "core/run_file.hpp"
+
+namespace quantgate {
+
+// What a command does, with the kind of its subject hidden.
+struct Job {
+  std::vector<Check> checks;
+
+  // Reaches the subject and says what it is. Throws RunError.
+  std::function<Settings()> connect;
+
+  // Gathers the observations of checks[index]. Throws RunError or Interrupted.
+  std::function<void(size_t index, Recorder&)> observe;
+};
+
+struct Progress {
+  size_t check_number = 0;  // from 1
+  size_t check_count = 0;
+  std::string check_id;
+  size_t observations = 0;  // that this check has added so far
+};
+
+// Runs whatever `record` still lacks, journalling as it goes, then judges and saves it. An error or
+// an interrupt leaves it partial. Throws UsageError when a resumed run meets another target.
+void run_job(const Job& job, RunRecord& record, RunFile& file,
+             const std::function<void(const Progress&)>& on_progress);
+
+}  // namespace quantgate

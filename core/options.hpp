@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace quantgate {
+
+// What the user asked of a run, by flag name without dashes; "url" is the positional argument.
+// A record keeps these, so that it can be resumed and can print the command that reruns a check.
+struct Options {
+  std::map<std::string, std::vector<std::string>> values;
+
+  std::vector<std::string> all(const std::string& name) const;
+  std::optional<std::string> text(const std::string& name) const;
+  std::optional<int64_t> integer(const std::string& name) const;  // throws UsageError
+
+  // As typed into a shell: "quantgate audit http://host:8000/v1 --seed 1".
+  std::string command_line(const std::string& command) const;
+};
+
+}  // namespace quantgate

@@ -1,0 +1,51 @@
+#include "core/record.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace quantgate {
+
+bool RunRecord::partial() const {
+  return !std::all_of(checks.begin(), checks.end(),
+                      [](const CheckRow& check) { return check.observed_in_full; });
+}
+
+Verdict RunRecord::verdict() const {
+  Verdict worst = partial() ? Verdict::inconclusive : Verdict::skipped;
+  for (const CheckRow& check : checks) {
+    worst = std::max(worst, check.judgement.verdict);
+  }
+  const bool nothing_ran = worst == Verdict::skipped;
+  return error || nothing_ran ? std::max(worst, Verdict::error) : worst;
+}
+
+std::string RunRecord::summary() const {
+  std::map<Verdict, size_t, std::greater<>> counts;
+  for (const CheckRow& check : checks) {
+    ++counts[check.judgement.verdict];
+  }
+  if (error && !counts.contains(Verdict::fail)) {
+    return *error;
+  }
+  if (counts.empty() || counts.begin()->first == Verdict::skipped) {
+    return "nothing ran; every check was skipped, each for the reason that it gives";
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [verdict, count] : counts) {
+    parts.push_back(fmt::format("{} {}", count, name_of(verdict)));
+  }
+  return fmt::format("{}: {}{}", count_of(checks.size(), "check", "checks"), join(parts, ", "),
+                     partial() ? " (partial run)" : "");
+}
+
+std::string RunRecord::rerun_command(const CheckRow& check) const {
+  Options alone = options;
+  alone.values["only"] = {check.id};
+  return alone.command_line(command);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,138 @@
+#include <fmt/core.h>
+
+#include "core/errors.hpp"
+#include "core/files.hpp"
+#include "core/record.hpp"
+#include "core/text.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr std::string_view schema = "quantgate.run/1";
+
+Json check_to_json(const RunRecord& record, const CheckRow& check) {
+  const Judgement& judgement = check.judgement;
+  Json::Object bounds;
+  for (const auto& [metric, bound] : judgement.bounds) {
+    bounds[metric] = Json::Object{{"limit", bound.limit}, {"source", bound.source}};
+  }
+  return Json::Object{{"id", check.id},
+                      {"revision", check.revision},
+                      {"judge_revision", check.judge_revision},
+                      {"observed_in_full", check.observed_in_full},
+                      {"verdict", name_of(judgement.verdict)},
+                      {"summary", judgement.summary},
+                      {"metrics", judgement.metrics},
+                      {"bounds", bounds},
+                      {"evidence", judgement.evidence},
+                      {"reach", judgement.reach},
+                      {"rerun", record.rerun_command(check)}};
+}
+
+CheckRow check_from_json(const Json& json) {
+  Judgement judgement{.verdict = parse_verdict(json.at("verdict").text()),
+                      .summary = json.at("summary").text(),
+                      .evidence = json.at("evidence").members(),
+                      .reach = json.at("reach").text()};
+  for (const auto& [metric, value] : json.at("metrics").members()) {
+    judgement.metrics[metric] = value.number();
+  }
+  for (const auto& [metric, bound] : json.at("bounds").members()) {
+    judgement.bounds[metric] = {bound.at("limit").number(), bound.at("source").text()};
+  }
+  return {json.at("id").text(), json.at("revision").integer(), json.at("judge_revision").integer(),
+          json.at("observed_in_full").boolean(), judgement};
+}
+
+void check_schema(const Json& json) {
+  const std::string found = json["schema"].text_or("");
+  if (found.starts_with("quantgate.run/") && found != schema) {
+    throw DataError(fmt::format("its schema, {}, needs a newer quantgate", excerpt(found, 40)));
+  }
+  if (found != schema) {
+    throw DataError(fmt::format(R"(it has no "schema": "{}")", schema));
+  }
+}
+
+}  // namespace
+
+Json to_json(const Settings& settings) {
+  Json::Object all;
+  for (const auto& [name, setting] : settings) {
+    Json::Object one{{"value", setting.value}, {"origin", "declared"}};
+    if (!setting.source.empty()) {
+      one["origin"] = "observed";
+      one["source"] = setting.source;
+    }
+    all[name] = one;
+  }
+  return all;
+}
+
+Settings settings_from_json(const Json& json) {
+  Settings settings;
+  for (const auto& [name, setting] : json.members()) {
+    settings[name] = {setting.at("value").text(), setting["source"].text_or("")};
+  }
+  return settings;
+}
+
+Json to_json(const RunRecord& record) {
+  Json::Array checks;
+  for (const CheckRow& check : record.checks) {
+    checks.push_back(check_to_json(record, check));
+  }
+  return Json::Object{{"schema", schema},
+                      {"verdict", name_of(record.verdict())},
+                      {"summary", record.summary()},
+                      {"partial", record.partial()},
+                      {"error", record.error},
+                      {"command", record.command},
+                      {"arguments", record.arguments},
+                      {"options", record.options.values},
+                      {"seed", record.seed},
+                      {"tool", Json::Object{{"version", record.tool_version}}},
+                      {"started_at", record.started_at},
+                      {"resumed_at", record.resumed_at},
+                      {"environment", record.environment},
+                      {"target", to_json(record.target)},
+                      {"checks", checks},
+                      {"observations", record.observations.by_key}};
+}
+
+RunRecord record_from_json(const Json& json) {
+  check_schema(json);
+  RunRecord record;
+  record.command = json.at("command").text();
+  record.arguments = json.at("arguments").texts();
+  for (const auto& [name, values] : json.at("options").members()) {
+    record.options.values[name] = values.texts();
+  }
+  record.seed = json.at("seed").integer();
+  record.tool_version = json.at("tool").at("version").text();
+  record.started_at = json.at("started_at").text();
+  record.resumed_at = json.at("resumed_at").texts();
+  for (const auto& [name, value] : json.at("environment").members()) {
+    record.environment[name] = value.text();
+  }
+  record.target = settings_from_json(json.at("target"));
+  for (const Json& check : json.at("checks").items()) {
+    record.checks.push_back(check_from_json(check));
+  }
+  record.observations.by_key = json.at("observations").members();
+  if (const Json error = json.at("error"); !error.is_null()) {
+    record.error = error.text();
+  }
+  return record;
+}
+
+RunRecord load_record(const std::string& path) {
+  try {
+    return record_from_json(Json::parse(read_file(path)));
+  } catch (const DataError& error) {
+    throw UsageError(fmt::format("cannot open {} as a run record: {}; name a file that --out wrote",
+                                 path, error.what()));
+  }
+}
+
+}  // namespace quantgate

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace quantgate {
+
+// Replaces each byte that is not part of a UTF-8 character by U+FFFD.
+std::string to_valid_utf8(std::string_view text);
+
+// Spells out line breaks, escape codes and direction overrides, so that text from a server or a
+// file stays text on one line of a terminal.
+std::string printable(std::string_view text);
+
+// At most `limit` bytes, cut between characters, with "..." where the rest was.
+std::string excerpt(std::string_view text, size_t limit);
+
+std::string_view trim(std::string_view text);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+// "1 reply", "3 replies".
+std::string count_of(size_t count, std::string_view one, std::string_view many);
+
+// One word for a POSIX shell.
+std::string shell_quote(std::string_view word);
+
+std::string to_hex(std::span<const uint8_t> bytes);
+std::vector<uint8_t> from_hex(std::string_view hex);  // throws DataError
+
+}  // namespace quantgate
