@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+// Sums are in FP64. A NaN in gives a NaN out, so compare with `!(error <= bound)`.
+namespace quantgate {
+
+double squared_norm(std::span<const float> values);
+double squared_error(std::span<const float> actual, std::span<const float> expected);
+
+// |actual - expected| / |expected|
+double rel_l2(std::span<const float> actual, std::span<const float> expected);
+
+}  // namespace quantgate
