@@ -1,0 +1,32 @@
+#include "runners/endpoint/secrets.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace quantgate {
+
+Secrets::Secrets(std::vector<std::string> secrets) : secrets_(std::move(secrets)) {
+  // One may contain another.
+  std::sort(secrets_.begin(), secrets_.end(),
+            [](const std::string& a, const std::string& b) { return a.size() > b.size(); });
+}
+
+std::string Secrets::redact(std::string text) const {
+  return redact_from(std::move(text), 3);  // a placeholder such as "x" would shred the message
+}
+
+std::string Secrets::redact_long_ones(std::string text) const {
+  return redact_from(std::move(text), 8);
+}
+
+std::string Secrets::redact_from(std::string text, size_t shortest) const {
+  for (const std::string& secret : secrets_) {
+    if (secret.size() >= shortest) {
+      text = replace_all(text, secret, "[redacted]");
+    }
+  }
+  return text;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,86 @@
+#include "runners/endpoint/server_url.hpp"
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include <memory>
+#include <sstream>
+
+#include "core/errors.hpp"
+#include "core/text.hpp"
+
+namespace quantgate {
+namespace {
+
+std::string part_of(CURLU* url, CURLUPart part, unsigned flags = 0) {
+  char* text = nullptr;
+  if (curl_url_get(url, part, &text, flags) != CURLUE_OK) {
+    return "";
+  }
+  const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+  return text;
+}
+
+std::string api_root(std::string_view path) {
+  while (path.ends_with('/')) {
+    path.remove_suffix(1);
+  }
+  for (const std::string_view route : {"/chat/completions", "/completions", "/models"}) {
+    if (path.ends_with(route)) {
+      return std::string(path.substr(0, path.size() - route.size()));
+    }
+  }
+  return std::string(path) + (path.ends_with("/v1") ? "" : "/v1");
+}
+
+std::vector<std::string> secrets_in(CURLU* url) {
+  // A user name with no password is a token.
+  const CURLUPart secret =
+      part_of(url, CURLUPART_PASSWORD).empty() ? CURLUPART_USER : CURLUPART_PASSWORD;
+  std::vector<std::string> secrets = {part_of(url, secret), part_of(url, secret, CURLU_URLDECODE)};
+  std::istringstream query(part_of(url, CURLUPART_QUERY));
+  for (std::string pair; std::getline(query, pair, '&');) {
+    secrets.push_back(pair.substr(pair.find('=') + 1));
+  }
+  return secrets;
+}
+
+}  // namespace
+
+ServerUrl::ServerUrl(const std::string& typed) {
+  std::string text(trim(typed));
+  if (text.find("://") == std::string::npos) {
+    text.insert(0, "http://");
+  }
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> owned(curl_url(), curl_url_cleanup);
+  CURLU* url = owned.get();
+  const CURLUcode status = curl_url_set(url, CURLUPART_URL, text.c_str(), 0);
+  const std::string scheme = part_of(url, CURLUPART_SCHEME);
+  if (status != CURLUE_OK || (scheme != "http" && scheme != "https")) {
+    const bool may_hold_secret = typed.find_first_of("@?") != std::string::npos;
+    throw UsageError(
+        fmt::format("{} is not a server's address ({}); give one like http://localhost:8000",
+                    may_hold_secret ? "the URL" : "'" + typed + "'",
+                    status == CURLUE_OK ? "not http or https" : curl_url_strerror(status)));
+  }
+
+  secrets_ = secrets_in(url);
+  query_ = part_of(url, CURLUPART_QUERY);
+  const std::string root = api_root(part_of(url, CURLUPART_PATH));
+  const auto without = [&](std::initializer_list<CURLUPart> parts) {
+    for (const CURLUPart part : parts) {
+      curl_url_set(url, part, nullptr, 0);
+    }
+    std::string origin = part_of(url, CURLUPART_URL);
+    origin.pop_back();  // the slash of the empty path
+    return origin + root;
+  };
+  base_ = without({CURLUPART_PATH, CURLUPART_QUERY, CURLUPART_FRAGMENT});
+  shown_ = without({CURLUPART_USER, CURLUPART_PASSWORD});
+}
+
+std::string ServerUrl::with_credentials(std::string_view route) const {
+  return fmt::format("{}{}{}{}", base_, route, query_.empty() ? "" : "?", query_);
+}
+
+}  // namespace quantgate

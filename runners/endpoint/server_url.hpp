@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace quantgate {
+
+// Where an OpenAI-compatible API lives, however the user spelled it: with or without the scheme,
+// "/v1", a route under it, or a last slash.
+class ServerUrl {
+ public:
+  explicit ServerUrl(const std::string& typed);  // throws UsageError
+
+  // "http://host:8000/v1", without credentials or query: safe to print and to store.
+  const std::string& shown() const { return shown_; }
+
+  // For requests only.
+  std::string with_credentials(std::string_view route) const;
+
+  const std::vector<std::string>& secrets() const { return secrets_; }
+
+ private:
+  std::string shown_;
+  std::string base_;
+  std::string query_;
+  std::vector<std::string> secrets_;
+};
+
+}  // namespace quantgate
