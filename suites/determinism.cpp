@@ -1,0 +1,175 @@
+// Does the same request get the same reply? Where it does not, the logprobs at the first differing
+// token tell rounding noise, or a sampler that ignores its seed, from a model that computed
+// something else.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+#include "suites/fork.hpp"
+#include "suites/suites.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr size_t repeats = 3;
+constexpr int64_t reply_tokens = 64;
+constexpr int top_logprobs = 5;
+constexpr std::array prompts = {"Tell me a short story about a lighthouse keeper.",
+                                "Explain how a bicycle pump works.",
+                                "Write a Python function that reverses a string."};
+
+// BF16 logits between 16 and 32 are 1/8 apart. A fork sets two of them against each other in each
+// of two replies, and each of the four may round either way.
+constexpr double rounding_nats = 4 * 0.125;
+
+struct Sampling {
+  std::string id;
+  double temperature;
+
+  bool greedy() const { return temperature == 0; }
+  std::string key(size_t prompt, std::string_view name) const {
+    return fmt::format("{}/{}/{}", id, prompt, name);
+  }
+  std::string repeat_key(size_t prompt, size_t repeat) const {
+    return key(prompt, std::to_string(repeat));
+  }
+};
+
+void observe(const Sampling& sampling, Audit& audit, Recorder& recorder) {
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    ChatRequest request{.prompt = prompts.at(i),
+                        .max_tokens = std::min(reply_tokens, audit.answer_budget()),
+                        .temperature = sampling.temperature,
+                        .seed = sampler_seed(recorder.random(sampling.key(i, "seed"))),
+                        .top_logprobs = top_logprobs};
+    // This first request leaves the prompt cached for all the repeats alike, since cold and cached
+    // prefill may round differently. With its own seed, it also shows that sampling takes place.
+    ChatRequest first = request;
+    ++first.seed;
+    first.max_tokens = sampling.greedy() ? 1 : request.max_tokens;
+    const std::string first_key = sampling.key(i, "first");
+    try {
+      ask(audit, recorder, first_key, first);
+    } catch (const RequestRefused&) {
+      first.top_logprobs = 0;
+      ask(audit, recorder, first_key, first);
+    }
+    if (exchange_at(recorder.observations(), first_key).request["logprobs"].is_null()) {
+      request.top_logprobs = 0;
+    }
+    for (size_t repeat = 0; repeat < repeats; ++repeat) {
+      ask(audit, recorder, sampling.repeat_key(i, repeat), request);
+    }
+  }
+}
+
+struct Comparison {
+  std::vector<Fork> forks;
+  size_t forked_at_once = 0;  // prompts whose replies differ from their first word
+  bool any_empty = false;
+  bool seed_matters = false;
+};
+
+Comparison compare(const Sampling& sampling, const Observations& observations) {
+  Comparison comparison;
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    const Exchange base = exchange_at(observations, sampling.repeat_key(i, 0));
+    const Exchange other_seed = exchange_at(observations, sampling.key(i, "first"));
+    comparison.any_empty |= trim(base.reply.text()).empty();
+    comparison.seed_matters |= other_seed.reply.text() != base.reply.text();
+    bool at_once = false;
+    for (size_t repeat = 1; repeat < repeats; ++repeat) {
+      if (auto fork = find_fork(base, exchange_at(observations, sampling.repeat_key(i, repeat)))) {
+        at_once |= fork->shared_text.find(' ') == std::string::npos;
+        comparison.forks.push_back(*fork);
+      }
+    }
+    comparison.forked_at_once += at_once ? 1 : 0;
+  }
+  return comparison;
+}
+
+Judgement judge_identical(const Sampling& sampling, const Comparison& comparison) {
+  if (comparison.any_empty) {
+    return {Verdict::inconclusive, "some replies are empty, which proves nothing; see termination"};
+  }
+  if (!sampling.greedy() && !comparison.seed_matters) {
+    return {Verdict::skipped, "another seed gave the same text, so the server did not sample"};
+  }
+  return {Verdict::pass,
+          fmt::format("{} prompts gave the same text {} times each", prompts.size(), repeats)};
+}
+
+Judgement judge_forks(const Sampling& sampling, const Comparison& comparison) {
+  const std::vector<Fork>& forks = comparison.forks;
+  const Fork& worst = *std::max_element(
+      forks.begin(), forks.end(), [](const Fork& a, const Fork& b) { return a.nats < b.nats; });
+  const bool all_measured =
+      std::all_of(forks.begin(), forks.end(), [](const Fork& fork) { return fork.nats; });
+  const std::string differ = fmt::format("{} of {} repeats differ, one {}", forks.size(),
+                                         prompts.size() * (repeats - 1), worst.where());
+
+  Judgement judgement{.evidence = {{"observations", worst.keys}}};
+  if (worst.nats) {
+    judgement.metrics["logprob_gap"] = *worst.nats;
+    judgement.bounds["logprob_gap"] = {rounding_nats, "four BF16 steps of a logit under 32"};
+  }
+  const auto conclude = [&](Verdict verdict, std::string_view why) {
+    judgement.verdict = verdict;
+    judgement.summary = fmt::format("{}: {}", differ, why);
+    return judgement;
+  };
+  if (worst.nats > rounding_nats) {
+    return conclude(Verdict::fail,
+                    fmt::format("a logprob gap of {:.2f} is no near-tie", *worst.nats));
+  }
+  if (all_measured) {
+    return sampling.greedy() ? conclude(Verdict::pass, "only at near-ties, which rounding explains")
+                             : conclude(Verdict::skipped,
+                                        "the logprobs agree, so the engine ignores seeds or is not "
+                                        "bit-repeatable");
+  }
+  if (sampling.greedy() && comparison.forked_at_once == prompts.size()) {
+    return conclude(
+        Verdict::fail,
+        "every prompt forks in its first word, too often for near-ties at temperature 0");
+  }
+  return conclude(Verdict::inconclusive,
+                  "the server gave no logprobs there, which would tell noise or an ignored seed "
+                  "from corruption; enable them, or audit it with no other traffic");
+}
+
+Judgement judge(const Sampling& sampling, const Observations& observations) {
+  const Comparison comparison = compare(sampling, observations);
+  Judgement judgement = comparison.forks.empty() ? judge_identical(sampling, comparison)
+                                                 : judge_forks(sampling, comparison);
+  judgement.metrics["repeats_that_differ"] = static_cast<double>(comparison.forks.size());
+  const Json request = exchange_at(observations, sampling.repeat_key(0, 0)).request;
+  judgement.reach = fmt::format(
+      "Determinism: short prompts sent before, up to {} output tokens, one request at a time. "
+      "Cold against cached, and under load, were not tested.",
+      request.at("max_tokens").integer());
+  return judgement;
+}
+
+Suite determinism_suite(const Sampling& sampling, const std::string& description) {
+  return {{.id = sampling.id,
+           .description = description,
+           .judge = [sampling](const Observations& seen) { return judge(sampling, seen); }},
+          [sampling](Audit& audit, Recorder& recorder) { observe(sampling, audit, recorder); }};
+}
+
+}  // namespace
+
+Suite greedy_determinism_suite() {
+  return determinism_suite({"determinism/greedy", 0}, "Temperature 0 gives the same text again");
+}
+
+Suite seeded_determinism_suite() {
+  return determinism_suite({"determinism/seed", 1}, "A fixed seed gives the same sample again");
+}
+
+}  // namespace quantgate
