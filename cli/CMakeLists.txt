@@ -1,0 +1,11 @@
+add_executable(quantgate
+  audit.cpp
+  list.cpp
+  main.cpp
+  output.cpp
+  parser.cpp
+  probe.cpp
+  report.cpp
+  run.cpp)
+target_link_libraries(quantgate PRIVATE quantgate::gate quantgate::reports CLI11::CLI11 fmt::fmt)
+set_target_properties(quantgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

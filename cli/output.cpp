@@ -1,0 +1,65 @@
+#include "cli/output.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "core/environment.hpp"
+#include "core/errors.hpp"
+#include "core/text.hpp"
+#include "reports/terminal.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr const char* clear_line = "\r\x1b[K";
+
+bool takes_escape_codes(int descriptor) {
+  return isatty(descriptor) != 0 && environment_variable("TERM") != "dumb" &&
+         environment_variable("NO_COLOR").empty();
+}
+
+}  // namespace
+
+void print_result(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw RunError(
+        fmt::format("cannot write to stdout: {}; send it elsewhere", std::strerror(errno)));
+  }
+}
+
+void print_record(const RunRecord& record, bool as_json) {
+  print_result(as_json ? to_json(record).dump_indented() + '\n'
+                       : render_terminal(record, takes_escape_codes(STDOUT_FILENO)));
+}
+
+void print_note(std::string_view line) {
+  std::fputs((printable(line) + '\n').c_str(), stderr);
+}
+
+void print_error(std::string_view line) {
+  print_note(fmt::format("error: {}", line));
+}
+
+ProgressLine::ProgressLine() : on_terminal_(takes_escape_codes(STDERR_FILENO)) {}
+
+ProgressLine::~ProgressLine() {
+  if (on_terminal_) {
+    std::fputs(clear_line, stderr);
+  }
+}
+
+void ProgressLine::show(const Progress& progress) const {
+  const std::string line =
+      fmt::format("[{}/{}] {}", progress.check_number, progress.check_count, progress.check_id);
+  if (on_terminal_) {
+    std::fputs((clear_line + line + " " + std::string(progress.observations, '.')).c_str(), stderr);
+  } else if (progress.observations == 0) {
+    print_note(line);
+  }
+}
+
+}  // namespace quantgate

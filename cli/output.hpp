@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/job.hpp"
+#include "core/record.hpp"
+
+// Results go to stdout; everything else goes to stderr.
+namespace quantgate {
+
+// Throws RunError when stdout does not take it.
+void print_result(std::string_view text);
+void print_record(const RunRecord& record, bool as_json);
+
+void print_note(std::string_view line);
+void print_error(std::string_view line);
+
+// On a terminal, one line that is written over and finally cleared. In a log, a line a check.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  void show(const Progress& progress) const;
+
+ private:
+  bool on_terminal_;
+};
+
+}  // namespace quantgate

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "core/job.hpp"
+
+namespace quantgate {
+
+// The flags of every command that makes a run, after its own.
+std::vector<Flag> with_run_flags(std::vector<Flag> own);
+
+// One run of a command, new or resumed, from its flags to its exit code.
+class Run {
+ public:
+  // Throws UsageError, before any file is changed.
+  Run(const std::string& command, Invocation invocation);
+
+  // What was given, and for a resumed run what was given before.
+  const Options& options() const { return record_.options; }
+
+  int execute(Job job);
+
+ private:
+  void start(const std::string& command, const Invocation& invocation);
+  void resume(const std::string& command, const Options& given);
+  void report() const;
+
+  bool as_json_;
+  std::unique_ptr<RunFile> file_;
+  RunRecord record_;
+};
+
+}  // namespace quantgate

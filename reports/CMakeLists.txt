@@ -1,0 +1,2 @@
+quantgate_layer(reports terminal.cpp)
+target_link_libraries(quantgate_reports PUBLIC quantgate::core)

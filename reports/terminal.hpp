@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/record.hpp"
+
+namespace quantgate {
+
+// The verdict, then what went wrong, then the rest, then the reach of the passes; in 80 columns,
+// but for commands and figures. Whatever the record quotes stays text.
+std::string render_terminal(const RunRecord& record, bool colour);
+
+}  // namespace quantgate
