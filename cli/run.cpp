@@ -24,7 +24,7 @@ std::optional<std::string> take(Options& options, const std::string& name) {
 std::string default_path(const std::string& command) {
   const std::string name =
       fmt::format("{}-{}-{}.json", command, replace_all(utc_now(), ":", ""), getpid());
-  if (const std::string state = user_folder("XDG_STATE_HOME", ".local/state"); !state.empty()) {
+  if (const std::string state = state_folder(); !state.empty()) {
     std::error_code unwritable;
     std::filesystem::create_directories(state, unwritable);
     if (access(state.c_str(), W_OK) == 0) {

@@ -33,8 +33,8 @@ Judgement judge_row(const RunRecord& record, const CheckRow& row, const Check* c
   if (row.observed_in_full || judgement.verdict == Verdict::fail) {
     return judgement;
   }
-  if (record.error) {
-    return {Verdict::error, "not finished: an error stopped the run"};
+  if (row.error || record.error) {
+    return {Verdict::error, row.error.value_or("not finished: an error stopped the run")};
   }
   return {Verdict::inconclusive, "not finished: --resume completes it"};
 }

@@ -23,6 +23,14 @@ std::string processor_name() {
   return "unknown";
 }
 
+std::string user_folder(const std::string& xdg_variable, const std::string& default_in_home) {
+  if (const std::string base = environment_variable(xdg_variable); !base.empty()) {
+    return base + "/quantgate";
+  }
+  const std::string home = environment_variable("HOME");
+  return home.empty() ? "" : home + "/" + default_in_home + "/quantgate";
+}
+
 }  // namespace
 
 std::string tool_version() {
@@ -51,12 +59,13 @@ std::string environment_variable(const std::string& name) {
   return value == nullptr ? "" : value;
 }
 
-std::string user_folder(const std::string& xdg_variable, const std::string& default_in_home) {
-  if (const std::string base = environment_variable(xdg_variable); !base.empty()) {
-    return base + "/quantgate";
-  }
-  const std::string home = environment_variable("HOME");
-  return home.empty() ? "" : home + "/" + default_in_home + "/quantgate";
+std::string cache_folder() {
+  const std::string chosen = environment_variable("QUANTGATE_CACHE");
+  return chosen.empty() ? user_folder("XDG_CACHE_HOME", ".cache") : chosen;
+}
+
+std::string state_folder() {
+  return user_folder("XDG_STATE_HOME", ".local/state");
 }
 
 }  // namespace quantgate

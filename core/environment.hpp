@@ -16,8 +16,8 @@ std::string utc_now();
 // Empty when unset.
 std::string environment_variable(const std::string& name);
 
-// quantgate's folder under an XDG base folder, such as ("XDG_CACHE_HOME", ".cache"). Empty when
-// there is no home folder.
-std::string user_folder(const std::string& xdg_variable, const std::string& default_in_home);
+// Both are empty when there is no home folder.
+std::string cache_folder();  // where scripts/fetch-engine puts llama.cpp and the model
+std::string state_folder();  // where runs go without --out
 
 }  // namespace quantgate

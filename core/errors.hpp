@@ -17,6 +17,12 @@ class RunError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// One check cannot go on, but the others may. The run is still not valid.
+class CheckError : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 // A document is not JSON, or lacks what its reader needs. The caller knows which document it was.
 class DataError : public std::runtime_error {
  public:

@@ -59,9 +59,13 @@ void observe_the_rest(const Job& job, RunRecord& record, RunFile& file,
                         ++progress.observations;
                         on_progress(progress);
                       });
-    job.observe(find_check(job.checks, row.id) - job.checks.data(), recorder);
-    file.log_observed_in_full(row.id);
-    row.observed_in_full = true;
+    try {
+      job.observe(find_check(job.checks, row.id) - job.checks.data(), recorder);
+      file.log_observed_in_full(row.id);
+      row.observed_in_full = true;
+    } catch (const CheckError& error) {
+      row.error = error.what();
+    }
   }
 }
 
@@ -71,6 +75,9 @@ void run_job(const Job& job, RunRecord& record, RunFile& file,
              const std::function<void(const Progress&)>& on_progress) {
   refuse_unknown_checks(job, record);
   record.error.reset();
+  for (CheckRow& row : record.checks) {
+    row.error.reset();
+  }
   judge_record(record, job.checks);
   if (record.partial()) {
     file.begin(record);

@@ -17,7 +17,7 @@ struct Job {
   // Reaches the subject and says what it is. Throws RunError.
   std::function<Settings()> connect;
 
-  // Gathers the observations of checks[index]. Throws RunError or Interrupted.
+  // Gathers the observations of checks[index]. Throws CheckError, RunError or Interrupted.
   std::function<void(size_t index, Recorder&)> observe;
 };
 

@@ -30,9 +30,10 @@ struct Judgement {
 
 struct CheckRow {
   std::string id;
-  int64_t revision = 0;           // of the inputs: runs of different revisions do not pair up
-  int64_t judge_revision = 0;     // of the judge that wrote `judgement`
-  bool observed_in_full = false;  // every observation that it needs is in the record
+  int64_t revision = 0;              // of the inputs: runs of different revisions do not pair up
+  int64_t judge_revision = 0;        // of the judge that wrote `judgement`
+  bool observed_in_full = false;     // every observation that it needs is in the record
+  std::optional<std::string> error;  // what stopped this check alone
   Judgement judgement;
 };
 

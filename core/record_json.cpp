@@ -10,6 +10,10 @@ namespace {
 
 constexpr std::string_view schema = "quantgate.run/1";
 
+std::optional<std::string> text_or_null(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.text());
+}
+
 Json check_to_json(const RunRecord& record, const CheckRow& check) {
   const Judgement& judgement = check.judgement;
   Json::Object bounds;
@@ -20,6 +24,7 @@ Json check_to_json(const RunRecord& record, const CheckRow& check) {
                       {"revision", check.revision},
                       {"judge_revision", check.judge_revision},
                       {"observed_in_full", check.observed_in_full},
+                      {"error", check.error},
                       {"verdict", name_of(judgement.verdict)},
                       {"summary", judgement.summary},
                       {"metrics", judgement.metrics},
@@ -40,8 +45,12 @@ CheckRow check_from_json(const Json& json) {
   for (const auto& [metric, bound] : json.at("bounds").members()) {
     judgement.bounds[metric] = {bound.at("limit").number(), bound.at("source").text()};
   }
-  return {json.at("id").text(), json.at("revision").integer(), json.at("judge_revision").integer(),
-          json.at("observed_in_full").boolean(), judgement};
+  return {json.at("id").text(),
+          json.at("revision").integer(),
+          json.at("judge_revision").integer(),
+          json.at("observed_in_full").boolean(),
+          text_or_null(json.at("error")),
+          judgement};
 }
 
 void check_schema(const Json& json) {
@@ -120,9 +129,7 @@ RunRecord record_from_json(const Json& json) {
     record.checks.push_back(check_from_json(check));
   }
   record.observations.by_key = json.at("observations").members();
-  if (const Json error = json.at("error"); !error.is_null()) {
-    record.error = error.text();
-  }
+  record.error = text_or_null(json.at("error"));
   return record;
 }
 

@@ -70,18 +70,28 @@ std::string describe_target(const RunRecord& record) {
   return text;
 }
 
+std::string describe_broken_bounds(const Judgement& judgement) {
+  std::map<std::string, std::vector<std::string>> by_source;
+  for (const auto& [metric, bound] : judgement.bounds) {
+    const auto value = judgement.metrics.find(metric);
+    if (value != judgement.metrics.end() && !(value->second <= bound.limit)) {
+      by_source[bound.source].push_back(
+          fmt::format("{} {:.4g} (bound {:.4g})", metric, value->second, bound.limit));
+    }
+  }
+  std::string text;
+  for (const auto& [source, values] : by_source) {
+    text += paragraph(join(values, ", "), detail_indent);
+    text += paragraph("bound: " + source, detail_indent);
+  }
+  return text;
+}
+
 std::string describe_problem(const RunRecord& record, const CheckRow& check, bool colour) {
   const Judgement& judgement = check.judgement;
   std::string text = '\n' + headed(judgement.verdict, check.id, colour);
   text += paragraph(judgement.summary, detail_indent);
-  for (const auto& [metric, bound] : judgement.bounds) {
-    const auto value = judgement.metrics.find(metric);
-    if (value != judgement.metrics.end() && !(value->second <= bound.limit)) {
-      text += paragraph(fmt::format("{} = {:.4g}, bound {:.4g} ({})", metric, value->second,
-                                    bound.limit, bound.source),
-                        detail_indent);
-    }
-  }
+  text += describe_broken_bounds(judgement);
   for (const Json& line : Json(judgement.evidence)["figure"].items_or_none()) {
     text += fmt::format("{}  {}\n", detail_indent, printable(line.text_or("")));
   }
@@ -116,7 +126,7 @@ std::string render_terminal(const RunRecord& record, bool colour) {
   size_t unfinished = 0;
   for (const CheckRow& check : checks) {
     const Verdict verdict = check.judgement.verdict;
-    if (!check.observed_in_full && verdict != Verdict::fail) {
+    if (!check.observed_in_full && !check.error && verdict != Verdict::fail) {
       ++unfinished;
     } else if (verdict > Verdict::pass) {
       problems += describe_problem(record, check, colour);

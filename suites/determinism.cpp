@@ -108,7 +108,7 @@ Judgement judge_forks(const Sampling& sampling, const Comparison& comparison) {
   const Fork& worst = *std::max_element(
       forks.begin(), forks.end(), [](const Fork& a, const Fork& b) { return a.nats < b.nats; });
   const bool all_measured =
-      std::all_of(forks.begin(), forks.end(), [](const Fork& fork) { return fork.nats; });
+      std::all_of(forks.begin(), forks.end(), [](const Fork& fork) { return fork.nats_are_exact; });
   const std::string differ = fmt::format("{} of {} repeats differ, one {}", forks.size(),
                                          prompts.size() * (repeats - 1), worst.where());
 
@@ -138,8 +138,8 @@ Judgement judge_forks(const Sampling& sampling, const Comparison& comparison) {
         "every prompt forks in its first word, too often for near-ties at temperature 0");
   }
   return conclude(Verdict::inconclusive,
-                  "the server gave no logprobs there, which would tell noise or an ignored seed "
-                  "from corruption; enable them, or audit it with no other traffic");
+                  "the server gave no logprobs for those tokens, which would tell noise or an "
+                  "ignored seed from corruption; enable them, or audit it with no other traffic");
 }
 
 Judgement judge(const Sampling& sampling, const Observations& observations) {

@@ -20,34 +20,34 @@ bool less_likely(const Candidate& a, const Candidate& b) {
   return a.logprob < b.logprob;
 }
 
-const Candidate& best_of(const GeneratedToken& generated) {
-  return *std::max_element(generated.top.begin(), generated.top.end(), less_likely);
+// Adds what `own`'s list shows of the disagreement.
+void measure(const GeneratedToken& own, const GeneratedToken& other, bool greedy, Fork& fork) {
+  const Candidate& best = *std::max_element(own.top.begin(), own.top.end(), less_likely);
+  const auto weigh = [&](const std::vector<Candidate>& top, const std::string& token) {
+    auto listed = std::find_if(top.begin(), top.end(),
+                               [&](const Candidate& one) { return one.token == token; });
+    if (listed == top.end()) {  // so it is at most as likely as the last that is
+      listed = std::min_element(top.begin(), top.end(), less_likely);
+      fork.nats_are_exact = false;
+    }
+    fork.nats = std::max(fork.nats.value_or(0), best.logprob - listed->logprob);
+  };
+  weigh(other.top, best.token);
+  if (greedy) {
+    weigh(own.top, other.token);
+  }
 }
 
-// A token that is not listed is at most as likely as the last that is.
-double logprob_at_most(const GeneratedToken& generated, const std::string& token) {
-  const auto listed = std::find_if(generated.top.begin(), generated.top.end(),
-                                   [&](const Candidate& one) { return one.token == token; });
-  return listed != generated.top.end()
-             ? listed->logprob
-             : std::min_element(generated.top.begin(), generated.top.end(), less_likely)->logprob;
-}
-
-double disagreement(const GeneratedToken& own, const GeneratedToken& other, bool greedy) {
-  const Candidate& best = best_of(own);
-  const double shift = best.logprob - logprob_at_most(other, best.token);
-  return greedy ? std::max(shift, best.logprob - logprob_at_most(own, other.token)) : shift;
-}
-
-std::optional<double> nats_at_fork(const Reply& first, const Reply& second, bool greedy) {
+void measure(const Reply& first, const Reply& second, bool greedy, Fork& fork) {
   const auto [a, b] = std::mismatch(
       first.tokens.begin(), first.tokens.end(), second.tokens.begin(), second.tokens.end(),
       [](const GeneratedToken& x, const GeneratedToken& y) { return x.token == y.token; });
-  if (a == first.tokens.end() || b == second.tokens.end() || !has_usable_logprobs(*a) ||
-      !has_usable_logprobs(*b)) {
-    return std::nullopt;
+  if (a != first.tokens.end() && b != second.tokens.end() && has_usable_logprobs(*a) &&
+      has_usable_logprobs(*b)) {
+    fork.nats_are_exact = true;
+    measure(*a, *b, greedy, fork);
+    measure(*b, *a, greedy, fork);
   }
-  return std::max(disagreement(*a, *b, greedy), disagreement(*b, *a, greedy));
 }
 
 }  // namespace
@@ -70,12 +70,9 @@ std::optional<Fork> find_fork(const Exchange& first, const Exchange& second) {
   }
   const auto shared =
       static_cast<size_t>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
-  const bool greedy = first.request.at("temperature").number() == 0;
-  return Fork{{first.key, second.key},
-              a.substr(0, shared),
-              a.substr(shared),
-              b.substr(shared),
-              nats_at_fork(first.reply, second.reply, greedy)};
+  Fork fork{{first.key, second.key}, a.substr(0, shared), a.substr(shared), b.substr(shared)};
+  measure(first.reply, second.reply, first.request.at("temperature").number() == 0, fork);
+  return fork;
 }
 
 }  // namespace quantgate

@@ -18,6 +18,7 @@ struct Fork {
   // How far the two replies' logprobs disagree at that token; none without logprobs. For greedy
   // replies it is also at least how far each choice was from the best.
   std::optional<double> nats;
+  bool nats_are_exact = false;  // else a token was not listed, and the gap may be larger
 
   // `after 12 bytes ("man was" or "keeper")`
   std::string where() const;

@@ -22,6 +22,8 @@ constexpr std::array settings = {
     "before the rain began", "on market day",        "near the harbour",     "after a long lunch",
     "behind the mill",       "at the end of autumn", "while the town slept", "beside the orchard"};
 
+constexpr std::string_view instruction = "Read this text and find the secret code.\n";
+
 std::string filler_sentence(Random& random) {
   // Braces fix the order of the draws; function arguments would not.
   return join({random.pick(people), random.pick(deeds), random.pick(things), random.pick(settings)},
@@ -39,13 +41,15 @@ Haystack make_haystack(size_t sentences, double depth, Random random) {
   }
   const auto place = static_cast<ptrdiff_t>(depth * static_cast<double>(sentences));
   text.insert(text.begin() + place, fmt::format("The secret code is {}.", code));
-  return {fmt::format("Read this text and find the secret code.\n\n{}\n\n"
-                      "Question: What number is the secret code in the text above?",
-                      join(text, " ")),
+  return {fmt::format("{}\n{}\n\nQuestion: What number is the secret code in the text above?",
+                      instruction, join(text, " ")),
           code};
 }
 
 bool states_code(const std::string& answer, const std::string& code) {
+  if (answer.find(instruction) != std::string::npos) {
+    return false;
+  }
   const std::string with_comma = code.substr(0, 2) + "," + code.substr(2);
   const std::string padded = " " + replace_all(answer, with_comma, code) + " ";
   const auto is_digit = [&](size_t i) { return padded[i] >= '0' && padded[i] <= '9'; };

@@ -15,7 +15,8 @@ struct Haystack {
 // through them, and then the question.
 Haystack make_haystack(size_t sentences, double depth, Random random);
 
-// The code as a number of its own: not part of a longer one, and with or without a thousands comma.
+// The code as a number of its own, with or without a thousands comma. The prompt sent back holds
+// the code too, and does not count.
 bool states_code(const std::string& answer, const std::string& code);
 
 }  // namespace quantgate

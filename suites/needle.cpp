@@ -148,7 +148,7 @@ Judgement judge_failed_control(const Recall& control) {
 Judgement judge_recall(const Recall& control, const Recall& at_length, const Json& plan) {
   const int64_t sent = plan.at("tokens").integer();
   const int64_t counted = at_length.prompt_tokens.value_or(sent);
-  const bool sized = plan.at("sized_by_server").boolean();
+  const bool sized = plan.at("sized_by_server").boolean() && at_length.prompt_tokens;
   const std::string length = sized ? std::to_string(counted) : fmt::format("about {}", sent);
   const double p_value = fisher_less(at_length.found, control.found);
   Judgement judgement{

@@ -38,17 +38,31 @@ void observe(Audit& audit, Recorder& recorder) {
   }
 }
 
-enum class Ending { answered, looped, empty, unfinished };
+enum class Ending { answered, looped, empty, ran_on, out_of_budget };
 
 Ending ending_of(const Reply& reply) {
+  constexpr size_t far_past_a_sentence = 4096;  // bytes: about a thousand tokens
   if (find_loop(reply) || reply.finish_reason == "repetition") {
     return Ending::looped;
   }
-  if (!reply.stopped_by_itself()) {
-    return Ending::unfinished;
+  if (reply.stopped_by_itself()) {
+    return reply.answer().empty() ? Ending::empty : Ending::answered;
   }
-  return reply.answer().empty() ? Ending::empty : Ending::answered;
+  return reply.answer().size() >= far_past_a_sentence ? Ending::ran_on : Ending::out_of_budget;
 }
+
+struct EndingName {
+  Ending ending;
+  const char* metric;
+  const char* words;
+};
+constexpr std::array<EndingName, 5> ending_names = {{
+    {Ending::answered, "answered", "answered and stopped"},
+    {Ending::looped, "loops", "looped"},
+    {Ending::empty, "empty", "stopped with no answer"},
+    {Ending::ran_on, "ran_on", "wrote pages and never stopped"},
+    {Ending::out_of_budget, "out_of_budget", "ran out of budget"},
+}};
 
 Judgement judge(const Observations& observations) {
   std::map<Ending, size_t> counts;
@@ -63,37 +77,36 @@ Judgement judge(const Observations& observations) {
       not_answered.emplace_back(key_of(i));
     }
   }
-  const int64_t budget = exchange_at(observations, key_of(0)).request.at("max_tokens").integer();
   Judgement judgement{
       .verdict = Verdict::inconclusive,
-      .metrics = {{"answered", static_cast<double>(counts[Ending::answered])},
-                  {"loops", static_cast<double>(counts[Ending::looped])},
-                  {"empty", static_cast<double>(counts[Ending::empty])},
-                  {"unfinished", static_cast<double>(counts[Ending::unfinished])}},
       .evidence = {{"not_answered", not_answered}},
       .reach = fmt::format("Termination: {} easy questions, greedy, one at a time; the longest "
                            "reply had {} bytes. Long outputs were not tested.",
                            asked, longest)};
+  std::vector<std::string> parts;
+  for (const auto& [ending, metric, words] : ending_names) {
+    judgement.metrics[metric] = static_cast<double>(counts[ending]);
+    if (counts[ending] > 0) {
+      parts.push_back(fmt::format("{} {}", counts[ending], words));
+    }
+  }
+  judgement.summary = fmt::format("of {} replies, {}", asked, join(parts, ", "));
 
-  const size_t broken = counts[Ending::empty] + counts[Ending::looped];
+  // Untagged reasoning also runs to pages, so that counts only when no reply at all has ended.
+  const size_t broken = counts[Ending::looped] + counts[Ending::empty] +
+                        (counts[Ending::answered] == 0 ? counts[Ending::ran_on] : 0);
   if (counts[Ending::answered] == asked) {
     judgement.verdict = Verdict::pass;
-    judgement.summary = fmt::format("all {} replies gave an answer and stopped", asked);
   } else if (broken > most_tolerated(asked)) {
     judgement.verdict = Verdict::fail;
-    judgement.summary = fmt::format("of {} replies, {} stopped with no answer and {} looped", asked,
-                                    counts[Ending::empty], counts[Ending::looped]);
-  } else if (broken > 0) {
-    judgement.summary = fmt::format(
-        "of {} replies, {} looped and {} stopped with no answer, which a healthy model does now "
-        "and "
-        "then; {} would fail, so try another --seed",
-        asked, counts[Ending::looped], counts[Ending::empty], most_tolerated(asked) + 1);
+  } else if (counts[Ending::ran_on] + counts[Ending::out_of_budget] > 0) {
+    judgement.summary +=
+        fmt::format("; raise --max-tokens from {} to tell a verbose model from one that never ends",
+                    exchange_at(observations, key_of(0)).request.at("max_tokens").integer());
   } else {
-    judgement.summary = fmt::format(
-        "{} of {} replies did not stop within {} tokens, yet do not repeat; raise --max-tokens to "
-        "tell a verbose model from one that never ends",
-        counts[Ending::unfinished], asked, budget);
+    judgement.summary += fmt::format(
+        "; a healthy model does that now and then, and {} would fail, so try another --seed",
+        most_tolerated(asked) + 1);
   }
   return judgement;
 }

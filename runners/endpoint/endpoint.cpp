@@ -173,12 +173,15 @@ Reply Endpoint::complete(const ChatRequest& request) const {
   if (response.status == 400 || response.status == 422) {
     throw RequestRefused(explain_.failed(shown, http, response));
   }
+  if (response.status == 500) {
+    throw CheckError(explain_.failed(shown, http, response));
+  }
   if (!response.succeeded()) {
     throw RunError(explain_.failed(shown, http, response));
   }
   stream.finish(response.body);
   if (const auto problem = stream.problem()) {
-    throw RunError(explain_.unusable(shown, response, *problem));
+    throw CheckError(explain_.unusable(shown, response, *problem));
   }
 
   Reply reply = stream.reply();

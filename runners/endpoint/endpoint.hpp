@@ -13,9 +13,9 @@
 namespace quantgate {
 
 // The server refused the request as invalid (400 or 422), which another request may not be.
-class RequestRefused : public RunError {
+class RequestRefused : public CheckError {
  public:
-  using RunError::RunError;
+  using CheckError::CheckError;
 };
 
 // A server that had answered took a valid request, and then no longer took connections.

@@ -25,7 +25,11 @@ bool is_file(const fs::path& path) {
 }
 
 std::optional<fs::path> library_under(const fs::path& folder) {
-  for (const char* below : {".", "lib", "lib64", "bin", "build/bin", "../lib", "../lib64"}) {
+  std::vector<const char*> places = {".", "lib", "lib64", "bin", "build/bin"};
+  if ((folder / "").parent_path().filename() == "bin") {
+    places.insert(places.end(), {"../lib", "../lib64"});
+  }
+  for (const char* below : places) {
     for (const char* name : {library_name, "libggml.so.0"}) {
       if (is_file(folder / below / name)) {
         return fs::canonical(folder / below) / name;
@@ -61,9 +65,7 @@ std::vector<fs::path> usual_folders() {
   if (const std::string conda = environment_variable("CONDA_PREFIX"); !conda.empty()) {
     folders.emplace_back(conda);
   }
-  std::string cache = environment_variable("QUANTGATE_CACHE");
-  cache = cache.empty() ? user_folder("XDG_CACHE_HOME", ".cache") : cache;
-  if (!cache.empty()) {
+  if (const std::string cache = cache_folder(); !cache.empty()) {
     folders.push_back(fs::path(cache) / "llama.cpp");
   }
   return folders;

@@ -1,0 +1,195 @@
+// Reaching a server, and failing to.
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <atomic>
+
+#include "tests/support/fake_server.hpp"
+#include "tests/support/product.hpp"
+
+namespace quantgate::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+using Planted = std::optional<RawResponse>;
+
+Faults always(const RawResponse& response) {
+  return {.response = [response](const RawRequest&) { return response; }};
+}
+
+Faults on_chat(const RawResponse& response) {
+  return {.response = [response](const RawRequest& request) {
+    return request.is_chat() ? Planted(response) : std::nullopt;
+  }};
+}
+
+void expect_one_line(const Outcome& run, const std::string& cause, const std::string& fix) {
+  EXPECT_EQ(run.exit_code, 4);
+  EXPECT_EQ(run.out, "");
+  EXPECT_EQ(std::count(run.err.begin(), run.err.end(), '\n'), 1) << run.err;
+  EXPECT_THAT(run.err, HasSubstr(cause));
+  EXPECT_THAT(run.err.substr(std::min(run.err.find(';'), run.err.size())), HasSubstr(fix));
+}
+
+// On the first route, and behind a proxy that serves the model list by itself.
+void expect_explained(const RawResponse& response, const std::string& cause,
+                      const std::string& fix) {
+  for (const Faults& faults : {always(response), on_chat(response)}) {
+    const FakeServer server(faults);
+    expect_one_line(run_recorded({"audit", server.url()}), cause, fix);
+  }
+}
+
+TEST(AuditUrl, WorksInEverySpelling) {
+  const FakeServer server;
+  for (const std::string& url :
+       {server.url(), server.host_and_port(), server.url() + "/v1", server.url() + "/v1/"}) {
+    const Outcome run = run_recorded({"audit", url, "--only", "termination/*"});
+    EXPECT_EQ(run.exit_code, 0) << url;
+    EXPECT_EQ(run.record.target.at("url").value, server.url() + "/v1");
+  }
+}
+
+TEST(AuditError, RefusedConnection) {
+  FakeServer server;
+  server.stop();
+  expect_one_line(run_recorded({"audit", server.url()}), "Connection refused", "start the server");
+}
+
+TEST(AuditError, Unauthorized) {
+  expect_explained({401, R"({"error":{"message":"Invalid API Key"}})"}, "401 (Invalid API Key)",
+                   "set OPENAI_API_KEY");
+}
+
+TEST(AuditError, HtmlPage) {
+  for (const int status : {200, 404, 500}) {
+    expect_explained({status, "\n<!DOCTYPE html>\n<h1>Oops</h1>\n", "text/html"}, "an HTML page",
+                     "host and port");
+  }
+}
+
+TEST(AuditError, OnlyUnavailable) {
+  expect_explained({503, R"({"error":{"message":"Loading model"}})"}, "503 (Loading model)",
+                   "wait until the model has loaded");
+}
+
+TEST(AuditError, UnlistedModel) {
+  const FakeServer server;
+  expect_one_line(run_recorded({"audit", server.url(), "--model", "huge"}),
+                  "does not list the model huge", "--model one of: tiny");
+  EXPECT_EQ(server.chat_requests(), 0U);
+}
+
+TEST(AuditError, SeveralModelsAndNoChoice) {
+  const FakeServer server({.response = [](const RawRequest& request) {
+    return request.is_chat() ? Planted() : RawResponse{200, R"({"data":[{"id":"a"},{"id":"b"}]})"};
+  }});
+  expect_one_line(run_recorded({"audit", server.url()}), "lists 2 models", "one of: a, b");
+  EXPECT_EQ(run_recorded({"audit", server.url(), "--model", "b"}).exit_code, 0);
+}
+
+TEST(AuditError, NoModelListUnlessTheModelIsNamed) {
+  const FakeServer server({.response = [](const RawRequest& request) {
+    return request.is_chat() ? Planted() : RawResponse{404, R"({"detail":"Not Found"})"};
+  }});
+  expect_one_line(run_recorded({"audit", server.url()}), "404 (Not Found)", "--model");
+  const Outcome run = run_recorded({"audit", server.url(), "--model", "mine"});
+  EXPECT_EQ(run.exit_code, 0);
+  EXPECT_THAT(run.out, HasSubstr("model: mine (declared)"));
+}
+
+TEST(AuditError, RedirectIsNotFollowed) {
+  expect_explained({.status = 307, .headers = {{"Location", "/login"}}}, "redirects to",
+                   "give that address");
+}
+
+TEST(AuditError, NotTheApi) {
+  expect_explained({200, R"({"status":"ok"})"}, "no usable reply", "OpenAI-compatible");
+}
+
+TEST(AuditError, PastTheLimits) {
+  expect_explained({200, "data: " + std::string(100'000, '[') + "\n\n"}, "nested more than 64",
+                   "OpenAI-compatible");
+  expect_explained({500, std::string(5 << 20, 'x')}, "limit of 4 MiB", "OpenAI-compatible");
+}
+
+TEST(AuditError, TheServersWordsStayText) {
+  expect_explained({500, "a\n\x1b[2J\xFF", "text/plain"}, "a\\n\\u001b[2J\uFFFD", "log");
+}
+
+TEST(AuditError, PingsDoNotHoldOffTheTimeout) {
+  const FakeServer server({.answer = [](const Question&, Answer& answer) { answer.hang = true; }});
+  expect_one_line(run_recorded({"audit", server.url(), "--timeout", "1"}), "no reply text for 1 s",
+                  "--timeout");
+}
+
+TEST(AuditError, ABrokenStreamIsNotAWrongAnswer) {
+  const FakeServer server({.answer = [](const Question& question, Answer& answer) {
+    if (question.prompt.size() > 5000) {
+      answer = {.content = "The code", .finish_reason = ""};
+    }
+  }});
+  const Outcome run = run_recorded({"audit", server.url()});
+  EXPECT_EQ(run.exit_code, 4);
+  EXPECT_EQ(run.check("needle/recall").verdict, Verdict::error);
+  EXPECT_EQ(run.check("determinism/greedy").verdict, Verdict::pass);
+}
+
+TEST(AuditError, AnErrorOnOneChecksRequestsLeavesTheOthersToRun) {
+  const FakeServer server({.response = [](const RawRequest& request) {
+    const bool fatal = request.body.find("one short sentence") != std::string::npos;
+    return fatal ? RawResponse{500, R"({"error":"cannot parse"})"} : Planted();
+  }});
+  const Outcome run = run_recorded({"audit", server.url()});
+  EXPECT_EQ(run.record.summary(), "4 checks: 1 error, 3 pass (partial run)");
+  EXPECT_THAT(run.check("termination/short-answers").summary, HasSubstr("500 (cannot parse)"));
+}
+
+TEST(AuditRetry, ABusyMomentIsRetriedAndRecorded) {
+  std::atomic<int> seen = 0;
+  const FakeServer server({.response = [&](const RawRequest& request) {
+    return request.is_chat() && ++seen == 2 ? RawResponse{429} : Planted();
+  }});
+  const Outcome run = run_recorded({"audit", server.url(), "--only", "termination/*"});
+  EXPECT_EQ(run.exit_code, 0);
+  EXPECT_THAT(run.record.observations.at("termination/short-answers/0")["reply"]["retries"].texts(),
+              testing::ElementsAre("HTTP 429"));
+}
+
+void expect_nowhere(const Outcome& run, const std::string& secret) {
+  EXPECT_THAT(run.out + run.err + to_json(run.record).dump(), Not(HasSubstr(secret)));
+}
+
+TEST(AuditSecrets, TheKeyIsSentAndNeverKept) {
+  const FakeServer server(
+      {.answer = [](const Question&, Answer& answer) { answer.content += " sk-right-key"; },
+       .response =
+           [](const RawRequest& request) {
+             return request.authorization == "Bearer sk-right-key"
+                        ? Planted()
+                        : RawResponse{401, fmt::format("bad: {}", request.authorization)};
+           }});
+  const Outcome right =
+      run_recorded({"audit", server.url(), "--api-key-env", "KEY"}, {{"KEY", "sk-right-key\r\n"}});
+  EXPECT_EQ(right.exit_code, 0);
+  expect_nowhere(right, "sk-right-key");
+
+  const Outcome wrong = run_recorded({"audit", server.url()}, {{"OPENAI_API_KEY", "sk-wrong"}});
+  expect_one_line(wrong, "refused the API key", "OPENAI_API_KEY");
+  expect_nowhere(wrong, "sk-wrong");
+}
+
+TEST(AuditSecrets, AUrlPasswordIsSentAndNeverKept) {
+  const FakeServer server({.response = [](const RawRequest& request) {
+    return request.authorization == "Basic bWU6aHVudGVyMg==" ? Planted() : RawResponse{401};
+  }});
+  const Outcome run = run_recorded({"audit", "me:hunter2@" + server.host_and_port()});
+  EXPECT_EQ(run.exit_code, 0);
+  expect_nowhere(run, "hunter2");
+}
+
+}  // namespace
+}  // namespace quantgate::test

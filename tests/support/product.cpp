@@ -1,0 +1,81 @@
+#include "tests/support/product.hpp"
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "core/files.hpp"
+#include "gate/regrade.hpp"
+
+namespace quantgate {
+
+std::ostream& operator<<(std::ostream& stream, Verdict verdict) {
+  return stream << name_of(verdict);
+}
+
+std::ostream& operator<<(std::ostream& stream, const Json& json) {
+  return stream << json.dump().substr(0, 2000);
+}
+
+}  // namespace quantgate
+
+namespace quantgate::test {
+
+std::string repeated(std::string_view unit, size_t times) {
+  std::string text;
+  for (size_t i = 0; i < times; ++i) {
+    text += unit;
+  }
+  return text;
+}
+
+std::string fixture_path(const std::string& name) {
+  return QUANTGATE_FIXTURES "/" + name;
+}
+
+Json fixture(const std::string& name) {
+  return Json::parse(read_file(fixture_path(name)));
+}
+
+Arguments quantgate_command(const Arguments& arguments) {
+  Arguments command = {QUANTGATE_BINARY};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
+Finished run_quantgate(const Arguments& arguments, const Environment& environment) {
+  const TempFolder home;
+  Environment with_home = environment;
+  with_home.try_emplace("HOME", home / "");
+  return Process(quantgate_command(arguments), with_home).wait();
+}
+
+const Judgement& Outcome::check(const std::string& id) const {
+  for (const CheckRow& row : record.checks) {
+    if (row.id == id) {
+      return row.judgement;
+    }
+  }
+  throw std::runtime_error("the run has no check " + id);
+}
+
+Outcome run_recorded(Arguments arguments, const Environment& environment) {
+  const TempFolder folder;
+  const std::string path = folder / "run.json";
+  arguments.insert(arguments.end(), {"--out", path});
+  const Finished finished = run_quantgate(arguments, environment);
+  if (!std::filesystem::exists(path)) {
+    throw std::runtime_error("no record was written: " + finished.err);
+  }
+  Outcome outcome{finished, load_record(path)};
+  EXPECT_EQ(outcome.exit_code, exit_code(outcome.record.verdict())) << outcome.err;
+
+  RunRecord unjudged = outcome.record;
+  for (CheckRow& row : unjudged.checks) {
+    row.judgement = {};
+  }
+  EXPECT_EQ(to_json(regrade(unjudged)), Json::parse(read_file(path)));
+  return outcome;
+}
+
+}  // namespace quantgate::test

@@ -1,0 +1,63 @@
+#include "tests/support/real_engine.hpp"
+
+#include <csignal>
+#include <filesystem>
+
+#include "core/environment.hpp"
+
+namespace quantgate::test {
+namespace {
+
+std::string cached(const std::string& name) {
+  std::string path = cache_folder() + "/" + name;
+  if (!std::filesystem::exists(path)) {
+    throw std::runtime_error(path + " is missing; run scripts/fetch-engine");
+  }
+  return path;
+}
+
+std::vector<std::string> server_command(const std::vector<std::string>& flags) {
+  std::vector<std::string> command = {engine_folder() + "/bin/llama-server",
+                                      "--model",
+                                      cached("SmolLM2-135M-Instruct-Q8_0.gguf"),
+                                      "--host",
+                                      "127.0.0.1",
+                                      "--port",
+                                      "0",
+                                      "--flash-attn",
+                                      "on",
+                                      "--ctx-size",
+                                      "2048",
+                                      "--parallel",
+                                      "1"};
+  command.insert(command.end(), flags.begin(), flags.end());
+  return command;
+}
+
+}  // namespace
+
+std::string engine_folder() {
+  return cached("llama.cpp");
+}
+
+RealServer::RealServer(const std::vector<std::string>& flags)
+    : process_(server_command(flags), {{"HOME", cache_folder()}}) {
+  const auto listening = [&] {
+    const std::string log = process_.stderr_so_far();
+    const size_t start = log.find("http://", log.find("server is listening on "));
+    const size_t end = log.find('\n', start);
+    url_ = end == std::string::npos ? "" : log.substr(start, end - start);
+    return !url_.empty();
+  };
+  try {
+    wait_until(listening, "llama-server listens");
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what() + ("; its log:\n" + process_.stderr_so_far()));
+  }
+}
+
+void RealServer::kill() const {
+  process_.signal(SIGKILL);
+}
+
+}  // namespace quantgate::test
