@@ -124,8 +124,8 @@ void observe_round_trip(KernelBackend& backend, Recorder& recorder, const std::s
 
 RoundTrip read_round_trip(const Observations& observations, const std::string& key,
                           const BlockFormat& format) {
-  const Json write = observations.at(key);
-  const Json input = observations.at(write.at("input").text());
+  const Json& write = observations.at(key);
+  const Json& input = observations.at(write.at("input").text());
   const CacheShape shape = shape_from_json(input.at("shape"));
   return {shape, read_input(input, shape), cache_from_json(format, shape, write.at("cache"))};
 }

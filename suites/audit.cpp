@@ -54,7 +54,7 @@ Exchange ask(Audit& audit, Recorder& recorder, const std::string& key, ChatReque
 }
 
 Exchange exchange_at(const Observations& observations, const std::string& key) {
-  const Json stored = observations.at(key);
+  const Json& stored = observations.at(key);
   return {key, stored.at("request"), stored.at("expected"), reply_from_json(stored.at("reply"))};
 }
 

@@ -112,8 +112,8 @@ TEST(Json, RefusesDeepNestingButNotBracketsInText) {
 }
 
 TEST(Text, StaysTextInATerminal) {
-  EXPECT_EQ(printable("a\x1b[2J\r\n\xC2\x9B\xE2\x80\xAE\xED\xA0\x80 \u6F22"),
-            "a\\u001b[2J\\u000d\\n\\u009b\\u202e\uFFFD\uFFFD\uFFFD \u6F22");
+  EXPECT_EQ(printable("a\x1b[2J\r\n\xC2\x9B\xE2\x80\xAE\xE2\x80\xAC\xED\xA0\x80 \u6F22"),
+            "a\\u001b[2J\\u000d\\n\\u009b\\u202e\\u202c\uFFFD\uFFFD\uFFFD \u6F22");
   EXPECT_EQ(excerpt("\u6F22\u5B57", 4), "\u6F22...");
 }
 
