@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the other scripts.
 set -euo pipefail
+trap 'exit 130' INT # quantgate exits normally after Ctrl-C, so the shell would go on
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export QUANTGATE_CACHE=${QUANTGATE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/quantgate}

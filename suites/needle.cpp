@@ -39,16 +39,29 @@ std::optional<std::string> already_answered(const Reply& reply, const std::strin
   return answered ? std::optional<std::string>("it has answered") : std::nullopt;
 }
 
+// Where the template opens the think tag, a reply looks like an answer until the tag closes.
+bool closes_think_tags(const Observations& observations) {
+  const std::vector<Exchange> controls = exchanges_under(observations, key_of("control"));
+  return std::any_of(controls.begin(), controls.end(), [](const Exchange& control) {
+    return control.reply.answer() != trim(control.reply.content);
+  });
+}
+
 void ask_round(Audit& audit, Recorder& recorder, std::string_view arm, size_t round,
                size_t sentences) {
+  const bool may_cancel = arm == "long" && !closes_think_tags(recorder.observations());
   for (size_t i = 0; i < depths.size(); ++i) {
     const std::string key = trial_key(arm, round, i);
     const Haystack haystack = make_haystack(sentences, depths.at(i), recorder.random(key));
-    ask(audit, recorder, key,
-        {.prompt = haystack.prompt,
-         .max_tokens = audit.answer_budget(),
-         .seed = sampler_seed(recorder.random(key + "/seed")),
-         .reason_to_cancel = [&](const Reply& r) { return already_answered(r, haystack.code); }},
+    ChatRequest request{.prompt = haystack.prompt,
+                        .max_tokens = audit.answer_budget(),
+                        .seed = sampler_seed(recorder.random(key + "/seed"))};
+    if (may_cancel) {
+      request.reason_to_cancel = [&](const Reply& reply) {
+        return already_answered(reply, haystack.code);
+      };
+    }
+    ask(audit, recorder, key, request,
         Json::Object{{"code", haystack.code}, {"depth", depths.at(i)}});
   }
 }

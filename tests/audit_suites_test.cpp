@@ -209,6 +209,23 @@ TEST(Needle, ACodeInTheReasoningAloneIsNoAnswer) {
   });
 }
 
+TEST(Needle, NorIsOneInReasoningWhoseOpeningTagWasInThePrompt) {
+  const std::string musing = make_haystack(10, 0, Random(1, "musing")).prompt.substr(70, 400);
+  expect_verdict(needle, fail, "found 0 of 10", [&](const Question& question, Answer& answer) {
+    answer.content += musing + " </think> " + (is_long(question) ? "No idea." : answer.content);
+  });
+}
+
+TEST(Needle, AReplyThatRunsOnAfterItsAnswerIsCancelledAndCounts) {
+  const FakeServer server({.answer = [](const Question& question, Answer& answer) {
+    answer.content += is_long(question) ? question.prompt.substr(50) : "";
+  }});
+  const Outcome run = run_recorded({"audit", "--only", needle, server.url()});
+  EXPECT_EQ(run.exit_code, 0);
+  EXPECT_EQ(run.record.observations.at("needle/recall/long/0-4")["reply"]["cancelled_because"],
+            Json("it has answered"));
+}
+
 TEST(Needle, SilentTruncationIsNamed) {
   expect_verdict(needle, fail, "cuts prompts silently", [](const Question&, Answer& answer) {
     answer.prompt_tokens = std::min<int64_t>(*answer.prompt_tokens, 2048);
