@@ -29,6 +29,11 @@ std::string trial_key(std::string_view arm, size_t round, size_t depth) {
   return key_of(fmt::format("{}/{}-{}", arm, round, depth));
 }
 
+// However large --max-tokens is, half of the context is left for the prompt.
+int64_t budget_of(const Audit& audit) {
+  return std::min(audit.answer_budget(), audit.endpoint.context_tokens().value_or(INT32_MAX) / 2);
+}
+
 // A reply that runs on after its answer would otherwise spend the whole budget.
 std::optional<std::string> already_answered(const Reply& reply, const std::string& code) {
   constexpr size_t room_to_finish = 200;
@@ -54,7 +59,7 @@ void ask_round(Audit& audit, Recorder& recorder, std::string_view arm, size_t ro
     const std::string key = trial_key(arm, round, i);
     const Haystack haystack = make_haystack(sentences, depths.at(i), recorder.random(key));
     ChatRequest request{.prompt = haystack.prompt,
-                        .max_tokens = audit.answer_budget(),
+                        .max_tokens = budget_of(audit),
                         .seed = sampler_seed(recorder.random(key + "/seed"))};
     if (may_cancel) {
       request.reason_to_cancel = [&](const Reply& reply) {
@@ -108,8 +113,8 @@ Recall recall_of(const Observations& observations, std::string_view arm, size_t 
 // Sizes the long prompts by the server's own token counts, where it gives believable ones.
 Json plan_length(Audit& audit, Recorder& recorder) {
   const int64_t context = audit.endpoint.context_tokens().value_or(INT32_MAX);
-  const int64_t tokens = audit.needle_tokens.value_or(
-      std::min(default_tokens, (context - audit.answer_budget()) / 10 * 9));
+  const int64_t tokens =
+      audit.needle_tokens.value_or(std::min(default_tokens, (context - budget_of(audit)) / 10 * 9));
   const Haystack sample = make_haystack(sizing_sentences, 0, recorder.random(key_of("sizing")));
   const auto longer =
       ask(audit, recorder, key_of("sizing"), {.prompt = sample.prompt, .max_tokens = 1})

@@ -184,8 +184,11 @@ TEST(AuditSecrets, TheKeyIsSentAndNeverKept) {
 
 TEST(AuditSecrets, AUrlPasswordIsSentAndNeverKept) {
   const FakeServer server({.response = [](const RawRequest& request) {
-    return request.authorization == "Basic bWU6aHVudGVyMg==" ? Planted() : RawResponse{401};
+    return request.authorization == "Basic bWU6aHVudGVyMg=="
+               ? Planted()
+               : RawResponse{401, "bad: " + request.authorization};
   }});
+  expect_nowhere(run_recorded({"audit", "me:wrong@" + server.host_and_port()}), "bWU6d3Jvbmc");
   const Outcome run = run_recorded({"audit", "me:hunter2@" + server.host_and_port()});
   EXPECT_EQ(run.exit_code, 0);
   expect_nowhere(run, "hunter2");

@@ -232,6 +232,13 @@ TEST(Needle, SilentTruncationIsNamed) {
   });
 }
 
+TEST(Needle, ALargeBudgetDoesNotShrinkThePromptToNothing) {
+  const FakeServer server;
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--only", needle, "--max-tokens", "9000"});
+  EXPECT_NEAR(run.check(needle).metrics.at("prompt_tokens"), 3000, 150);
+}
+
 TEST(Needle, RunsWithoutBelievableTokenCounts) {
   for (const std::optional<int64_t> count :
        {std::optional<int64_t>(), std::optional<int64_t>(10)}) {

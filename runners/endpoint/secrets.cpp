@@ -13,6 +13,15 @@ Secrets::Secrets(std::vector<std::string> secrets) : secrets_(std::move(secrets)
 }
 
 std::string Secrets::redact(std::string text) const {
+  // A URL's password travels, and is echoed, in base64.
+  constexpr std::string_view scheme = "Basic ";
+  constexpr std::string_view base64 =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+/=";
+  if (const size_t at = text.find(scheme); at != std::string::npos) {
+    const size_t start = at + scheme.size();
+    text = replace_all(text, text.substr(at, text.find_first_not_of(base64, start) - at),
+                       "Basic [redacted]");
+  }
   return redact_from(std::move(text), 3);  // a placeholder such as "x" would shred the message
 }
 
