@@ -37,7 +37,8 @@ EndpointOptions endpoint_options(const Options& options) {
   return chosen;
 }
 
-int audit(Invocation invocation) {
+int audit(const Invocation& typed) {
+  Invocation invocation = typed;
   const std::optional<ServerUrl> given_url = take_url(invocation);
   if (!given_url && !invocation.given.text("resume")) {
     throw UsageError("audit needs the server's URL; give one like http://localhost:8000");

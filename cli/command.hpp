@@ -32,7 +32,7 @@ struct Command {
   std::string description;
   std::vector<std::string> examples;
   std::vector<Flag> flags;
-  int (*run)(Invocation);  // returns the exit code
+  int (*run)(const Invocation&);  // returns the exit code
 };
 
 // Each has a file of its own.

@@ -19,7 +19,7 @@ std::string section(std::string_view title, const std::vector<Item>& items, Name
   return text;
 }
 
-int list(Invocation /*none*/) {  // NOLINT(performance-unnecessary-value-param): Command::run's type
+int list(const Invocation& /*none*/) {
   print_result(section("Checks of probe", all_probes(), &Check::id) + '\n' +
                section("Checks of audit", all_suites(), &Check::id) + '\n' +
                section("Backends", backend_kinds(), &BackendKind::name) + '\n' +

@@ -27,14 +27,14 @@ std::unique_ptr<KernelBackend> open_backend(const Options& options) {
   return fault ? plant(named(planted_faults(), *fault), std::move(backend)) : std::move(backend);
 }
 
-int probe(Invocation invocation) {
+int probe(const Invocation& invocation) {
   std::error_code unreadable;
   if (const auto path = invocation.given.text("ggml-lib");
       path && !std::filesystem::exists(*path, unreadable)) {
     throw UsageError("--ggml-lib " + *path +
                      " does not exist; give libggml.so, or llama.cpp's build or install folder");
   }
-  Run run("probe", std::move(invocation));
+  Run run("probe", invocation);
   const std::vector<Probe> probes = all_probes();
   std::unique_ptr<KernelBackend> backend;
   return run.execute(

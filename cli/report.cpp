@@ -6,8 +6,8 @@
 namespace quantgate {
 namespace {
 
-int report(Invocation invocation) {
-  const Options given = std::move(invocation.given);
+int report(const Invocation& invocation) {
+  const Options& given = invocation.given;
   const std::optional<std::string> path = given.text("run");
   if (!path) {
     throw UsageError("report needs a run record; give a file that --out wrote");

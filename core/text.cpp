@@ -19,10 +19,6 @@ struct Character {
   size_t length = 0;  // 0: not valid UTF-8
 };
 
-bool is_continuation(char byte) {
-  return (static_cast<uint8_t>(byte) & 0xC0) == 0x80;
-}
-
 Character first_character(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text.front());
   const auto length = static_cast<size_t>(std::countl_one(lead));
@@ -53,6 +49,10 @@ bool steers_a_terminal(char32_t c) {
 }
 
 }  // namespace
+
+bool is_continuation(char byte) {
+  return (static_cast<uint8_t>(byte) & 0xC0) == 0x80;
+}
 
 std::string to_valid_utf8(std::string_view text) {
   std::string valid;

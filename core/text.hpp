@@ -8,6 +8,9 @@
 
 namespace quantgate {
 
+// A byte inside a UTF-8 character, after its first.
+bool is_continuation(char byte);
+
 // Replaces each byte that is not part of a UTF-8 character by U+FFFD.
 std::string to_valid_utf8(std::string_view text);
 

@@ -78,7 +78,7 @@ std::optional<std::pair<Repetition, size_t>> covering_half(std::string_view text
 Loop describe(std::string_view text, const Repetition& found, bool flood) {
   // The stretch may start inside a character; a later turn of it does not.
   size_t start = found.start;
-  while (start < found.start + 3 && (static_cast<uint8_t>(text[start]) & 0xC0) == 0x80) {
+  while (start < found.start + 3 && is_continuation(text[start])) {
     ++start;
   }
   return {flood ? Loop::Kind::flood : Loop::Kind::cycle,
@@ -117,7 +117,7 @@ std::optional<Loop> find_loop(const Reply& reply) {
 }
 
 bool LoopWatch::is_looping(const Reply& reply) {
-  const size_t size = reply.reasoning.size() + reply.content.size();
+  const size_t size = reply.text_bytes();
   if (size < std::max(next_look_, certain_loop)) {
     return false;
   }

@@ -72,7 +72,7 @@ Judgement judge(const Observations& observations) {
     const Reply reply = exchange_at(observations, key_of(i)).reply;
     const Ending ending = ending_of(reply);
     ++counts[ending];
-    longest = std::max(longest, reply.text().size());
+    longest = std::max(longest, reply.text_bytes());
     if (ending != Ending::answered) {
       not_answered.emplace_back(key_of(i));
     }

@@ -36,6 +36,7 @@ struct Reply {
 
   // All that the model wrote.
   std::string text() const { return reasoning + content; }
+  size_t text_bytes() const { return reasoning.size() + content.size(); }
 
   // The content, less any reasoning in think tags.
   std::string answer() const;

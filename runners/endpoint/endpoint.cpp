@@ -152,8 +152,8 @@ Settings Endpoint::connect() {
     settings["model"] = {model_, ""};
   }
   complete({.prompt = "Say hello.", .max_tokens = 1, .reason_to_cancel = [](const Reply& reply) {
-              return reply.text().size() > 64 ? std::optional<std::string>("it is alive")
-                                              : std::nullopt;
+              return reply.text_bytes() > 64 ? std::optional<std::string>("it is alive")
+                                             : std::nullopt;
             }});
   return settings;
 }

@@ -13,10 +13,6 @@ namespace {
 constexpr size_t max_bytes_per_token = 64;
 constexpr size_t max_candidates = 20;
 
-size_t size_of(const Reply& reply) {
-  return reply.content.size() + reply.reasoning.size();
-}
-
 GeneratedToken read_token(const Json& entry) {
   GeneratedToken generated{entry["token"].text_or("")};
   for (const Json& candidate : entry["top_logprobs"].items_or_none()) {
@@ -31,7 +27,7 @@ GeneratedToken read_token(const Json& entry) {
 }  // namespace
 
 StreamStep ReplyStream::feed(std::string_view bytes) {
-  const size_t before = size_of(reply_);
+  const size_t before = reply_.text_bytes();
   try {
     for (const std::string& data : parser_.feed(bytes)) {
       take_event(data);
@@ -42,7 +38,7 @@ StreamStep ReplyStream::feed(std::string_view bytes) {
   if (over()) {
     return StreamStep::enough;
   }
-  return size_of(reply_) > before ? StreamStep::progress : StreamStep::idle;
+  return reply_.text_bytes() > before ? StreamStep::progress : StreamStep::idle;
 }
 
 void ReplyStream::finish(const std::string& body) {
@@ -114,7 +110,7 @@ void ReplyStream::take_choice(const Json& choice) {
 
 void ReplyStream::consider_cancelling() {
   std::optional<std::string> reason;
-  if (size_of(reply_) > max_bytes_per_token * static_cast<size_t>(request_.max_tokens + 16)) {
+  if (reply_.text_bytes() > max_bytes_per_token * static_cast<size_t>(request_.max_tokens + 16)) {
     reason = "the server ignores max_tokens";
   } else if (request_.reason_to_cancel && reply_.finish_reason.empty()) {
     reason = request_.reason_to_cancel(reply_);
