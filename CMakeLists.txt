@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(quantgate VERSION 0.1.0 LANGUAGES CXX)
 
-option(QUANTGATE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(QUANTGATE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,7 +11,9 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt 9 REQUIRED)
+find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Threads REQUIRED)
 
 # No fused multiply-add: a saved run must get the same verdicts on every processor.
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers
@@ -40,4 +42,5 @@ add_subdirectory(cli)
 if(QUANTGATE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -7,6 +7,7 @@ quantgate_layer(core
   json.cpp
   observations.cpp
   options.cpp
+  parallel.cpp
   random.cpp
   record.cpp
   record_json.cpp
@@ -14,6 +15,6 @@ quantgate_layer(core
   statistics.cpp
   text.cpp
   verdict.cpp)
-target_link_libraries(quantgate_core PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(quantgate_core PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 set_source_files_properties(environment.cpp PROPERTIES
   COMPILE_DEFINITIONS QUANTGATE_VERSION="${PROJECT_VERSION}")

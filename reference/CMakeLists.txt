@@ -1,7 +1,27 @@
 quantgate_layer(reference
+  attention.cpp
   block_format.cpp
+  dense_attention.cpp
+  dense_attention_simd.cpp
+  encoding.cpp
+  gemm.cpp
   ggml_blocks.cpp
+  global_scales.cpp
   minifloat.cpp
+  moe.cpp
+  nvfp4_simd.cpp
+  paged_cache.cpp
+  precision.cpp
+  routing.cpp
   scale_layout.cpp
-  squared_error.cpp)
-target_link_libraries(quantgate_reference PUBLIC quantgate::core PRIVATE Eigen3::Eigen)
+  squared_error.cpp
+  visibility.cpp
+  weights.cpp)
+target_link_libraries(quantgate_reference PUBLIC quantgate::core PRIVATE Eigen3::Eigen quantgate_simd)
+
+# The SIMD code keeps vectors in structs, which SVE's have no size for; Arm runs it on NEON. SSSE3
+# adds build time and little speed.
+add_library(quantgate_simd INTERFACE)
+target_link_libraries(quantgate_simd INTERFACE hwy::hwy)
+target_compile_definitions(quantgate_simd INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_SSSE3)")

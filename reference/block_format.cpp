@@ -14,29 +14,31 @@ float extreme_of(std::span<const float> group) {
                            [](float a, float b) { return std::abs(a) < std::abs(b); });
 }
 
-float unrounded_scale(const BlockFormat& format, float extreme) {
-  if (format.scale_rule == ScaleRule::floor_e8m0) {
-    return std::abs(extreme) / 4;  // the largest power of two in E2M1
+float scale_for_extreme(const BlockFormat& format, float extreme) {
+  if (!format.has_scales()) {
+    return 1;
+  }
+  if (format.scale_rule == ScaleRule::floor_e8m0 || format.scale_rule == ScaleRule::eased_e8m0) {
+    const float scale = std::ldexp(std::abs(extreme), -std::ilogb(format.peak()));
+    return format.scale_rule == ScaleRule::eased_e8m0 ? scale / 0.875F : scale;
   }
   return (format.element == Element::int4 ? extreme : std::abs(extreme)) / format.peak();
 }
 
 float round_scale(const BlockFormat& format, double scale) {
-  if (format.scale_rule == ScaleRule::floor_e8m0) {
-    return static_cast<float>(decode_e8m0(encode_e8m0_floor(scale)));
+  if (!format.has_scales()) {
+    return 1;
+  }
+  if (format.scale_rule == ScaleRule::exact_fp32) {
+    return static_cast<float>(scale);
+  }
+  if (is_e8m0(format.scale_rule)) {
+    const bool up = format.scale_rule == ScaleRule::ceil_e8m0;
+    return static_cast<float>(decode_e8m0(up ? encode_e8m0_ceil(scale) : encode_e8m0_floor(scale)));
   }
   const MiniFloat& type = format.scale_rule == ScaleRule::nearest_e4m3 ? e4m3 : fp16;
   const float rounded = type.round(scale, format.scale_ties);
   return rounded == 0 && format.scale_instead_of_zero != 0 ? format.scale_instead_of_zero : rounded;
-}
-
-float round_element(const BlockFormat& format, double ratio) {
-  if (format.element == Element::fp4) {
-    return e2m1.round(ratio, format.element_ties);
-  }
-  const double whole = round_nearest(ratio, format.element_ties);
-  return static_cast<float>(format.element == Element::int8 ? std::clamp(whole, -127.0, 127.0)
-                                                            : std::clamp(whole, -8.0, 7.0));
 }
 
 float ratio_of(float value, float scale) {
@@ -47,13 +49,14 @@ constexpr std::array<double, 2> nudges = {1 - rounding_slack, 1 + rounding_slack
 
 double worst_squared_error(const BlockFormat& format, std::span<const float> group, float scale,
                            float unrounded) {
-  const std::array divisors = {scale, format.elements_use_unrounded_scale ? unrounded : scale};
+  const std::array divisors = {scale, unrounded};
   double sum = 0;
   for (const float value : group) {
     double worst = 0;
-    for (const float divisor : divisors) {
+    for (const float divisor :
+         std::span(divisors).first(format.elements_use_unrounded_scale ? 2 : 1)) {
       for (const double nudge : nudges) {
-        const float decoded = round_element(format, ratio_of(value, divisor) * nudge) * scale;
+        const float decoded = format.round_element(ratio_of(value, divisor) * nudge) * scale;
         worst = std::max(worst, std::abs(static_cast<double>(decoded) - value));
       }
     }
@@ -64,11 +67,42 @@ double worst_squared_error(const BlockFormat& format, std::span<const float> gro
 
 }  // namespace
 
+const MiniFloat* minifloat_of(Element element) {
+  constexpr std::array<const MiniFloat*, 7> types = {&e2m1, nullptr, nullptr, &e4m3,
+                                                     &e5m2, &fp16,   &bf16};
+  return types.at(static_cast<size_t>(element));
+}
+
+size_t bits_of(Element element) {
+  if (const MiniFloat* type = minifloat_of(element)) {
+    return 1 + type->exponent_bits + type->mantissa_bits;
+  }
+  return element == Element::int8 ? 8 : 4;
+}
+
+bool is_e8m0(ScaleRule rule) {
+  return rule == ScaleRule::floor_e8m0 || rule == ScaleRule::ceil_e8m0 ||
+         rule == ScaleRule::eased_e8m0;
+}
+
 float BlockFormat::peak() const {
-  if (element == Element::fp4) {
-    return 6;
+  if (const MiniFloat* type = minifloat_of(element)) {
+    return static_cast<float>(type->largest());
   }
   return element == Element::int8 ? 127 : -8;
+}
+
+float BlockFormat::round_element(double ratio) const {
+  if (const MiniFloat* type = minifloat_of(element)) {
+    return type->round(ratio, element_ties);
+  }
+  const double whole = round_nearest(ratio, element_ties);
+  return static_cast<float>(element == Element::int8 ? std::clamp(whole, -127.0, 127.0)
+                                                     : std::clamp(whole, -8.0, 7.0));
+}
+
+float unrounded_scale(const BlockFormat& format, std::span<const float> group) {
+  return scale_for_extreme(format, extreme_of(group));
 }
 
 Quantized quantize(const BlockFormat& format, std::span<const float> values, float global_scale) {
@@ -76,24 +110,28 @@ Quantized quantize(const BlockFormat& format, std::span<const float> values, flo
     throw std::invalid_argument("the values do not fill whole groups");
   }
   Quantized result{.global_scale = global_scale};
+  result.elements.reserve(values.size());
   for (size_t start = 0; start < values.size(); start += format.group_size) {
     const auto group = values.subspan(start, format.group_size);
-    const float unrounded = unrounded_scale(format, extreme_of(group)) * global_scale;
+    const float unrounded = unrounded_scale(format, group) * global_scale;
     const float scale = round_scale(format, unrounded);
     const float divisor = (format.elements_use_unrounded_scale ? unrounded : scale) / global_scale;
     result.scales.push_back(scale);
     for (const float value : group) {
-      result.elements.push_back(round_element(format, ratio_of(value, divisor)));
+      result.elements.push_back(format.round_element(ratio_of(value, divisor)));
     }
   }
   return result;
 }
 
 std::vector<float> dequantize(const Quantized& quantized) {
-  std::vector<float> values(quantized.elements.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const float scale = quantized.scales[i / (values.size() / quantized.scales.size())];
-    values[i] = quantized.elements[i] * (scale / quantized.global_scale);
+  std::vector<float> values = quantized.elements;
+  const size_t size = values.size() / std::max<size_t>(quantized.scales.size(), 1);
+  for (size_t group = 0; group < quantized.scales.size(); ++group) {
+    const float scale = quantized.scales[group] / quantized.global_scale;
+    for (float& value : std::span(values).subspan(group * size, size)) {
+      value *= scale;
+    }
   }
   return values;
 }
@@ -106,7 +144,7 @@ Tolerance tolerance_for(const BlockFormat& format, std::span<const float> group)
     if (std::find(group.begin(), group.end(), candidate) == group.end()) {
       continue;
     }
-    const float unrounded = unrounded_scale(format, candidate);
+    const float unrounded = scale_for_extreme(format, candidate);
     for (const double nudge : nudges) {
       const float scale = round_scale(format, unrounded * nudge);
       if (std::count(tolerance.scales.begin(), tolerance.scales.end(), scale) == 0) {

@@ -10,17 +10,32 @@ namespace quantgate {
 
 // What a group's values are stored as. The peak is the element that its extreme value maps to.
 enum class Element {
-  fp4,   // E2M1; peak 6
-  int8,  // -127 to 127; peak 127
-  int4,  // -8 to 7; peak -8, so the scale carries the sign of the extreme
+  fp4,       // E2M1; peak 6
+  int8,      // -127 to 127; peak 127
+  int4,      // -8 to 7; peak -8, so the scale carries the sign of the extreme
+  fp8_e4m3,  // peak 448
+  fp8_e5m2,  // peak 57344
+  float16,
+  bfloat16,
 };
 
-// How a group's scale follows from its extreme value.
+// Null for the integers.
+const MiniFloat* minifloat_of(Element element);
+size_t bits_of(Element element);
+
+// How a group's scale follows from its extreme value, of magnitude a. P is the largest power of two
+// that an element holds.
 enum class ScaleRule {
   nearest_e4m3,  // extreme / peak, rounded
   nearest_fp16,  // the same
-  floor_e8m0,    // 2^(floor(log2 |extreme|) - 2), as the MX specification has it for E2M1
+  floor_e8m0,    // a / P, down to a power of two: the MX specification, and ggml
+  ceil_e8m0,     // a / peak, up to a power of two: FlashInfer and cuBLAS
+  eased_e8m0,    // 8/7 a / P, down to a power of two: vLLM's MXFP4
+  exact_fp32,    // extreme / peak: dynamic FP8 activations
+  none,          // always 1, and not stored
 };
+
+bool is_e8m0(ScaleRule rule);
 
 // Groups of consecutive values that share a scale, with one library's conventions.
 struct BlockFormat {
@@ -34,6 +49,10 @@ struct BlockFormat {
   float scale_instead_of_zero = 0;
 
   float peak() const;
+  bool has_scales() const { return scale_rule != ScaleRule::none; }
+
+  // The nearest element, saturating.
+  float round_element(double ratio) const;
 };
 
 inline constexpr BlockFormat ggml_nvfp4{.name = "nvfp4",
@@ -65,6 +84,16 @@ inline constexpr BlockFormat compressed_tensors_nvfp4{.name = "nvfp4",
                                                       .scale_rule = ScaleRule::nearest_e4m3,
                                                       .scale_instead_of_zero = 0.125F};
 
+inline constexpr BlockFormat nvfp4{"nvfp4", 16, Element::fp4, ScaleRule::nearest_e4m3};
+inline constexpr BlockFormat mxfp4{"mxfp4", 32, Element::fp4, ScaleRule::ceil_e8m0};
+inline constexpr BlockFormat mxfp8{"mxfp8", 32, Element::fp8_e4m3, ScaleRule::ceil_e8m0};
+
+// With no scales, a group is only the unit in which values are stored and judged.
+inline constexpr BlockFormat plain_fp8{"fp8", 16, Element::fp8_e4m3, ScaleRule::none};
+inline constexpr BlockFormat plain_fp8_e5m2{"fp8-e5m2", 16, Element::fp8_e5m2, ScaleRule::none};
+inline constexpr BlockFormat plain_f16{"f16", 16, Element::float16, ScaleRule::none};
+inline constexpr BlockFormat plain_bf16{"bf16", 16, Element::bfloat16, ScaleRule::none};
+
 // A quantized tensor, whatever its byte layout: value = element * scale / global_scale.
 struct Quantized {
   std::vector<float> scales;    // one a group
@@ -76,6 +105,9 @@ struct Quantized {
 Quantized quantize(const BlockFormat& format, std::span<const float> values,
                    float global_scale = 1);
 std::vector<float> dequantize(const Quantized& quantized);
+
+// The value that a group's scale is rounded from.
+float unrounded_scale(const BlockFormat& format, std::span<const float> group);
 
 // All that a correct writer may do with one group, at a global scale of 1. Correct writers differ
 // in how they break ties and in whether they divide or multiply by a reciprocal; so within

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "reference/block_format.hpp"
+#include "reference/encoding.hpp"
 
 // ggml's byte layout. A block holds its groups' scales, then their elements:
 //
@@ -14,8 +14,11 @@
 // Low nibbles hold the first half of a group and high nibbles the second. There is no global scale.
 namespace quantgate {
 
+Encoding ggml_encoding(const BlockFormat& format);
+
 size_t ggml_block_values(const BlockFormat& format);
 size_t ggml_block_bytes(const BlockFormat& format);
+GroupPlace ggml_place(const Encoding& encoding, size_t group);
 
 std::vector<uint8_t> pack_ggml(const BlockFormat& format, const Quantized& quantized);
 

@@ -1,6 +1,7 @@
 #include "reference/minifloat.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -8,6 +9,8 @@ namespace quantgate {
 namespace {
 
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+constexpr int double_bias = 1023;
+constexpr int double_mantissa_bits = 52;
 constexpr int e8m0_bias = 127;
 constexpr uint8_t e8m0_nan = 0xFF;
 
@@ -20,16 +23,26 @@ int lowest_exponent(const MiniFloat& format) {
   return 2 - (1 << (format.exponent_bits - 1));
 }
 
+// These two stand in for ldexp and ilogb, which would be most of the cost of a conversion.
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + double_bias)
+                               << double_mantissa_bits);
+}
+
+int exponent_of(double x) {
+  return static_cast<int>(std::bit_cast<uint64_t>(std::abs(x)) >> double_mantissa_bits) -
+         double_bias;
+}
+
 }  // namespace
 
 double round_nearest(double x, Ties ties) {
-  const double below = std::floor(x);
-  bool up = x - below > 0.5;
-  if (x - below == 0.5) {
-    up = ties == Ties::upward || (ties == Ties::to_even && std::fmod(below, 2) != 0) ||
-         (ties == Ties::toward_zero && x < 0) || (ties == Ties::away_from_zero && x > 0);
+  const double even = std::rint(x);
+  if (ties == Ties::to_even || std::abs(even - x) != 0.5) {
+    return even;
   }
-  return up ? below + 1 : below;
+  const bool up = ties == Ties::upward || (ties == Ties::away_from_zero) == (x > 0);
+  return up ? x + 0.5 : x - 0.5;
 }
 
 double MiniFloat::decode(uint16_t code) const {
@@ -41,7 +54,7 @@ double MiniFloat::decode(uint16_t code) const {
   }
   const int binade = std::max((magnitude >> mantissa_bits) - 1, 0);
   const int steps = magnitude - (binade << mantissa_bits);
-  return sign * std::ldexp(steps, lowest_exponent(*this) + binade - mantissa_bits);
+  return sign * steps * power_of_two(lowest_exponent(*this) + binade - mantissa_bits);
 }
 
 uint16_t MiniFloat::encode(double x, Ties ties, Overflow overflow) const {
@@ -55,8 +68,8 @@ uint16_t MiniFloat::encode(double x, Ties ties, Overflow overflow) const {
     return static_cast<uint16_t>(sign | ceiling);
   }
   // Codes count steps upward from zero, so a mantissa that rounds up carries by itself.
-  const int exponent = std::max(std::ilogb(x), lowest_exponent(*this));
-  const double steps = std::abs(round_nearest(std::ldexp(x, mantissa_bits - exponent), ties));
+  const int exponent = std::max(exponent_of(x), lowest_exponent(*this));
+  const double steps = std::abs(round_nearest(x * power_of_two(mantissa_bits - exponent), ties));
   const int binade = exponent - lowest_exponent(*this);
   const int magnitude = (binade << mantissa_bits) + static_cast<int>(steps);
   return static_cast<uint16_t>(sign | std::min(magnitude, ceiling));
@@ -71,6 +84,11 @@ uint8_t encode_e8m0_floor(double x) {
     return e8m0_nan;
   }
   return static_cast<uint8_t>(std::clamp(std::ilogb(x), -e8m0_bias, e8m0_bias) + e8m0_bias);
+}
+
+uint8_t encode_e8m0_ceil(double x) {
+  const uint8_t below = encode_e8m0_floor(x);
+  return decode_e8m0(below) < std::abs(x) && below + 1 < e8m0_nan ? below + 1 : below;
 }
 
 }  // namespace quantgate

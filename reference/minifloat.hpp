@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace quantgate {
@@ -22,6 +23,7 @@ struct MiniFloat {
   bool has_infinity;
 
   double decode(uint16_t code) const;
+  double largest() const { return decode(max_code); }
 
   // Rounds to nearest. E2M1 has no NaN, which becomes zero.
   uint16_t encode(double x, Ties ties = Ties::to_even,
@@ -39,10 +41,20 @@ inline constexpr MiniFloat e5m2{5, 2, 0x7B, true};     // 2^-16 to 57344
 inline constexpr MiniFloat fp16{5, 10, 0x7BFF, true};  // 2^-24 to 65504
 inline constexpr MiniFloat bf16{8, 7, 0x7F7F, true};   // the upper half of a float
 
+// bf16.round() for inner loops. It overflows to infinity, as hardware does.
+inline float round_to_bf16(float x) {
+  const auto bits = std::bit_cast<uint32_t>(x);
+  const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
+  return is_nan ? x : std::bit_cast<float>((bits + 0x7FFFU + (bits >> 16 & 1U)) & 0xFFFF0000U);
+}
+
 // E8M0 is 2^(code - 127): no sign, no zero, and 0xFF is NaN.
 double decode_e8m0(uint8_t code);
 
 // The largest power of two that is at most |x|, saturating at both ends.
 uint8_t encode_e8m0_floor(double x);
+
+// The smallest that is at least |x|, likewise.
+uint8_t encode_e8m0_ceil(double x);
 
 }  // namespace quantgate

@@ -44,7 +44,20 @@ struct ScaleGrid {
 // kernels: every 4 tokens of a head are stored group by group instead of token by token. The tokens
 // must be a multiple of 4.
 std::vector<size_t> v_scale_swizzle(const ScaleGrid& grid);
+ScaleCell swizzled(ScaleCell cell, size_t groups);
 
 std::vector<size_t> inverse_permutation(const std::vector<size_t>& permutation);
+
+// The order of a weight matrix's scales. Tiles pad the rows to 128 or 8, and the columns to 4.
+enum class ScaleTiling { row_major, tiles_128x4, tiles_8x4 };
+
+struct TiledScales {
+  ScaleTiling tiling;
+  size_t rows;
+  size_t columns;
+
+  size_t size() const;  // with the padding
+  size_t index(size_t row, size_t column) const;
+};
 
 }  // namespace quantgate

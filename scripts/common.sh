@@ -50,6 +50,42 @@ need_venv() {
   cat "$@" >"$venv/installed.txt"
 }
 
+micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0
+micromamba_x86_64_sha256=9496f94a8b78c536573c93d946ec9bba74bd9ff79ee55aaa4b546e30db8f511b
+
+download_micromamba() {
+  local target=$1 url expected
+  need_packages curl ca-certificates
+  say "No micromamba, mamba or conda here, so downloading micromamba"
+  case $(uname -m) in
+    x86_64) url=$micromamba_release/micromamba-linux-64 expected=$micromamba_x86_64_sha256 ;;
+    aarch64) url=$micromamba_release/micromamba-linux-aarch64 expected=$(curl -fsSL "$url.sha256" || true) ;;
+    *) die "there is no micromamba download for $(uname -m); install mamba or conda" ;;
+  esac
+  curl -fsSL --retry 3 -o "$target.part" "$url" ||
+    die "cannot download $url; install micromamba, mamba or conda, and run this again"
+  [[ $(sha256sum <"$target.part") == "${expected:0:64} "* ]] ||
+    die "$url does not have the expected checksum; install micromamba, mamba or conda yourself"
+  chmod +x "$target.part"
+  mv "$target.part" "$target"
+}
+
+# need_conda_packages PREFIX SPEC
+need_conda_packages() {
+  local prefix=$1 spec=$2 installer
+  [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "$spec" ]] || return 0
+  if ! installer=$(type -P micromamba || type -P mamba || type -P conda); then
+    installer=$QUANTGATE_CACHE/micromamba
+    export MAMBA_ROOT_PREFIX=$QUANTGATE_CACHE/mamba
+    [[ -x $installer ]] || download_micromamba "$installer"
+  fi
+  say "Installing $spec from conda-forge into $prefix"
+  rm -rf "$prefix"
+  "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "$spec" >&2 || die "$installer could not install $spec; see its message above"
+  echo "$spec" >"$prefix/installed.txt"
+}
+
 # start_server LOG [FLAG...] serves the small model on a free loopback port, and sets server_url.
 # It runs until stop_server, or the end of the script.
 start_server() {

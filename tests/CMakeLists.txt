@@ -1,11 +1,11 @@
 find_package(GTest 1.12 REQUIRED CONFIG)
 find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 include(GoogleTest)
 
 add_library(test_support STATIC
   support/fake_server.cpp
+  support/numbers.cpp
   support/process.cpp
   support/product.cpp
   support/real_engine.cpp)
@@ -15,7 +15,7 @@ target_compile_definitions(test_support PRIVATE
   QUANTGATE_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 target_link_libraries(test_support
   PUBLIC quantgate::gate quantgate::reports fmt::fmt GTest::gmock_main
-  PRIVATE PkgConfig::httplib Threads::Threads)
+  PRIVATE quantgate_simd PkgConfig::httplib Threads::Threads)
 
 function(quantgate_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PROPERTIES")
@@ -34,8 +34,14 @@ quantgate_tests(tests SOURCES
   core_test.cpp
   endpoint_test.cpp
   probe_test.cpp
-  reference_test.cpp
   resume_test.cpp)
+
+quantgate_tests(reference_tests SOURCES
+  attention_test.cpp
+  layout_test.cpp
+  moe_test.cpp
+  nvfp4_test.cpp
+  reference_test.cpp)
 
 # llama-server spins on every core, so these run alone.
 quantgate_tests(real_server_tests SOURCES real_server_test.cpp PROPERTIES RUN_SERIAL ON)

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <set>
 
-#include "core/random.hpp"
 #include "core/text.hpp"
 #include "reference/block_format.hpp"
 #include "reference/ggml_blocks.hpp"
 #include "reference/scale_layout.hpp"
 #include "reference/squared_error.hpp"
+#include "tests/support/numbers.hpp"
 #include "tests/support/product.hpp"
 
 namespace quantgate::test {
@@ -18,26 +18,6 @@ namespace {
 using testing::ElementsAre;
 using testing::NanSensitiveDoubleEq;
 using testing::UnorderedElementsAre;
-
-float golden_float(const Json& bits) {
-  return std::bit_cast<float>(static_cast<uint32_t>(std::stoul(bits.text(), nullptr, 16)));
-}
-
-std::vector<float> golden_floats(const Json& list) {
-  std::vector<float> values;
-  for (const Json& bits : list.items()) {
-    values.push_back(golden_float(bits));
-  }
-  EXPECT_FALSE(values.empty());
-  return values;
-}
-
-std::vector<float> gaussian(size_t count) {
-  Random random(1, "gaussian");
-  std::vector<float> values(count);
-  std::generate(values.begin(), values.end(), [&] { return static_cast<float>(random.normal()); });
-  return values;
-}
 
 TEST(MiniFloat, DecodesEveryCodeAsTheGoldenTableDoes) {
   const Json golden = fixture("golden/decode.json");
@@ -83,13 +63,26 @@ TEST(MiniFloat, EncodesAsEachLibraryDoes) {
   }
 }
 
-TEST(MiniFloat, RoundsE8M0DownAsCudaDoes) {
+TEST(MiniFloat, RoundsE8M0DownAndUpAsCudaDoes) {
   const Json golden = fixture("golden/encode.json").at("e8m0");
-  std::vector<uint8_t> codes;
+  std::vector<uint8_t> down;
+  std::vector<uint8_t> up;
   for (const float input : golden_floats(golden.at("input"))) {
-    codes.push_back(encode_e8m0_floor(input));
+    down.push_back(encode_e8m0_floor(input));
+    up.push_back(encode_e8m0_ceil(input));
   }
-  EXPECT_EQ(to_hex(codes), golden.at("cuda_rz_satfinite").text());
+  EXPECT_EQ(to_hex(down), golden.at("cuda_rz_satfinite").text());
+  EXPECT_EQ(to_hex(up), golden.at("cuda_ru_satfinite").text());
+}
+
+TEST(MiniFloat, TheQuickBf16RoundingIsTheGeneralOne) {
+  for (uint32_t upper = 0; upper < 0x7F7F; ++upper) {
+    for (const uint32_t lower : {0U, 0x7FFFU, 0x8000U, 0x8001U}) {
+      const auto x = std::bit_cast<float>(upper << 16 | lower);
+      ASSERT_EQ(round_to_bf16(-x), bf16.round(-x)) << x;
+    }
+  }
+  EXPECT_TRUE(std::isnan(round_to_bf16(std::bit_cast<float>(0x7FFFFFFFU))));
 }
 
 TEST(MiniFloat, EverySixteenBitCodeSurvivesARoundTrip) {
@@ -165,9 +158,12 @@ TEST(BlockFormat, QuantizesAsCompressedTensorsDoes) {
 
 TEST(BlockFormat, LosesWhatANumPyEmulationLosesOnGaussianData) {
   const std::vector<float> values = gaussian(1 << 18);
+  constexpr BlockFormat eased{"mxfp4", 32, Element::fp4, ScaleRule::eased_e8m0};
   for (const auto& [format, floor] :
        {std::pair{ggml_nvfp4, 0.0951}, std::pair{ggml_mxfp4, 0.1149}, std::pair{ggml_q8_0, 0.00535},
-        std::pair{ggml_q4_0, 0.0859}}) {
+        std::pair{ggml_q4_0, 0.0859}, std::pair{mxfp4, 0.115}, std::pair{eased, 0.112},
+        std::pair{mxfp8, 0.0265}, std::pair{plain_fp8, 0.0265}, std::pair{plain_fp8_e5m2, 0.0527},
+        std::pair{plain_bf16, 0.00166}}) {
     EXPECT_NEAR(rel_l2(dequantize(quantize(format, values)), values), floor, floor / 100);
   }
 }
@@ -184,6 +180,22 @@ TEST(BlockFormat, ToleratesEitherSideOfATieAndNothingElse) {
   EXPECT_THAT(tolerance_for(ggml_q4_0, group).scales, ElementsAre(-1));
   group[1] = -8;
   EXPECT_THAT(tolerance_for(ggml_q4_0, group).scales, UnorderedElementsAre(-1, 1));
+}
+
+TEST(BlockFormat, TheThreeMxScaleRulesPartAtSixAndSeven) {
+  const auto scales = [](float largest) {
+    std::vector<float> group(32, largest);
+    std::vector<float> found;
+    for (const ScaleRule rule :
+         {ScaleRule::floor_e8m0, ScaleRule::eased_e8m0, ScaleRule::ceil_e8m0}) {
+      found.push_back(quantize({"mxfp4", 32, Element::fp4, rule}, group).scales[0]);
+    }
+    return found;
+  };
+  EXPECT_THAT(scales(6), ElementsAre(1, 1, 1));
+  EXPECT_THAT(scales(6.5), ElementsAre(1, 1, 2));
+  EXPECT_THAT(scales(7), ElementsAre(1, 2, 2));
+  EXPECT_THAT(scales(8), ElementsAre(2, 2, 2));
 }
 
 TEST(BlockFormat, RefusesPartOfAGroup) {
