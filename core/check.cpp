@@ -23,7 +23,7 @@ Judgement judge_safely(const Check& check, const Observations& observations) {
 }
 
 Judgement judge_row(const RunRecord& record, const CheckRow& row, const Check* check) {
-  if (check == nullptr || check->revision != row.revision) {
+  if (check == nullptr || !check->reads(row.revision)) {
     return {Verdict::error, fmt::format("this quantgate has no judge for revision {} of this "
                                         "check; run it again, or use quantgate {}",
                                         row.revision, record.tool_version)};

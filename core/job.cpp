@@ -28,7 +28,7 @@ void refuse_changed_target(const Settings& before, const Settings& now) {
 void refuse_unknown_checks(const Job& job, const RunRecord& record) {
   for (const CheckRow& row : record.checks) {
     const Check* check = find_check(job.checks, row.id);
-    if (check == nullptr || check->revision != row.revision) {
+    if (check == nullptr || !check->reads(row.revision)) {
       throw UsageError(
           fmt::format("cannot resume: {} has changed since quantgate {}; finish the "
                       "run with that version, or start one with another --out",
@@ -60,7 +60,9 @@ void observe_the_rest(const Job& job, RunRecord& record, RunFile& file,
                         on_progress(progress);
                       });
     try {
-      job.observe(find_check(job.checks, row.id) - job.checks.data(), recorder);
+      const Check* check = find_check(job.checks, row.id);
+      row.revision = check->revision;
+      job.observe(check - job.checks.data(), recorder);
       file.log_observed_in_full(row.id);
       row.observed_in_full = true;
     } catch (const CheckError& error) {

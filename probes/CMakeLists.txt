@@ -1,10 +1,43 @@
 quantgate_layer(probes
+  attention/accumulation_probe.cpp
+  attention/accuracy_probes.cpp
+  attention/calls.cpp
+  attention/decoding_probes.cpp
+  attention/logit_probes.cpp
+  attention/mask_diagnosis.cpp
+  attention/mask_probe.cpp
+  attention/mask_recovery.cpp
+  attention/memory_probes.cpp
+  attention/pair_probes.cpp
+  attention/scale_routes.cpp
   cache_write.cpp
+  code_readings.cpp
+  comparison.cpp
+  deviation.cpp
+  drift.cpp
+  global_scale_readings.cpp
   group_errors.cpp
+  inputs.cpp
+  kernel_output.cpp
   planted_faults.cpp
   probes.cpp
-  rel_l2_probe.cpp
+  repeatability.cpp
   scale_map.cpp
-  scale_map_probe.cpp
-  scale_sweep_probe.cpp)
+  scale_map_judge.cpp
+  scale_route.cpp
+  tensor_json.cpp
+  trials.cpp
+  weights/gemm_decoding_probes.cpp
+  weights/gemm_probes.cpp
+  weights/moe_calls.cpp
+  weights/moe_probes.cpp
+  weights/routing_probe.cpp
+  writer/codes_probe.cpp
+  writer/global_scale_probe.cpp
+  writer/rel_l2_probe.cpp
+  writer/repeat_probe.cpp
+  writer/rounding.cpp
+  writer/scale_map_probe.cpp
+  writer/scale_sweep_probe.cpp
+  writer/slots_probe.cpp)
 target_link_libraries(quantgate_probes PUBLIC quantgate::runners)

@@ -2,38 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <cstring>
-
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "reference/ggml_blocks.hpp"
 
 namespace quantgate {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
-
-constexpr uint8_t poison = 0xFF;  // NaN as E4M3, E8M0 and FP16
-
-std::vector<float> make_input(Input input, const CacheShape& shape, Random random) {
-  const std::array outliers = {random.below(shape.head_size), random.below(shape.head_size)};
-  std::vector<float> values(shape.values());
-  double magnitude = 1;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (input == Input::outlier_channels) {
-      const size_t channel = i % shape.head_size;
-      magnitude = channel == outliers[0] || channel == outliers[1] ? 20 : 1;
-    } else if (input == Input::mixed_magnitudes && i % 16 == 0) {
-      magnitude = std::exp2(6 * random.uniform() - 1);
-    }
-    values[i] = bf16.round(magnitude * random.normal());
-  }
-  return values;
-}
 
 std::vector<float> read_input(const Json& observation, const CacheShape& shape) {
   std::vector<float> values = floats_from_json(observation.at("values"));
@@ -43,37 +17,66 @@ std::vector<float> read_input(const Json& observation, const CacheShape& shape) 
   return values;
 }
 
+Json observe_support(KernelBackend& backend, std::string_view format) {
+  try {
+    return Json::Object{{"unsupported", Json()},
+                        {"format", format_to_json(backend.writer(format).encoding.block)}};
+  } catch (const Unsupported& reason) {
+    return Json::Object{{"unsupported", reason.what()}};
+  }
+}
+
 }  // namespace
 
 std::string kv_write_id(const BlockFormat& format, std::string_view name) {
   return fmt::format("kv-write/{}/{}", format.name, name);
 }
 
-std::vector<uint8_t> fill_cache(KernelBackend& backend, const BlockFormat& format,
-                                const CacheShape& shape, std::span<const float> values,
-                                Random random) {
-  CacheWrite write{format, shape};
-  write.cache.assign(shape.values() / ggml_block_values(format) * ggml_block_bytes(format), poison);
-  for (const size_t token : random.permutation(shape.tokens)) {
-    const auto row = values.subspan(token * shape.token_values(), shape.token_values());
-    write.rows.insert(write.rows.end(), row.begin(), row.end());
-    write.slots.push_back(static_cast<int64_t>(token));
+PagedCache run_writer(KernelBackend& backend, const PagedWrite& call) {
+  PagedCache cache = call.cache;
+  cache.bytes = backend.write_pages(call);
+  if (cache.bytes.size() != call.cache.bytes.size()) {
+    throw CheckError(
+        "the writer returned a cache of another size; return the one that it was given");
   }
-  return backend.write_cache(write);
+  return cache;
 }
 
-Json floats_to_json(std::span<const float> values) {
-  return to_hex({reinterpret_cast<const uint8_t*>(values.data()), values.size_bytes()});
+PagedCache fill_cache(KernelBackend& backend, PagedCache cache, std::span<const float> k,
+                      std::span<const float> v, Random random) {
+  const size_t width = cache.shape.token_values();
+  PagedWrite write{std::move(cache)};
+  for (const size_t slot : random.permutation(write.cache.shape.slots())) {
+    write.k.insert(write.k.end(), &k[slot * width], &k[slot * width] + width);
+    write.v.insert(write.v.end(), &v[slot * width], &v[slot * width] + width);
+    write.slots.push_back(static_cast<int64_t>(slot));
+  }
+  return run_writer(backend, write);
 }
 
-std::vector<float> floats_from_json(const Json& json) {
-  const std::vector<uint8_t> bytes = from_hex(json.text());
-  if (bytes.empty() || bytes.size() % sizeof(float) != 0) {
-    throw DataError("a tensor's bytes are not whole floats");
+Json::Object write_both_sides(KernelBackend& backend, const CacheFormat& format,
+                              const CacheShape& shape, std::vector<float> values, Random random) {
+  const PagedShape paged{(shape.tokens + 15) / 16, 16, shape.heads, shape.head_size};
+  values.resize(paged.values());
+  const PagedCache cache = fill_cache(backend, {format, paged, poison}, values, values, random);
+  const auto hex_of = [&](Side side) {
+    return to_hex(pack_ggml(format.encoding.block, cache.load(side, 0, shape.tokens)));
+  };
+  Json::Object write{{"cache", hex_of(Side::v)}};
+  if (const Json k = hex_of(Side::k); k != write.at("cache")) {
+    write["k_cache"] = k;
   }
-  std::vector<float> values(bytes.size() / sizeof(float));
-  std::memcpy(values.data(), bytes.data(), bytes.size());
-  return values;
+  return write;
+}
+
+Quantized stored_side(const BlockFormat& format, const CacheShape& shape, const Json& write,
+                      Side side) {
+  const bool apart = side == Side::k && !write["k_cache"].is_null();
+  Quantized stored = unpack_ggml(format, from_hex(write.at(apart ? "k_cache" : "cache").text()));
+  if (stored.elements.size() != shape.values()) {
+    throw DataError("a cache's size disagrees with its shape");
+  }
+  return stored;
 }
 
 Json shape_to_json(const CacheShape& shape) {
@@ -92,42 +95,53 @@ CacheShape shape_from_json(const Json& json) {
   return {size("tokens", 4), size("heads", 1), size("head_size", 64)};
 }
 
-Quantized cache_from_json(const BlockFormat& format, const CacheShape& shape, const Json& json) {
-  Quantized stored = unpack_ggml(format, from_hex(json.text()));
-  if (stored.elements.size() != shape.values()) {
-    throw DataError("a cache's size disagrees with its shape");
-  }
-  return stored;
-}
-
-std::string_view name_of(Input input) {
-  constexpr std::array names = {"gaussian", "outlier-channels", "mixed-magnitudes"};
-  return names.at(static_cast<size_t>(input));
-}
-
 void observe_round_trip(KernelBackend& backend, Recorder& recorder, const std::string& key,
-                        const BlockFormat& format, const CacheShape& shape, Input input) {
+                        const CacheFormat& format, const CacheShape& shape, Input input) {
   const std::string input_key = fmt::format("kv-write/input/{}/{}x{}x{}", name_of(input),
                                             shape.tokens, shape.heads, shape.head_size);
   const Json stored_input = recorder.observe(input_key, [&] {
+    Random random = recorder.random(input_key);
     return Json::Object{
         {"shape", shape_to_json(shape)},
-        {"values", floats_to_json(make_input(input, shape, recorder.random(input_key)))}};
+        {"values", floats_to_json(draw(random, shape.values(), 1, input, shape.head_size))}};
   });
   recorder.observe(key, [&] {
-    const std::vector<float> values = read_input(stored_input, shape);
-    return Json::Object{
-        {"input", input_key},
-        {"cache", to_hex(fill_cache(backend, format, shape, values, recorder.random(key)))}};
+    Json::Object write = write_both_sides(backend, format, shape, read_input(stored_input, shape),
+                                          recorder.random(key));
+    write["input"] = input_key;
+    return write;
   });
 }
 
 RoundTrip read_round_trip(const Observations& observations, const std::string& key,
-                          const BlockFormat& format) {
+                          const BlockFormat& format, Side side) {
   const Json& write = observations.at(key);
   const Json& input = observations.at(write.at("input").text());
   const CacheShape shape = shape_from_json(input.at("shape"));
-  return {shape, read_input(input, shape), cache_from_json(format, shape, write.at("cache"))};
+  return {shape, read_input(input, shape), stored_side(format, shape, write, side)};
+}
+
+Probe raw_writer_probe(Check check, const BlockFormat& usual,
+                       void (*observe)(const CacheFormat&, KernelBackend&, Recorder&),
+                       Judgement (*judge)(const BlockFormat&, const Observations&)) {
+  const std::string key = kv_write_id(usual, "support");
+  check.judge = [=](const Observations& observations) {
+    const Json& support = observations.at(key);
+    if (const Json reason = support.at("unsupported"); !reason.is_null()) {
+      return Judgement{Verdict::skipped, reason.text()};
+    }
+    BlockFormat format =
+        support["format"].is_null() ? usual : format_from_json(support.at("format"));
+    format.name = usual.name;
+    return judge(format, observations);
+  };
+  return {std::move(check), [=](KernelBackend& backend, Recorder& recorder) {
+            if (recorder.observe(key, [&] { return observe_support(backend, usual.name); })
+                    .at("unsupported")
+                    .is_null()) {
+              observe(backend.writer(usual.name), backend, recorder);
+            }
+          }};
 }
 
 }  // namespace quantgate

@@ -1,37 +1,112 @@
 #include "probes/probes.hpp"
 
-#include "probes/cache_write.hpp"
+#include <array>
+
+#include "probes/kinds.hpp"
 
 namespace quantgate {
 namespace {
 
-Probe skipped_where_unsupported(Probe probe, const BlockFormat& format) {
-  const std::string key = kv_write_id(format, "support");
-  probe.observe = [key, format, observe = probe.observe](KernelBackend& backend,
-                                                         Recorder& recorder) {
-    const Json support = recorder.observe(key, [&] {
-      return Json::Object{{"unsupported", backend.cannot_write(format)}};
-    });
-    if (support.at("unsupported").is_null()) {
-      observe(backend, recorder);
-    }
+// What a probe needs of a format.
+enum class Needs { nothing, group_scales, global_scales };
+
+struct Format {
+  BlockFormat block;  // for its name, and for whether it has scales
+  bool global_scales;
+  bool in_caches;
+  bool in_weights;
+
+  bool has(Needs needs) const {
+    return needs == Needs::nothing ||
+           (needs == Needs::group_scales ? block.has_scales() : global_scales);
+  }
+};
+
+constexpr std::array<Format, 10> formats = {{
+    {ggml_nvfp4, true, true, true},
+    {ggml_mxfp4, false, true, true},
+    {mxfp8, false, false, true},
+    {plain_fp8, true, true, true},
+    {plain_fp8_e5m2, true, true, false},
+    {fp8_block, true, false, true},
+    {ggml_q8_0, false, true, true},
+    {ggml_q4_0, false, true, true},
+    {plain_f16, false, true, true},
+    {plain_bf16, false, true, true},
+}};
+
+struct Entry {
+  std::function<Probe(const BlockFormat&, Depth)> make;
+  Needs needs = Needs::nothing;
+};
+
+Entry entry(std::string_view operation, const ProbeKind& kind, Needs needs = Needs::nothing) {
+  return {[=](const BlockFormat& format, Depth depth) {
+            return make_probe(kind, operation, format.name, depth);
+          },
+          needs};
+}
+
+// Within an operation, each probe relies on as little as it can of what later ones test. So the
+// first cause that a run names is the nearest to the root.
+std::vector<Entry> cache_probes() {
+  return {
+      entry("kv-write", writer_codes()),
+      entry("kv-write", writer_global_scale(), Needs::global_scales),
+      {scale_map_probe, Needs::group_scales},
+      entry("kv-write", writer_slots()),
+      {[](const BlockFormat& format, Depth) { return scale_sweep_probe(format); },
+       Needs::group_scales},
+      {[](const BlockFormat& format, Depth) { return rel_l2_probe(format); }},
+      entry("kv-write", writer_repeat()),
+      entry("attention", attention_output()),
+      entry("attention", attention_softmax_scale()),
+      entry("attention", attention_codes()),
+      entry("attention", attention_global_scale(), Needs::global_scales),
+      entry("attention", attention_heads()),
+      entry("attention", attention_mask()),
+      entry("attention", attention_padding()),
+      entry("attention", attention_scale_map(), Needs::group_scales),
+      entry("attention", attention_soft_cap()),
+      entry("attention", attention_sinks()),
+      entry("attention", attention_accumulation()),
+      entry("attention", attention_repeat()),
+      entry("attention", attention_accuracy()),
+      entry("kv-pair", pair_scale_map(), Needs::group_scales),
+      entry("kv-pair", pair_accuracy()),
   };
-  probe.judge = [key, judge = probe.judge](const Observations& observations) {
-    const Json reason = observations.at(key).at("unsupported");
-    return reason.is_null() ? judge(observations) : Judgement{Verdict::skipped, reason.text()};
+}
+
+std::vector<Entry> weight_probes() {
+  return {
+      entry("gemm", gemm_codes()),
+      entry("gemm", gemm_global_scale(), Needs::global_scales),
+      entry("gemm", gemm_scale_map(), Needs::group_scales),
+      entry("gemm", gemm_accumulation()),
+      entry("gemm", gemm_repeat()),
+      entry("gemm", gemm_accuracy()),
+      entry("moe", moe_routing()),
+      entry("moe", moe_accuracy()),
+      entry("moe", moe_experts()),
+      entry("moe", moe_repeat()),
   };
-  return probe;
 }
 
 }  // namespace
 
-std::vector<Probe> all_probes() {
+std::vector<Probe> all_probes(Depth depth) {
   std::vector<Probe> probes;
-  for (const BlockFormat& format : {ggml_nvfp4, ggml_mxfp4, ggml_q8_0, ggml_q4_0}) {
-    for (const auto make : {rel_l2_probe, scale_map_probe, scale_sweep_probe}) {
-      probes.push_back(skipped_where_unsupported(make(format), format));
+  const auto add = [&](const std::vector<Entry>& entries, bool Format::*applies) {
+    for (const Format& format : formats) {
+      for (const Entry& one : entries) {
+        if (format.*applies && format.has(one.needs)) {
+          probes.push_back(one.make(format.block, depth));
+        }
+      }
     }
-  }
+  };
+  add(cache_probes(), &Format::in_caches);
+  add(weight_probes(), &Format::in_weights);
   return probes;
 }
 

@@ -9,12 +9,15 @@ namespace quantgate {
 
 using Probe = CheckOn<KernelBackend>;
 
-// Every check of `quantgate probe`, in running order.
-std::vector<Probe> all_probes();
+// How much input the checks try. Their ids and their judges are the same at both depths.
+enum class Depth { standard, full };
 
-// Each has a file of its own. They assume that the backend writes the format.
+// Every check of `quantgate probe`, named OPERATION/FORMAT/PROBE, in running order.
+std::vector<Probe> all_probes(Depth depth = Depth::standard);
+
+// Three of the writer's checks, alone.
 Probe rel_l2_probe(const BlockFormat& format);
-Probe scale_map_probe(const BlockFormat& format);
+Probe scale_map_probe(const BlockFormat& format, Depth depth = Depth::standard);
 Probe scale_sweep_probe(const BlockFormat& format);
 
 }  // namespace quantgate

@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t base = 8;
 constexpr int lowest_exponent = -3;
+constexpr size_t groups_drawn = 8;  // what fits a terminal
 
 size_t digits_needed(const ScaleGrid& grid) {
   size_t digits = 1;
@@ -102,7 +103,7 @@ size_t ScaleMap::lost() const {
   return source.size() - present.size();
 }
 
-std::vector<std::string> ScaleMap::draw() const {
+std::vector<std::string> ScaleMap::draw(std::string_view noun) const {
   size_t first = 0;
   while (first + 1 < source.size() && source[first] == first) {
     ++first;
@@ -113,14 +114,17 @@ std::vector<std::string> ScaleMap::draw() const {
       return "?";
     }
     const auto [token, head, group] = grid.cell(*index);
-    return fmt::format("t{}{}g{}", token, head == origin.head ? "" : fmt::format("h{}", head),
-                       group);
+    return fmt::format("{}{}{}g{}", noun.front(), token,
+                       head == origin.head ? "" : fmt::format("h{}", head), group);
   };
-  std::vector<std::string> lines = {
-      fmt::format("whose scale each group of head {} holds (t token, g group):", origin.head)};
+  std::vector<std::string> lines = {fmt::format(
+      "whose scale each group{} holds ({} {}, g group):",
+      grid.heads > 1 ? fmt::format(" of head {}", origin.head) : "", noun.front(), noun)};
   for (size_t token = origin.token / 4 * 4; token < origin.token / 4 * 4 + 4; ++token) {
-    std::string line = fmt::format("token {:<2}", token);
-    for (size_t group = 0; group < grid.groups; ++group) {
+    std::string line = fmt::format("{} {:<2}", noun, token);
+    const size_t first_group = origin.group / groups_drawn * groups_drawn;
+    for (size_t group = first_group; group < std::min(grid.groups, first_group + groups_drawn);
+         ++group) {
       line += fmt::format(" {:>6}", label(source[grid.index({token, origin.head, group})]));
     }
     lines.push_back(line);

@@ -29,8 +29,8 @@ struct ScaleMap {
   size_t misplaced() const;
   size_t lost() const;  // scales that are nowhere in the cache
 
-  // A table of the four tokens around the first misplaced scale.
-  std::vector<std::string> draw() const;
+  // A table of the four tokens around the first misplaced scale. `noun` is what a token is.
+  std::vector<std::string> draw(std::string_view noun = "token") const;
 };
 
 std::string_view name_of(ScaleMap::Kind kind);

@@ -91,6 +91,7 @@ inline constexpr BlockFormat mxfp8{"mxfp8", 32, Element::fp8_e4m3, ScaleRule::ce
 // With no scales, a group is only the unit in which values are stored and judged.
 inline constexpr BlockFormat plain_fp8{"fp8", 16, Element::fp8_e4m3, ScaleRule::none};
 inline constexpr BlockFormat plain_fp8_e5m2{"fp8-e5m2", 16, Element::fp8_e5m2, ScaleRule::none};
+inline constexpr BlockFormat fp8_block{"fp8-block", 16, Element::fp8_e4m3, ScaleRule::none};
 inline constexpr BlockFormat plain_f16{"f16", 16, Element::float16, ScaleRule::none};
 inline constexpr BlockFormat plain_bf16{"bf16", 16, Element::bfloat16, ScaleRule::none};
 

@@ -6,9 +6,12 @@
 #include <cmath>
 
 #include "core/text.hpp"
+
 #include "probes/cache_write.hpp"
 #include "probes/group_errors.hpp"
 #include "probes/probes.hpp"
+#include "probes/tensor_json.hpp"
+#include "probes/writer/rounding.hpp"
 
 namespace quantgate {
 namespace {
@@ -23,7 +26,7 @@ std::vector<float> scales_to_try(const BlockFormat& format) {
       scales.push_back(static_cast<float>(scale + part * (next - scale)));
     }
   };
-  if (format.scale_rule == ScaleRule::floor_e8m0) {
+  if (is_e8m0(format.scale_rule)) {
     // Beyond these, the group's values would be subnormal or overflow in FP32.
     for (uint8_t code = 2; code <= 251; ++code) {
       add(decode_e8m0(code), decode_e8m0(code + 1));
@@ -58,13 +61,19 @@ std::vector<float> ramps(const BlockFormat& format, const std::vector<float>& sc
   return values;
 }
 
-Json write_sweep(KernelBackend& backend, const BlockFormat& format, const Random& random) {
-  const std::vector<float> scales = scales_to_try(format);
-  const CacheShape shape = shape_for(format, scales.size());
-  std::vector<float> values = ramps(format, scales);
-  values.resize(shape.values());
-  return Json::Object{{"scales", floats_to_json(scales)},
-                      {"cache", to_hex(fill_cache(backend, format, shape, values, random))}};
+void observe(const CacheFormat& cache_format, KernelBackend& backend, Recorder& recorder) {
+  const BlockFormat& format = cache_format.encoding.block;
+  const std::string key = kv_write_id(format, "scale-sweep");
+  recorder.observe(key, [&] {
+    const std::vector<float> scales = scales_to_try(format);
+    const CacheShape shape = shape_for(format, scales.size());
+    std::vector<float> values = ramps(format, scales);
+    values.resize(shape.values());
+    Json::Object sweep =
+        write_both_sides(backend, cache_format, shape, values, recorder.random(key));
+    sweep["scales"] = floats_to_json(scales);
+    return sweep;
+  });
 }
 
 // Neighbouring scales that all came out wrong.
@@ -112,10 +121,9 @@ std::string describe(Run run, const std::vector<float>& wanted, const Quantized&
                   : which + " stored wrongly";
 }
 
-Judgement judge(const BlockFormat& format, const Json& observation) {
+Judgement judge_side(const BlockFormat& format, const Json& observation, Side side) {
   const std::vector<float> wanted = floats_from_json(observation.at("scales"));
-  const Quantized stored =
-      cache_from_json(format, shape_for(format, wanted.size()), observation.at("cache"));
+  const Quantized stored = stored_side(format, shape_for(format, wanted.size()), observation, side);
   const std::vector<float> input = ramps(format, wanted);
   const std::vector<GroupError> groups = group_errors(format, input, stored);
   const std::vector<float> right = quantize(format, input).scales;
@@ -145,26 +153,35 @@ Judgement judge(const BlockFormat& format, const Json& observation) {
       .bounds = {{"wrong_scales", {0, std::string(rounding_bound_source)}}},
       .evidence = {{"scales", wrong}},
       .reach = "Scale range: on and between the codes of each scale format (a sample, for FP16)."};
-  if (!runs.empty()) {
-    judgement.verdict = Verdict::fail;
-    judgement.summary =
-        fmt::format("{}{} ({} of {} scales tried; a group's largest value is {:g} times its scale)",
-                    join(named, "; "), runs.size() > runs_named ? "; and more" : "", wrong.size(),
-                    wanted.size(), std::abs(format.peak()));
+  if (runs.empty()) {
+    return judgement;
   }
-  return judgement;
+  const std::optional<Finding> finding = explain_rounding(format, input, stored);
+  // A fault in every scale is seldom the encoder's.
+  const bool in_part = 2 * wrong.size() < wanted.size();
+  const std::string fallback(in_part ? cause::scale_codes : cause::unknown);
+  return failed(
+      {finding ? finding->cause : fallback,
+       fmt::format(
+           "{}{}{} ({} of {} scales tried; a group's largest value is {:g} times its scale)",
+           finding ? finding->text + ": " : "", join(named, "; "),
+           runs.size() > runs_named ? "; and more" : "", wrong.size(), wanted.size(),
+           std::abs(format.peak()))},
+      judgement);
+}
+
+Judgement judge(const BlockFormat& format, const Observations& observations) {
+  const Json& sweep = observations.at(kv_write_id(format, "scale-sweep"));
+  const Judgement of_v = judge_side(format, sweep, Side::v);
+  return of_v.verdict == Verdict::pass ? judge_side(format, sweep, Side::k) : of_v;
 }
 
 }  // namespace
 
 Probe scale_sweep_probe(const BlockFormat& format) {
-  const std::string id = kv_write_id(format, "scale-sweep");
-  return {{.id = id,
-           .description = "Scales are rounded rightly over their whole range",
-           .judge = [format, id](const Observations& seen) { return judge(format, seen.at(id)); }},
-          [format, id](KernelBackend& backend, Recorder& recorder) {
-            recorder.observe(id, [&] { return write_sweep(backend, format, recorder.random(id)); });
-          }};
+  return raw_writer_probe({.id = kv_write_id(format, "scale-sweep"),
+                           .description = "Scales are rounded rightly over their whole range"},
+                          format, observe, judge);
 }
 
 }  // namespace quantgate

@@ -1,0 +1,114 @@
+#include "probes/attention/calls.hpp"
+
+#include <cmath>
+
+namespace quantgate {
+namespace {
+
+DraftMask draft_mask(Draft draft, size_t queries, Random& random) {
+  if (draft == Draft::none || queries == 1) {
+    return {};
+  }
+  if (draft != Draft::tree) {
+    return draft == Draft::full ? DraftMask::full(queries) : DraftMask::causal(queries);
+  }
+  std::vector<size_t> parents(queries);
+  for (size_t query = 2; query < queries; ++query) {
+    parents[query] = random.below(query - 1);  // never the token before, so never causal
+  }
+  return DraftMask::tree(parents);
+}
+
+}  // namespace
+
+PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch,
+                          Random& random) {
+  const auto pages_of = [&](Lengths lengths) {
+    return (lengths.keys + batch.page_size - 1) / batch.page_size;
+  };
+  size_t pages = 2;
+  size_t queries = 0;
+  for (const Lengths lengths : batch.lengths) {
+    pages += pages_of(lengths);
+    queries += lengths.queries;
+  }
+  PagedAttention call{
+      .cache = {conventions.cache, {pages, batch.page_size, batch.kv_heads, batch.head_size}},
+      .q_heads = batch.q_heads,
+      .q = std::vector<float>(queries * batch.q_heads * batch.head_size),
+      .scale = 1 / std::sqrt(batch.head_size),
+      .window = batch.window,
+      .query_format = conventions.activations};
+  const std::vector<size_t> shuffled = random.permutation(pages);
+  const size_t* next = shuffled.data();
+  for (const Lengths lengths : batch.lengths) {
+    call.sequences.push_back({lengths.queries,
+                              lengths.keys,
+                              {next, next + pages_of(lengths)},
+                              draft_mask(batch.draft, lengths.queries, random)});
+    next += pages_of(lengths);
+  }
+  return call;
+}
+
+KeysAndValues draw_operands(PagedAttention& call, Input input, Random& random) {
+  const PagedShape& shape = call.cache.shape;
+  call.q = draw(random, call.q.size());
+  avoid_ties(call.q, shape.head_size, call.query_format);
+  // Keys of mixed magnitudes are ten times larger, which would leave one key with all the weight.
+  return {draw(random, shape.values(), input == Input::mixed_magnitudes ? 0.125F : 1, input,
+               shape.head_size),
+          draw(random, shape.values(), 1, input, shape.head_size)};
+}
+
+void write_cache(PagedAttention& call, const KeysAndValues& values) {
+  call.cache.write(Side::k, values.k);
+  call.cache.write(Side::v, values.v);
+}
+
+PagedAttention random_call(const ReaderConventions& conventions, const Batch& batch,
+                           Random& random) {
+  PagedAttention call = blank_call(conventions, batch, random);
+  write_cache(call, draw_operands(call, batch.input, random));
+  return call;
+}
+
+void fit_global_scales(PagedCache& cache, const KeysAndValues& values) {
+  const Encoding& encoding = cache.format.encoding;
+  if (encoding.global_scope != GlobalScope::none) {
+    fit(cache.global(Side::k), encoding.block, values.k, cache.shape.token_values());
+    fit(cache.global(Side::v), encoding.block, values.v, cache.shape.token_values());
+  }
+}
+
+PagedAttention unquantized(const PagedAttention& call, const KeysAndValues& values) {
+  PagedAttention exact = call;
+  exact.cache = {{{plain_bf16}}, call.cache.shape};
+  exact.query_format = {};
+  write_cache(exact, values);
+  return exact;
+}
+
+std::vector<bool> slots_in_use(const PagedAttention& call) {
+  std::vector<bool> used(call.cache.shape.slots());
+  for (const Sequence& sequence : call.sequences) {
+    for (size_t key = 0; key < sequence.keys; ++key) {
+      used[sequence.slot_of(key, call.cache.shape.page_size)] = true;
+    }
+  }
+  return used;
+}
+
+std::vector<float> read_value_row(KernelBackend& backend, const ReaderConventions& conventions,
+                                  std::span<const float> elements) {
+  PagedAttention call{.cache = {conventions.cache, {1, 16, 1, elements.size()}},
+                      .q_heads = 1,
+                      .sequences = {{1, 1, {0}}},
+                      .q = std::vector<float>(elements.size()),
+                      .query_format = conventions.activations};
+  call.cache.store(Side::v,
+                   {std::vector<float>(call.cache.grid().cells(), 1), tiled(elements, 16)});
+  return run_kernel(backend, call).values;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "probes/comparison.hpp"
+#include "probes/inputs.hpp"
+
+// Making calls of attention.
+namespace quantgate {
+
+struct Lengths {
+  size_t queries;
+  size_t keys;
+};
+
+enum class Draft { none, causal, tree, full };
+
+struct Batch {
+  std::string name;
+  std::vector<Lengths> lengths;
+  size_t q_heads = 4;
+  size_t kv_heads = 2;
+  size_t head_size = 128;
+  size_t page_size = 16;
+  Draft draft = Draft::none;
+  size_t window = 0;
+  Input input = Input::gaussian;
+};
+
+// All zeros, with a scale of 1 / sqrt(head size). The pages are shuffled among two that are unused.
+PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch, Random& random);
+
+// Values for a whole cache, unused slots too.
+struct KeysAndValues {
+  std::vector<float> k;
+  std::vector<float> v;
+};
+
+// Draws q, and returns values for the cache.
+KeysAndValues draw_operands(PagedAttention& call, Input input, Random& random);
+void write_cache(PagedAttention& call, const KeysAndValues& values);
+
+// The three above, in turn.
+PagedAttention random_call(const ReaderConventions& conventions, const Batch& batch,
+                           Random& random);
+
+// Sets the global scales, if there are any, as an engine would for these values.
+void fit_global_scales(PagedCache& cache, const KeysAndValues& values);
+
+// The same call on a cache that loses nothing.
+PagedAttention unquantized(const PagedAttention& call, const KeysAndValues& values);
+
+// For each slot, whether a sequence holds a key there.
+std::vector<bool> slots_in_use(const PagedAttention& call);
+
+// What the kernel reads of one row of V elements, at a scale of 1, that every slot holds.
+std::vector<float> read_value_row(KernelBackend& backend, const ReaderConventions& conventions,
+                                  std::span<const float> elements);
+
+}  // namespace quantgate

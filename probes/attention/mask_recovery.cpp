@@ -1,0 +1,199 @@
+#include "probes/attention/mask_recovery.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "probes/inputs.hpp"
+#include "probes/kernel_output.hpp"
+
+namespace quantgate {
+namespace {
+
+// The channels before the segments'.
+constexpr size_t past_the_end_channel = 0;
+constexpr size_t unused_page_channel = 1;
+constexpr size_t first_owner_channel = 2;
+constexpr size_t first_segment_channel = 6;
+
+using Cuts = std::vector<size_t>;
+
+size_t mark_stride(size_t length) {
+  return (length + 63) / 64;
+}
+
+double marks_in(size_t length) {
+  const size_t marks = (length + mark_stride(length) - 1) / mark_stride(length);
+  return static_cast<double>(marks);
+}
+
+Cuts first_cuts(const Visibility& visibility) {
+  std::set<size_t> cuts = {0, 1, visibility.keys};
+  const auto singles = [&](size_t first, size_t last) {
+    for (size_t key = first - std::min<size_t>(first, 2); key < std::min(last + 3, visibility.keys);
+         ++key) {
+      cuts.insert(key);
+    }
+  };
+  singles(visibility.position(0), visibility.keys);
+  singles(visibility.first(0), visibility.first(visibility.queries - 1));
+  for (size_t part = 1; part < 8; ++part) {
+    cuts.insert(visibility.keys * part / 8);
+  }
+  return {cuts.begin(), cuts.end()};
+}
+
+// Writes V, with channels for `count` of each sequence's segments from `first` on.
+void encode_positions(PagedAttention& call, const std::vector<RecoveredMask>& masks, size_t first,
+                      size_t count) {
+  const PagedShape& shape = call.cache.shape;
+  const Quantized blank =
+      uniform(call.cache.format.encoding.block, shape.page_size * call.cache.grid().groups, 0);
+  std::vector<bool> used(shape.pages);
+  for (size_t owner = 0; owner < masks.size(); ++owner) {
+    const Sequence& sequence = call.sequences[owner];
+    const Cuts& cuts = masks[owner].cuts;
+    size_t segment = 0;
+    size_t key = 0;
+    for (const size_t page : sequence.pages) {
+      Quantized values = blank;
+      for (size_t token = 0; token < shape.page_size; ++token, ++key) {
+        float* row = &values.elements[token * shape.head_size];
+        row[key < sequence.keys ? first_owner_channel + owner : past_the_end_channel] = 1;
+        segment += segment + 1 < cuts.size() && key == cuts[segment + 1] ? 1 : 0;
+        if (key < sequence.keys && segment >= first && segment < first + count) {
+          float* pair = row + first_segment_channel + 2 * (segment - first);
+          const size_t offset = key - cuts[segment];
+          pair[0] = offset % mark_stride(cuts[segment + 1] - cuts[segment]) == 0 ? 1 : 0;
+          pair[1] = offset % 7 == 6 ? 6 : -1;
+        }
+      }
+      call.cache.store(Side::v, values, page * shape.page_size);
+      used[page] = true;
+    }
+  }
+  Quantized unused = blank;
+  for (size_t token = 0; token < shape.page_size; ++token) {
+    unused.elements[token * shape.head_size + unused_page_channel] = 1;
+  }
+  for (size_t page = 0; page < shape.pages; ++page) {
+    if (!used[page]) {
+      call.cache.store(Side::v, unused, page * shape.page_size);
+    }
+  }
+}
+
+// `channels` is one row of the output, with the segments of all passes end to end.
+RecoveredRow decode_row(const std::vector<float>& channels, const Cuts& cuts, size_t owner,
+                        size_t visible_keys) {
+  const float* pairs = &channels[first_segment_channel];
+  std::vector<double> weights;
+  for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+    if (pairs[2 * i] > 0) {
+      weights.push_back(pairs[2 * i] / marks_in(cuts[i + 1] - cuts[i]));
+    }
+  }
+  std::ranges::sort(weights);
+  const double unit =
+      weights.empty() ? 1 / static_cast<double>(visible_keys) : weights[weights.size() / 2];
+  const auto is = [&](float channel, double keys) {
+    return std::abs(channel / unit - keys) < 0.25 + std::abs(keys) / 64;
+  };
+
+  RecoveredRow row{{},
+                   unit * static_cast<double>(visible_keys),
+                   channels[past_the_end_channel] / unit,
+                   channels[unused_page_channel] / unit,
+                   0};
+  for (size_t channel = first_owner_channel; channel < first_segment_channel; ++channel) {
+    row.other_sequences += channel == first_owner_channel + owner ? 0 : channels[channel] / unit;
+  }
+  for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+    const size_t length = cuts[i + 1] - cuts[i];
+    const bool all = is(pairs[2 * i], marks_in(length)) &&
+                     is(pairs[2 * i + 1], -static_cast<double>(length % 7));
+    const Seen otherwise =
+        is(pairs[2 * i], 0) && is(pairs[2 * i + 1], 0) ? Seen::none : Seen::partly;
+    row.segments.push_back(all ? Seen::all : otherwise);
+  }
+  return row;
+}
+
+size_t count_visible(const Visibility& visibility, const Cuts& cuts, size_t query) {
+  size_t count = 0;
+  for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+    count += visibility.sees(query, cuts[i]) ? cuts[i + 1] - cuts[i] : 0;
+  }
+  return count;
+}
+
+void read_segments(KernelBackend& backend, PagedAttention& call,
+                   std::vector<RecoveredMask>& masks) {
+  const size_t size = call.cache.shape.head_size;
+  const size_t per_pass = (size - first_segment_channel) / 2;
+  const size_t segments =
+      std::ranges::max(masks, {}, [](const RecoveredMask& mask) { return mask.cuts.size(); })
+          .cuts.size() -
+      1;
+  std::vector<std::vector<float>> rows(call.q.size() / size);
+  for (size_t first = 0; first < segments; first += per_pass) {
+    encode_positions(call, masks, first, per_pass);
+    const std::vector<float> output = run_kernel(backend, call).values;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      std::ranges::copy(std::span(output)
+                            .subspan(row * size, size)
+                            .subspan(first == 0 ? 0 : first_segment_channel),
+                        std::back_inserter(rows[row]));
+    }
+  }
+  auto next = rows.begin();
+  for (size_t owner = 0; owner < masks.size(); ++owner) {
+    RecoveredMask& mask = masks[owner];
+    const Visibility visibility = call.visibility(call.sequences[owner]);
+    mask.rows.clear();
+    for (size_t row = 0; row < visibility.queries * call.q_heads; ++row) {
+      mask.rows.push_back(decode_row(*next++, mask.cuts, owner,
+                                     count_visible(visibility, mask.cuts, row / call.q_heads)));
+    }
+  }
+}
+
+// Cuts the first two partly seen runs of the first row that has any. False if there are none.
+bool refine(RecoveredMask& mask) {
+  std::set<size_t> cuts(mask.cuts.begin(), mask.cuts.end());
+  size_t runs = 0;
+  for (auto row = mask.rows.begin(); row != mask.rows.end() && runs == 0; ++row) {
+    for (size_t i = 0; i < row->segments.size() && runs < 2; ++i) {
+      const size_t length = mask.cuts[i + 1] - mask.cuts[i];
+      if (row->segments[i] == Seen::partly && length > 1) {
+        ++runs;
+        for (size_t part = 1; part < 16; ++part) {
+          cuts.insert(mask.cuts[i] + length * part / 16);
+        }
+      }
+    }
+  }
+  mask.cuts.assign(cuts.begin(), cuts.end());
+  return runs > 0;
+}
+
+}  // namespace
+
+Seen RecoveredMask::seen(size_t row, size_t key) const {
+  return rows[row].segments.at(std::ranges::upper_bound(cuts, key) - cuts.begin() - 1);
+}
+
+std::vector<RecoveredMask> recover_masks(KernelBackend& backend, PagedAttention call) {
+  std::vector<RecoveredMask> masks;
+  for (const Sequence& sequence : call.sequences) {
+    masks.push_back({first_cuts(call.visibility(sequence))});
+  }
+  read_segments(backend, call, masks);
+  // Four rounds take an eighth of 128K keys down to single ones.
+  for (int round = 0; round < 4 && std::ranges::any_of(masks, refine); ++round) {
+    read_segments(backend, call, masks);
+  }
+  return masks;
+}
+
+}  // namespace quantgate

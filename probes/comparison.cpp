@@ -1,0 +1,209 @@
+#include "probes/comparison.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace quantgate {
+namespace {
+
+ActivationFormat& activations_of(PagedAttention& call) {
+  return call.query_format;
+}
+
+template <class Call>
+ActivationFormat& activations_of(Call& call) {
+  return call.activations;
+}
+
+template <class Call>
+Expected expected_of(const Call& call) {
+  return {reference_output(call, Precision::float64), reference_output(call, Precision::bfloat16)};
+}
+
+template <class Call>
+Deviation follow(const Comparison<Call>& comparison, const Lead<Call>& lead) {
+  const auto after = [&](const typename Lead<Call>::Change& change) {
+    Call changed = comparison.call;
+    change(changed);
+    const bool reuse = lead.test == Lead<Call>::Test::reference;
+    return Comparison(comparison.backend, changed,
+                      reuse ? std::optional(comparison.output) : std::nullopt)
+        .deviation;
+  };
+  const Deviation first = after(lead.change);
+  return first.within_bounds() && lead.second_change ? after(lead.second_change) : first;
+}
+
+std::string describe_error(const Json& comparison, const Deviation& deviation) {
+  const Deviation::Part& whole = deviation.whole;
+  const Deviation::Part& row = deviation.worst_row;
+  const size_t heads = std::max<size_t>(size_at(comparison, "heads"), 1);
+  const std::string noun = comparison.at("head_noun").text();
+  if (size_at(comparison, "not_finite") > 0) {
+    return fmt::format("{} values are not finite, the first in row {}",
+                       size_at(comparison, "not_finite"), row.at / heads);
+  }
+  if (whole.error > whole.bound()) {
+    return fmt::format("rel-L2 {:.3g} against a bound of {:.2g}", whole.error, whole.bound());
+  }
+  if (row.error > row.bound()) {
+    return fmt::format("row {}, {} {} has rel-L2 {:.3g} against a bound of {:.2g}", row.at / heads,
+                       noun, row.at % heads, row.error, row.bound());
+  }
+  const Deviation::Part& head = deviation.worst_head;
+  return fmt::format("{} {} has rel-L2 {:.3g} against a bound of {:.2g}", noun, head.at, head.error,
+                     head.bound());
+}
+
+}  // namespace
+
+template <class Call>
+Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
+                             std::optional<KernelOutput> given)
+    : backend(kernels),
+      call(compared),
+      output(given ? std::move(*given) : run_kernel(backend, call)),
+      expected(expected_of(call)),
+      deviation(deviation_of(output.values, expected, output_shape(call))) {
+  if (deviation.within_bounds()) {
+    return;
+  }
+  // A kernel may quantize its activations on some paths only. To be more exact is no fault.
+  if (Call exact = call; activations_of(exact).block) {
+    activations_of(exact) = {};
+    Expected other = expected_of(exact);
+    if (const Deviation closer = deviation_of(output.values, other, output_shape(call));
+        closer.within_bounds()) {
+      expected = std::move(other);
+      deviation = closer;
+    }
+  }
+}
+
+template <class Call>
+Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unquantized) const {
+  const OutputShape shape = output_shape(call);
+  Json::Object measured{
+      {"rows", shape.rows},
+      {"columns", shape.columns},
+      {"heads", shape.heads()},
+      {"head_noun", shape.head_noun},
+      {"deviation", to_json(deviation)},
+      {"not_finite",
+       std::ranges::count_if(output.values, [](float x) { return !std::isfinite(x); })},
+      {"unwritten", output.unwritten},
+      {"first_unwritten", output.first_unwritten},
+      {"overrun", output.overrun}};
+  if (unquantized != nullptr) {
+    const std::vector<double> ideal = reference_output(*unquantized, Precision::float64);
+    measured["rel_l2_to_unquantized"] = distance(output.values, ideal);
+    measured["format_floor"] = distance(expected.rounded, ideal);
+  }
+  if (deviation.within_bounds()) {
+    return measured;
+  }
+  Json::Array followed;
+  const auto note = [&](cause::Name cause, const std::string& text, const Deviation& after) {
+    followed.emplace_back(
+        Json::Object{{"cause", cause}, {"text", text}, {"deviation", to_json(after)}});
+    return after.within_bounds();
+  };
+  if (std::ranges::none_of(leads, [&](const Lead<Call>& lead) {
+        return note(lead.cause, lead.text, follow(*this, lead));
+      })) {
+    const double gain = gain_of(output.values, expected.truth);
+    std::vector<float> corrected = output.values;
+    std::ranges::for_each(corrected, [&](float& x) { x = static_cast<float>(x / gain); });
+    note(cause::gain, fmt::format("the output is {:.4g} times what it should be", gain),
+         deviation_of(corrected, expected, shape));
+  }
+  measured["leads"] = followed;
+  return measured;
+}
+
+template struct Comparison<PagedAttention>;
+template struct Comparison<Gemm>;
+template struct Comparison<Moe>;
+
+std::optional<Finding> find_stray_writes(const Json& comparison) {
+  const std::string name = comparison.at("case").text();
+  if (const size_t overrun = size_at(comparison, "overrun"); overrun > 0) {
+    return Finding{
+        cause::overrun,
+        fmt::format("{} values are written past the end of the output ({})", overrun, name)};
+  }
+  if (const size_t unwritten = size_at(comparison, "unwritten"); unwritten > 0) {
+    const size_t first = size_at(comparison, "first_unwritten");
+    const size_t columns = std::max<size_t>(size_at(comparison, "columns"), 1);
+    return Finding{
+        cause::unwritten,
+        fmt::format("{} output values are never written, from row {} of {}, column {} ({})",
+                    unwritten, first / columns, size_at(comparison, "rows"), first % columns,
+                    name)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> find_fault(const Json& comparison) {
+  const std::string name = comparison.at("case").text();
+  if (std::optional<Finding> stray = find_stray_writes(comparison)) {
+    return stray;
+  }
+  const Deviation deviation = deviation_from_json(comparison.at("deviation"));
+  if (deviation.within_bounds()) {
+    return std::nullopt;
+  }
+  const std::string error = fmt::format("{} ({})", describe_error(comparison, deviation), name);
+  for (const Json& lead : comparison["leads"].items_or_none()) {
+    if (deviation_from_json(lead.at("deviation")).within_bounds()) {
+      return Finding{lead.at("cause").text(), lead.at("text").text() + ": " + error};
+    }
+  }
+  return Finding{cause::unknown, error};
+}
+
+Judgement with_metrics(const Json& comparison) {
+  const Deviation deviation = deviation_from_json(comparison.at("deviation"));
+  Judgement judgement{.verdict = Verdict::pass, .evidence = {{"case", comparison.at("case")}}};
+  for (const auto& [metric, part] :
+       {std::pair{"rel_l2", deviation.whole}, std::pair{"worst_row_rel_l2", deviation.worst_row},
+        std::pair{"worst_head_rel_l2", deviation.worst_head}}) {
+    judgement.metrics[metric] = part.error;
+    judgement.bounds[metric] = {part.bound(), std::string(multiple_source)};
+  }
+  judgement.metrics["share_of_bound"] = deviation.excess();
+  return judgement;
+}
+
+Judgement judge_comparisons(const Cases& cases) {
+  const auto excess = [](const Json& one) {
+    return deviation_from_json(one.at("deviation")).excess();
+  };
+  const Json* shown = &*std::ranges::max_element(cases, {}, excess);
+  std::optional<Finding> finding;
+  size_t wrong = 0;
+  for (const Json& one : cases) {
+    const std::optional<Finding> fault = find_fault(one);
+    wrong += fault ? 1 : 0;
+    if (fault && (!finding || (finding->cause.empty() && !fault->cause.empty()))) {
+      finding = fault;
+      shown = &one;
+    }
+  }
+  Judgement judgement = with_metrics(*shown);
+  judgement.summary = fmt::format("rel-L2 {:.2g} at worst, bound {:.2g}",
+                                  judgement.metrics["rel_l2"], judgement.bounds["rel_l2"].limit);
+  if (const Json& first = cases.front(); !first["format_floor"].is_null()) {
+    const double loss = judgement.metrics["rel_l2_to_unquantized"] =
+        first.at("rel_l2_to_unquantized").number();
+    const double floor = judgement.metrics["format_floor"] = first.at("format_floor").number();
+    judgement.summary += fmt::format("; {:.3g} from unquantized, floor {:.3g}", loss, floor);
+  }
+  if (finding && cases.size() > 1) {
+    finding->text += fmt::format("; {} of {} cases are wrong", wrong, cases.size());
+  }
+  return finding ? failed(*finding, judgement) : judgement;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,53 @@
+#include "probes/kernel_output.hpp"
+
+#include <algorithm>
+
+namespace quantgate {
+namespace {
+
+// Exact in FP16 and BF16, far from any result, and not NaN, which a kernel may well produce.
+constexpr float untouched = -48896;
+
+template <class Call>
+KernelOutput run_guarded(KernelBackend& backend,
+                         void (KernelBackend::*kernel)(const Call&, std::span<float>),
+                         const Call& call) {
+  const OutputShape shape = output_shape(call);
+  const size_t size = shape.rows * shape.columns;
+  const size_t guard = 8 * shape.columns;
+  KernelOutput output{std::vector<float>(size + guard, untouched)};
+  (backend.*kernel)(call, output.values);
+  output.overrun = guard - std::ranges::count(std::span(output.values).last(guard), untouched);
+  output.values.resize(size);
+  output.unwritten = std::ranges::count(output.values, untouched);
+  output.first_unwritten = std::ranges::find(output.values, untouched) - output.values.begin();
+  return output;
+}
+
+}  // namespace
+
+OutputShape output_shape(const PagedAttention& call) {
+  return {call.q.size() / call.row_values(), call.row_values(), call.cache.shape.head_size, "head"};
+}
+
+OutputShape output_shape(const Gemm& call) {
+  return {call.tokens(), call.weights.rows, 64, "64-column band"};
+}
+
+OutputShape output_shape(const Moe& call) {
+  return {call.tokens(), call.hidden(), 64, "64-column band"};
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const PagedAttention& call) {
+  return run_guarded(backend, &KernelBackend::attend, call);
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const Gemm& call) {
+  return run_guarded(backend, &KernelBackend::multiply, call);
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const Moe& call) {
+  return run_guarded(backend, &KernelBackend::mix, call);
+}
+
+}  // namespace quantgate

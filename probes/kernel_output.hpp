@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "runners/kernels/backend.hpp"
+
+namespace quantgate {
+
+// A result is rows (tokens) of heads. For a GEMM, a head is a band of output columns.
+struct OutputShape {
+  size_t rows;
+  size_t columns;
+  size_t head_size;
+  const char* head_noun;
+
+  size_t heads() const { return std::max<size_t>(columns / head_size, 1); }
+};
+
+OutputShape output_shape(const PagedAttention& call);
+OutputShape output_shape(const Gemm& call);
+OutputShape output_shape(const Moe& call);
+
+struct KernelOutput {
+  std::vector<float> values;
+  size_t unwritten = 0;  // values that are as they were before the call
+  size_t first_unwritten = 0;
+  size_t overrun = 0;  // values changed after the result's end
+};
+
+KernelOutput run_kernel(KernelBackend& backend, const PagedAttention& call);
+KernelOutput run_kernel(KernelBackend& backend, const Gemm& call);
+KernelOutput run_kernel(KernelBackend& backend, const Moe& call);
+
+}  // namespace quantgate

@@ -1,0 +1,76 @@
+#include "probes/trials.hpp"
+
+#include <fmt/core.h>
+
+#include "core/interrupt.hpp"
+
+namespace quantgate {
+
+void Trials::run(const std::string& name, const std::function<Json::Object(Random&)>& measure) {
+  throw_if_interrupted();
+  try {
+    Random random = recorder_.random(id_ + "/" + name);
+    Json::Object measured = measure(random);
+    measured["case"] = name;
+    cases_.emplace_back(measured);
+  } catch (const Unsupported& reason) {
+    skip(name, reason.what());
+  }
+}
+
+void Trials::skip(const std::string& name, const std::string& reason) {
+  unsupported_.emplace_back(Json::Object{{"case", name}, {"reason", reason}});
+}
+
+Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
+  const Cases cases = trials.at("cases").items();
+  const Json::Array unsupported = trials.at("unsupported").items();
+  if (cases.empty() && unsupported.empty()) {
+    throw DataError("it has no cases");
+  }
+  if (cases.empty()) {
+    return {Verdict::skipped, unsupported.front().at("reason").text()};
+  }
+  Judgement judgement = kind.judge(cases);
+  judgement.metrics["cases"] = static_cast<double>(cases.size());
+  judgement.reach = kind.reach;
+  if (!unsupported.empty()) {
+    judgement.evidence["unsupported"] = unsupported;
+    judgement.reach += fmt::format(
+        " Not run: {}{} ({}).", unsupported.front().at("case").text(),
+        unsupported.size() > 1 ? fmt::format(", and {} more", unsupported.size() - 1) : "",
+        unsupported.front().at("reason").text());
+  }
+  return judgement;
+}
+
+Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_view format,
+                 Depth depth) {
+  const std::string id = fmt::format("{}/{}/{}", operation, format, kind.name);
+  return {
+      {.id = id,
+       .description = kind.description,
+       .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); }},
+      [observe = kind.observe, id, name = std::string(format), depth](KernelBackend& backend,
+                                                                      Recorder& recorder) {
+        recorder.observe(id, [&] {
+          Trials trials(backend, name, depth, recorder, id);
+          try {
+            observe(trials);
+          } catch (const Unsupported& reason) {
+            trials.skip("the rest", reason.what());
+          }
+          return trials.to_json();
+        });
+      }};
+}
+
+size_t size_at(const Json& object, std::string_view key, size_t limit) {
+  const int64_t value = object.at(key).integer();
+  if (value < 0 || static_cast<size_t>(value) > limit) {
+    throw DataError(fmt::format("its {} cannot be {}", key, value));
+  }
+  return static_cast<size_t>(value);
+}
+
+}  // namespace quantgate

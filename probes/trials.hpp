@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "probes/causes.hpp"
+#include "probes/probes.hpp"
+
+namespace quantgate {
+
+// Runs one check's cases, and gathers what each measured. That is all that the record keeps: the
+// tensors can be made again from the seed.
+class Trials {
+ public:
+  Trials(KernelBackend& kernels, std::string_view format_name, Depth depth,
+         const Recorder& recorder, std::string id)
+      : backend(kernels),
+        format(format_name),
+        full(depth == Depth::full),
+        recorder_(recorder),
+        id_(std::move(id)) {}
+
+  KernelBackend& backend;
+  const std::string_view format;
+  const bool full;
+
+  // Each case has random numbers of its own. One that the kernel does not take is noted as such.
+  void run(const std::string& name, const std::function<Json::Object(Random&)>& measure);
+  void skip(const std::string& name, const std::string& reason);
+
+  Json to_json() const { return Json::Object{{"cases", cases_}, {"unsupported", unsupported_}}; }
+
+ private:
+  const Recorder& recorder_;
+  std::string id_;
+  Json::Array cases_;
+  Json::Array unsupported_;
+};
+
+// What run() measured, each with its name under "case". Never empty.
+using Cases = Json::Array;
+
+// A probe, for any format.
+struct ProbeKind {
+  std::string name;
+  std::string description;
+  std::string reach;
+  void (*observe)(Trials&);
+  Judgement (*judge)(const Cases&);
+};
+
+Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_view format,
+                 Depth depth);
+
+// Skipped if no case ran. Otherwise the kind's verdict, with its reach and what was not run.
+Judgement judge_trials(const ProbeKind& kind, const Json& trials);
+
+// A count or an index from an observation. Throws DataError past `limit`.
+size_t size_at(const Json& object, std::string_view key, size_t limit = size_t{1} << 24);
+
+}  // namespace quantgate

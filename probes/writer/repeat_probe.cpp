@@ -1,0 +1,74 @@
+// Does a token get the same bytes every time, whatever else is in its batch? A writer sums nothing,
+// so there is no excuse for a difference.
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "probes/cache_write.hpp"
+#include "probes/kinds.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr PagedShape shape{.pages = 2, .page_size = 16, .heads = 2, .head_size = 128};
+
+size_t differing(const PagedCache& a, const PagedCache& b) {
+  return std::transform_reduce(a.bytes.begin(), a.bytes.end(), b.bytes.begin(), size_t{0},
+                               std::plus(), std::not_equal_to());
+}
+
+void observe(Trials& trials) {
+  const PagedCache blank(trials.backend.writer(trials.format), shape);
+  trials.run("32 tokens", [&](Random& random) {
+    PagedWrite batch{blank, draw(random, shape.values(), 1, Input::mixed_magnitudes),
+                     draw(random, shape.values()), std::vector<int64_t>(shape.slots())};
+    std::iota(batch.slots.begin(), batch.slots.end(), 0);
+    const PagedCache first = run_writer(trials.backend, batch);
+    size_t between_runs = 0;
+    for (int run = 1; run < (trials.full ? 64 : 4); ++run) {
+      between_runs = std::max(between_runs, differing(run_writer(trials.backend, batch), first));
+    }
+    PagedCache one_by_one = blank;
+    for (const int64_t slot : batch.slots) {
+      const auto token = [&](Side side) {
+        return tiled(batch.rows(side).subspan(slot * shape.token_values(), shape.token_values()),
+                     1);
+      };
+      one_by_one = run_writer(trials.backend, {one_by_one, token(Side::k), token(Side::v), {slot}});
+    }
+    return Json::Object{{"between_runs", between_runs},
+                        {"between_batches", differing(one_by_one, first)}};
+  });
+}
+
+Judgement judge(const Cases& cases) {
+  const size_t runs = size_at(cases.front(), "between_runs");
+  const size_t batches = size_at(cases.front(), "between_batches");
+  Judgement judgement{
+      .verdict = Verdict::pass,
+      .summary = "the same bytes again, and token by token",
+      .metrics = {{"differing_bytes", static_cast<double>(std::max(runs, batches))}},
+      .bounds = {{"differing_bytes", {0, "a token's bytes depend on that token alone"}}}};
+  if (runs > 0) {
+    return failed(
+        {cause::run_to_run, fmt::format("the same write twice differs in {} bytes", runs)},
+        judgement);
+  }
+  if (batches > 0) {
+    return failed(
+        {cause::batch,
+         fmt::format("tokens written together and one by one differ in {} bytes", batches)},
+        judgement);
+  }
+  return judgement;
+}
+
+}  // namespace
+
+ProbeKind writer_repeat() {
+  return {"repeat", "The writer gives the same bytes in every run and batch",
+          "Writer repeats: 32 tokens, together and one by one.", observe, judge};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "probes/causes.hpp"
+#include "reference/global_scales.hpp"
+
+namespace quantgate {
+
+// The one mechanism, if there is one, behind every group that is over its bound.
+std::optional<Finding> explain_rounding(const BlockFormat& format, std::span<const float> input,
+                                        const Quantized& stored);
+
+// The input in the units of element * scale, as the bounds want it.
+std::vector<float> without_global_scales(std::span<const float> input, size_t columns,
+                                         const GlobalScales& global);
+
+size_t groups_over_bound(const BlockFormat& format, std::span<const float> input,
+                         const Quantized& stored);
+
+}  // namespace quantgate
