@@ -31,9 +31,15 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_record(const RunRecord& record, bool as_json) {
-  print_result(as_json ? to_json(record).dump_indented() + '\n'
-                       : render_terminal(record, takes_escape_codes(STDOUT_FILENO)));
+Style take_style(Options& options) {
+  const Style text = options.values.erase("verbose") > 0 ? Style::verbose : Style::brief;
+  return options.values.erase("json") > 0 ? Style::json : text;
+}
+
+void print_record(const RunRecord& record, Style style) {
+  print_result(style == Style::json ? to_json(record).dump_indented() + '\n'
+                                    : render_terminal(record, takes_escape_codes(STDOUT_FILENO),
+                                                      style == Style::verbose));
 }
 
 void print_note(std::string_view line) {

@@ -10,7 +10,11 @@ namespace quantgate {
 
 // Throws RunError when stdout does not take it.
 void print_result(std::string_view text);
-void print_record(const RunRecord& record, bool as_json);
+enum class Style { brief, verbose, json };
+
+// Takes --json and --verbose out of the options: they are no part of a run.
+Style take_style(Options& options);
+void print_record(const RunRecord& record, Style style);
 
 void print_note(std::string_view line);
 void print_error(std::string_view line);

@@ -44,8 +44,11 @@ Options read_flags(const CLI::App& app, const Command& command) {
     const CLI::Option* option = app.get_option(flag.name);
     if (option->count() > 0) {
       const std::string name = flag.name.substr(flag.name.find_first_not_of('-'));
-      given.values[name] = option->results();
-      validate(flag, name, given);
+      given.values[name] = {};
+      if (flag.takes != Flag::Takes::nothing) {
+        given.values[name] = option->results();
+        validate(flag, name, given);
+      }
     }
   }
   return given;

@@ -7,16 +7,16 @@ namespace quantgate {
 namespace {
 
 int report(const Invocation& invocation) {
-  const Options& given = invocation.given;
+  Options given = invocation.given;
   const std::optional<std::string> path = given.text("run");
   if (!path) {
     throw UsageError("report needs a run record; give a file that --out wrote");
   }
   RunRecord record = load_record(*path);
-  if (given.text("regrade")) {
+  if (given.has("regrade")) {
     record = regrade(std::move(record));
   }
-  print_record(record, given.text("json").has_value());
+  print_record(record, take_style(given));
   return exit_code(record.verdict());
 }
 
@@ -28,6 +28,7 @@ Command report_command() {
           {"quantgate report run.json", "quantgate report run.json --regrade --json"},
           {{"run", "FILE", "A run record"},
            {"--regrade", "", "Judge the stored observations again", Flag::Takes::nothing},
+           {"--verbose", "", "List every check, in place of tables", Flag::Takes::nothing},
            {"--json", "", "Print the run record instead", Flag::Takes::nothing}},
           report};
 }

@@ -86,12 +86,13 @@ std::vector<Flag> with_run_flags(std::vector<Flag> own) {
         Takes::repeated_value},
        {"--out", "FILE", "The run record (default: in ~/.local/state/quantgate)"},
        {"--resume", "[FILE]", "Finish the run in FILE, or in --out", Takes::optional_value},
+       {"--expect-failures", "FILE", "Faults to live with, as lines of CHECK [CAUSE]: REASON"},
+       {"--verbose", "", "List every check, in place of tables", Takes::nothing},
        {"--json", "", "Print the run record, and nothing else, on stdout", Takes::nothing}});
   return own;
 }
 
-Run::Run(const std::string& command, Invocation invocation)
-    : as_json_(take(invocation.given, "json").has_value()) {
+Run::Run(const std::string& command, Invocation invocation) : style_(take_style(invocation.given)) {
   const std::optional<std::string> out = take(invocation.given, "out");
   if (const std::optional<std::string> named = take(invocation.given, "resume")) {
     file_ = std::make_unique<RunFile>(path_to_resume(*named, out));
@@ -126,7 +127,7 @@ void Run::resume(const std::string& command, const Options& given) {
     throw refuse("command");
   }
   for (const auto& [name, values] : given.values) {
-    if (values != options().all(name) && !may_change_on_resume(name)) {
+    if ((!options().has(name) || values != options().all(name)) && !may_change_on_resume(name)) {
       throw refuse(name == "url" ? "URL" : "--" + name);
     }
     record_.options.values[name] = values;
@@ -139,6 +140,9 @@ void Run::resume(const std::string& command, const Options& given) {
 int Run::execute(Job job) {
   if (record_.checks.empty()) {
     record_.checks = plan_checks(job.checks, options().all("only"));
+    if (const std::optional<std::string> path = options().text("expect-failures")) {
+      record_.expected_failures = load_expected_failures(*path, job.checks);
+    }
   }
   job.connect = [connect = job.connect, declared = declared_settings(options())] {
     return with_declared(connect(), declared);
@@ -155,8 +159,8 @@ int Run::execute(Job job) {
 void Run::report() const {
   // A run that an error stopped before it saw anything has only that error to tell.
   const bool has_results = !record_.error || !record_.observations.by_key.empty();
-  if (has_results || as_json_) {
-    print_record(record_, as_json_);
+  if (has_results || style_ == Style::json) {
+    print_record(record_, style_);
   }
   if (has_results && record_.partial()) {
     print_note(fmt::format("partial run; finish it with: quantgate {} --resume {}", record_.command,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
+#include "cli/output.hpp"
 #include "core/job.hpp"
 
 namespace quantgate {
@@ -28,7 +29,7 @@ class Run {
   void resume(const std::string& command, const Options& given);
   void report() const;
 
-  bool as_json_;
+  Style style_;
   std::unique_ptr<RunFile> file_;
   RunRecord record_;
 };

@@ -1,6 +1,7 @@
 quantgate_layer(core
   check.cpp
   environment.cpp
+  expected_failures.cpp
   files.cpp
   interrupt.cpp
   job.cpp

@@ -10,10 +10,6 @@
 namespace quantgate {
 namespace {
 
-bool matches(const std::string& glob, const Check& check) {
-  return fnmatch(glob.c_str(), check.id.c_str(), 0) == 0;
-}
-
 Judgement judge_safely(const Check& check, const Observations& observations) {
   try {
     return check.judge(observations);
@@ -41,6 +37,10 @@ Judgement judge_row(const RunRecord& record, const CheckRow& row, const Check* c
 
 }  // namespace
 
+bool matches(const std::string& glob, const std::string& id) {
+  return fnmatch(glob.c_str(), id.c_str(), 0) == 0;
+}
+
 const Check* find_check(const std::vector<Check>& checks, const std::string& id) {
   const auto found = std::find_if(checks.begin(), checks.end(),
                                   [&](const Check& check) { return check.id == id; });
@@ -51,7 +51,7 @@ std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
                                   const std::vector<std::string>& globs) {
   for (const std::string& glob : globs) {
     if (std::none_of(checks.begin(), checks.end(),
-                     [&](const Check& check) { return matches(glob, check); })) {
+                     [&](const Check& check) { return matches(glob, check.id); })) {
       throw UsageError(fmt::format(
           "--only '{}' matches no check of this command; `quantgate list` shows their ids", glob));
     }
@@ -59,7 +59,7 @@ std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
   std::vector<CheckRow> rows;
   for (const Check& check : checks) {
     if (globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-          return matches(glob, check);
+          return matches(glob, check.id);
         })) {
       rows.push_back({.id = check.id, .revision = check.revision});
     }
@@ -71,6 +71,7 @@ void judge_record(RunRecord& record, const std::vector<Check>& checks) {
   for (CheckRow& row : record.checks) {
     const Check* check = find_check(checks, row.id);
     row.judgement = judge_row(record, row, check);
+    apply_expected_failures(record.expected_failures, row);
     if (check != nullptr) {
       row.judge_revision = check->judge_revision;
     }

@@ -39,6 +39,8 @@ std::vector<Check> judges_of(const std::vector<CheckOn<Subject>>& checks) {
   return {checks.begin(), checks.end()};
 }
 
+bool matches(const std::string& glob, const std::string& id);
+
 const Check* find_check(const std::vector<Check>& checks, const std::string& id);
 
 // A row for each check that one of `globs` matches, or for all when there are no globs. A glob that
@@ -46,7 +48,7 @@ const Check* find_check(const std::vector<Check>& checks, const std::string& id)
 std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
                                   const std::vector<std::string>& globs);
 
-// Gives each row its verdict, from the record's observations alone.
+// Gives each row its verdict, from the record's observations and expected failures alone.
 void judge_record(RunRecord& record, const std::vector<Check>& checks);
 
 }  // namespace quantgate

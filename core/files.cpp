@@ -52,17 +52,16 @@ bool File::try_lock() const {
   return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, size_t limit) {
   std::ifstream file(path, std::ios::binary);
   std::string content;
   std::array<char, 65536> piece{};
   while (file) {
     file.read(piece.data(), piece.size());
     content.append(piece.data(), static_cast<size_t>(file.gcount()));
-    if (content.size() > max_file_bytes) {
-      throw UsageError(
-          fmt::format("{} is over the limit of {} MiB; check that it is the right file", path,
-                      max_file_bytes >> 20));
+    if (content.size() > limit) {
+      throw UsageError(fmt::format(
+          "{} is over the limit of {} MiB; check that it is the right file", path, limit >> 20));
     }
   }
   if (!file.eof()) {

@@ -26,8 +26,8 @@ class File {
   int descriptor_;
 };
 
-// Throws UsageError when the file is unreadable or larger than max_file_bytes.
-std::string read_file(const std::string& path);
+// Throws UsageError when the file is unreadable or larger than `limit`, a whole number of MiB.
+std::string read_file(const std::string& path, size_t limit = max_file_bytes);
 
 // A reader sees the old content or the new, never a mixture. Throws std::system_error.
 void write_file_atomically(const std::string& path, std::string_view content);

@@ -35,6 +35,7 @@ class Recorder {
   Json observe(const std::string& key, const std::function<Json()>& run);
 
   const Observations& observations() const { return observations_; }
+  uint64_t seed() const { return seed_; }
   Random random(std::string_view purpose) const { return {seed_, purpose}; }
 
  private:

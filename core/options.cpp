@@ -37,6 +37,7 @@ std::string Options::command_line(const std::string& command) const {
     line += " " + shell_quote(*url);
   }
   for (const auto& [name, given] : values) {
+    line += given.empty() ? " " + shell_quote("--" + name) : "";
     for (const std::string& value : given) {
       line += name == "url" ? "" : " " + shell_quote("--" + name) + " " + shell_quote(value);
     }

@@ -13,6 +13,8 @@ namespace quantgate {
 struct Options {
   std::map<std::string, std::vector<std::string>> values;
 
+  // A flag that takes no value has an empty list.
+  bool has(const std::string& name) const { return values.contains(name); }
   std::vector<std::string> all(const std::string& name) const;
   std::optional<std::string> text(const std::string& name) const;
   std::optional<int64_t> integer(const std::string& name) const;  // throws UsageError

@@ -24,19 +24,24 @@ Verdict RunRecord::verdict() const {
 
 std::string RunRecord::summary() const {
   std::map<Verdict, size_t, std::greater<>> counts;
+  size_t expected = 0;
   for (const CheckRow& check : checks) {
-    ++counts[check.judgement.verdict];
+    ++(check.judgement.evidence.contains("expected_failure") ? expected
+                                                             : counts[check.judgement.verdict]);
   }
   if (error && !counts.contains(Verdict::fail)) {
     return *error;
   }
-  if (counts.empty() || counts.begin()->first == Verdict::skipped) {
+  if (expected == 0 && (counts.empty() || counts.begin()->first == Verdict::skipped)) {
     return "nothing ran; every check was skipped, each for the reason that it gives";
   }
   std::vector<std::string> parts;
   parts.reserve(counts.size());
   for (const auto& [verdict, count] : counts) {
     parts.push_back(fmt::format("{} {}", count, name_of(verdict)));
+  }
+  if (expected > 0) {
+    parts.push_back(count_of(expected, "expected failure", "expected failures"));
   }
   return fmt::format("{}: {}{}", count_of(checks.size(), "check", "checks"), join(parts, ", "),
                      partial() ? " (partial run)" : "");

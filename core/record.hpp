@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/expected_failures.hpp"
 #include "core/json.hpp"
 #include "core/observations.hpp"
 #include "core/options.hpp"
@@ -58,6 +59,7 @@ struct RunRecord {
   std::vector<CheckRow> checks;
   Observations observations;
   std::optional<std::string> error;  // what stopped the run, unless it was interrupted
+  std::vector<ExpectedFailure> expected_failures;
 
   bool partial() const;
   Verdict verdict() const;

@@ -91,22 +91,26 @@ Json to_json(const RunRecord& record) {
   for (const CheckRow& check : record.checks) {
     checks.push_back(check_to_json(record, check));
   }
-  return Json::Object{{"schema", schema},
-                      {"verdict", name_of(record.verdict())},
-                      {"summary", record.summary()},
-                      {"partial", record.partial()},
-                      {"error", record.error},
-                      {"command", record.command},
-                      {"arguments", record.arguments},
-                      {"options", record.options.values},
-                      {"seed", record.seed},
-                      {"tool", Json::Object{{"version", record.tool_version}}},
-                      {"started_at", record.started_at},
-                      {"resumed_at", record.resumed_at},
-                      {"environment", record.environment},
-                      {"target", to_json(record.target)},
-                      {"checks", checks},
-                      {"observations", record.observations.by_key}};
+  Json::Object json{{"schema", schema},
+                    {"verdict", name_of(record.verdict())},
+                    {"summary", record.summary()},
+                    {"partial", record.partial()},
+                    {"error", record.error},
+                    {"command", record.command},
+                    {"arguments", record.arguments},
+                    {"options", record.options.values},
+                    {"seed", record.seed},
+                    {"tool", Json::Object{{"version", record.tool_version}}},
+                    {"started_at", record.started_at},
+                    {"resumed_at", record.resumed_at},
+                    {"environment", record.environment},
+                    {"target", to_json(record.target)},
+                    {"checks", checks},
+                    {"observations", record.observations.by_key}};
+  if (!record.expected_failures.empty()) {
+    json["expected_failures"] = to_json(record.expected_failures);
+  }
+  return json;
 }
 
 RunRecord record_from_json(const Json& json) {
@@ -130,6 +134,9 @@ RunRecord record_from_json(const Json& json) {
   }
   record.observations.by_key = json.at("observations").members();
   record.error = text_or_null(json.at("error"));
+  if (const Json expected = json["expected_failures"]; !expected.is_null()) {
+    record.expected_failures = expected_failures_from_json(expected);
+  }
   return record;
 }
 

@@ -1,14 +1,16 @@
 #include "gate/regrade.hpp"
 
 #include "probes/probes.hpp"
+#include "probes/self_test.hpp"
 #include "suites/suites.hpp"
 
 namespace quantgate {
 
 RunRecord regrade(RunRecord record) {
   std::vector<Check> checks = judges_of(all_probes());
-  const std::vector<Check> suites = judges_of(all_suites());
-  checks.insert(checks.end(), suites.begin(), suites.end());
+  for (const std::vector<Check>& more : {judges_of(self_test()), judges_of(all_suites())}) {
+    checks.insert(checks.end(), more.begin(), more.end());
+  }
   judge_record(record, checks);
   return record;
 }

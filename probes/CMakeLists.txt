@@ -15,6 +15,10 @@ quantgate_layer(probes
   comparison.cpp
   deviation.cpp
   drift.cpp
+  faults/mask_faults.cpp
+  faults/reader_faults.cpp
+  faults/weight_faults.cpp
+  faults/writer_faults.cpp
   global_scale_readings.cpp
   group_errors.cpp
   inputs.cpp
@@ -25,6 +29,7 @@ quantgate_layer(probes
   scale_map.cpp
   scale_map_judge.cpp
   scale_route.cpp
+  self_test.cpp
   tensor_json.cpp
   trials.cpp
   weights/gemm_decoding_probes.cpp

@@ -1,49 +1,13 @@
 #include "probes/planted_faults.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
+#include "probes/cache_write.hpp"
+#include "probes/faults/faults.hpp"
 #include "reference/ggml_blocks.hpp"
 
 namespace quantgate {
 namespace {
-
-void swizzle_scales(Quantized& cache, const ScaleGrid& grid) {
-  const std::vector<float> linear = cache.scales;
-  const std::vector<size_t> stored_at =
-      v_scale_swizzle({grid.tokens / 4 * 4, grid.heads, grid.groups});
-  for (size_t cell = 0; cell < stored_at.size(); ++cell) {
-    cache.scales[stored_at[cell]] = linear[cell];
-  }
-}
-
-void swap_two_scales(Quantized& cache, const ScaleGrid& grid) {
-  std::swap(cache.scales[grid.index({1, 0, 1})], cache.scales[grid.index({6, grid.heads - 1, 0})]);
-}
-
-void replicate_scales(Quantized& cache, const ScaleGrid& grid) {
-  for (size_t cell = 0; cell < grid.cells(); ++cell) {
-    cache.scales[cell] = cache.scales[cell - cell % grid.groups];
-  }
-}
-
-void skip_last_token(Quantized& cache, const ScaleGrid& grid) {
-  std::fill_n(cache.scales.rbegin(), grid.heads * grid.groups,
-              std::numeric_limits<float>::quiet_NaN());
-}
-
-void swap_neighbouring_elements(Quantized& cache, const ScaleGrid& /*grid*/) {
-  for (size_t i = 0; i < cache.elements.size(); i += 2) {
-    std::swap(cache.elements[i], cache.elements[i + 1]);
-  }
-}
-
-void flush_small_scales(Quantized& cache, const ScaleGrid& /*grid*/) {
-  std::replace_if(
-      cache.scales.begin(), cache.scales.end(),
-      [](float scale) { return std::abs(scale) < 0x1p-8F; }, 0.0F);
-}
 
 class FaultyBackend : public KernelBackend {
  public:
@@ -56,14 +20,56 @@ class FaultyBackend : public KernelBackend {
     return settings;
   }
 
+  CacheFormat writer(std::string_view format) override {
+    CacheFormat declared = real_->writer(format);
+    if (fault_.writer_declares != nullptr) {
+      fault_.writer_declares(declared);
+    }
+    return declared;
+  }
+
+  std::vector<uint8_t> write_pages(const PagedWrite& call) override {
+    if (fault_.write) {
+      return fault_.write(*real_, call).bytes;
+    }
+    if (fault_.writer_declares != nullptr) {
+      PagedWrite usual = call;
+      usual.cache = converted(call.cache, real_->writer(call.cache.format.encoding.block.name));
+      return converted(run_writer(*real_, usual), call.cache.format).bytes;
+    }
+    PagedCache cache = run_writer(*real_, call);
+    if (fault_.damage != nullptr) {
+      Quantized v = cache.load(Side::v);
+      fault_.damage(v, cache.grid());
+      cache.store(Side::v, v);
+    }
+    return std::move(cache.bytes);
+  }
+
   std::optional<std::string> cannot_write(const BlockFormat& format) override {
     return real_->cannot_write(format);
   }
 
   std::vector<uint8_t> write_cache(const CacheWrite& write) override {
     Quantized cache = unpack_ggml(write.format, real_->write_cache(write));
-    fault_.damage(cache, ScaleGrid::of(write.shape, write.format.group_size));
+    if (fault_.damage != nullptr) {
+      fault_.damage(cache, ScaleGrid::of(write.shape, write.format.group_size));
+    }
     return pack_ggml(write.format, cache);
+  }
+
+  ReaderConventions reader(std::string_view format) override { return real_->reader(format); }
+  GemmConventions gemm(std::string_view format) override { return real_->gemm(format); }
+  MoeConventions moe(std::string_view format) override { return real_->moe(format); }
+
+  void attend(const PagedAttention& call, std::span<float> output) override {
+    fault_.attend ? fault_.attend(*real_, call, output) : real_->attend(call, output);
+  }
+  void multiply(const Gemm& call, std::span<float> output) override {
+    fault_.multiply ? fault_.multiply(*real_, call, output) : real_->multiply(call, output);
+  }
+  void mix(const Moe& call, std::span<float> output) override {
+    fault_.mix ? fault_.mix(*real_, call, output) : real_->mix(call, output);
   }
 
  private:
@@ -73,15 +79,37 @@ class FaultyBackend : public KernelBackend {
 
 }  // namespace
 
+PagedCache converted(const PagedCache& cache, const CacheFormat& format) {
+  PagedCache other(format, cache.shape);
+  for (const Side side : both_sides) {
+    other.store(side, cache.load(side));
+    std::vector<float> multipliers;
+    for (size_t tile = 0; tile < cache.global(side).values.size(); ++tile) {
+      multipliers.push_back(cache.global(side).multiplier(tile));
+    }
+    other.global(side).set_multipliers(multipliers);
+  }
+  return other;
+}
+
+std::string_view PlantedFault::operation() const {
+  if (attend) {
+    return "attention";
+  }
+  if (multiply || mix) {
+    return multiply ? "gemm" : "moe";
+  }
+  return "kv-write";
+}
+
 const std::vector<PlantedFault>& planted_faults() {
-  static const std::vector<PlantedFault> faults = {
-      {"scale-swizzle", "Scales are stored in the 4x4 V-scale swizzle", swizzle_scales},
-      {"scale-swap", "Two scales change places", swap_two_scales},
-      {"scale-replicate", "A head's first scale is stored for all its groups", replicate_scales},
-      {"scale-flush", "Scales under 2^-8 are flushed", flush_small_scales},
-      {"token-unwritten", "The last token's scales are not written", skip_last_token},
-      {"element-order", "Neighbouring elements change places", swap_neighbouring_elements},
-  };
+  static const std::vector<PlantedFault> faults = [] {
+    std::vector<PlantedFault> all;
+    for (const auto family : {writer_faults, reader_faults, mask_faults, gemm_faults, moe_faults}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
+    return all;
+  }();
   return faults;
 }
 

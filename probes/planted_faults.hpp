@@ -1,19 +1,43 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "probes/causes.hpp"
 #include "runners/kernels/backend.hpp"
 
 namespace quantgate {
 
-// A fault added to what a real writer stored, to show that the probes catch it. Judges read only
-// observations, so they cannot know that it was planted.
+// Stands between the probes and one kernel. It may change the call, the result, or both, and may
+// keep state.
+template <class Call>
+using FaultyKernel = std::function<void(KernelBackend& real, Call call, std::span<float> output)>;
+using FaultyWriter = std::function<PagedCache(KernelBackend& real, PagedWrite call)>;
+
+// A fault added to a backend, to show that the probes catch it. Judges read only observations, so
+// they cannot know that it was planted.
 struct PlantedFault {
   std::string name;
   std::string description;
-  void (*damage)(Quantized& cache, const ScaleGrid& grid);
+
+  // It has one of these.
+  void (*damage)(Quantized& cache, const ScaleGrid& grid) = nullptr;  // V, once it is written
+  void (*writer_declares)(CacheFormat& format) = nullptr;             // and then keeps to
+  FaultyWriter write;
+  FaultyKernel<PagedAttention> attend;
+  FaultyKernel<Gemm> multiply;
+  FaultyKernel<Moe> mix;
+
+  // For the self-test: the right diagnosis, and where it is planted.
+  cause::Name cause;
+  std::string format = "nvfp4";
+  std::string emulation = "plain";
+
+  // The first part of the ids of the checks of its kernel.
+  std::string_view operation() const;
 };
 
 const std::vector<PlantedFault>& planted_faults();

@@ -1,2 +1,2 @@
-quantgate_layer(reports terminal.cpp)
+quantgate_layer(reports tables.cpp terminal.cpp)
 target_link_libraries(quantgate_reports PUBLIC quantgate::core)

@@ -7,11 +7,13 @@
 #include <sstream>
 
 #include "core/text.hpp"
+#include "reports/tables.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr size_t width = 80;
+constexpr size_t most_listed = 24;  // checks; more go into tables
 constexpr std::string_view detail_indent = "      ";
 
 // `start` is already on the first line, and takes `start_width` columns.
@@ -91,6 +93,9 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
   const Judgement& judgement = check.judgement;
   std::string text = '\n' + headed(judgement.verdict, check.id, colour);
   text += paragraph(judgement.summary, detail_indent);
+  if (const Json cause = Json(judgement.evidence)["cause"]; cause.is_text()) {
+    text += paragraph("cause: " + cause.text(), detail_indent);
+  }
   text += describe_broken_bounds(judgement);
   for (const Json& line : Json(judgement.evidence)["figure"].items_or_none()) {
     text += fmt::format("{}  {}\n", detail_indent, printable(line.text_or("")));
@@ -114,31 +119,62 @@ std::string describe_reach(const RunRecord& record) {
   return text;
 }
 
+// One line for each reason.
+std::string describe_skips(const std::vector<CheckRow>& checks) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const CheckRow& check : checks) {
+    if (check.judgement.verdict == Verdict::skipped) {
+      by_reason[check.judgement.summary].push_back(check.id);
+    }
+  }
+  std::string text = by_reason.empty() ? "" : "\nSkipped:\n";
+  for (const auto& [reason, ids] : by_reason) {
+    text +=
+        wrap("  - ", 4,
+             fmt::format("{}{}: {}", ids[0],
+                         ids.size() > 1 ? fmt::format(" and {} more", ids.size() - 1) : "", reason),
+             "    ");
+  }
+  return text;
+}
+
 }  // namespace
 
-std::string render_terminal(const RunRecord& record, bool colour) {
+std::string render_terminal(const RunRecord& record, bool colour, bool verbose) {
+  const auto has_cause = [](const CheckRow& check) {
+    return check.judgement.evidence.contains("cause");
+  };
   std::vector<CheckRow> checks = record.checks;
-  std::stable_sort(checks.begin(), checks.end(), [](const CheckRow& a, const CheckRow& b) {
-    return a.judgement.verdict > b.judgement.verdict;
+  std::ranges::stable_sort(checks, std::greater(), [&](const CheckRow& check) {
+    return std::pair(check.judgement.verdict, has_cause(check));
   });
+  const bool in_tables =
+      !verbose && checks.size() > most_listed && std::ranges::all_of(checks, is_in_a_table);
   std::string problems;
   std::string others;
   size_t unfinished = 0;
   for (const CheckRow& check : checks) {
     const Verdict verdict = check.judgement.verdict;
+    // One fault fails many checks. Beside those that name it, the rest need only a line.
+    const bool symptom =
+        in_tables && verdict == Verdict::fail && !has_cause(check) && has_cause(checks.front());
     if (!check.observed_in_full && !check.error && verdict != Verdict::fail) {
       ++unfinished;
-    } else if (verdict > Verdict::pass) {
+    } else if (verdict > Verdict::pass && !symptom) {
       problems += describe_problem(record, check, colour);
-    } else {
+    } else if (!in_tables || symptom || verdict == Verdict::measured) {
       others += headed(verdict, check.id + ": " + check.judgement.summary, colour);
     }
   }
   if (unfinished > 0) {
     others += count_of(unfinished, "check", "checks") + " did not finish.\n";
   }
+  const std::string tables = in_tables ? verdict_table(record.checks) + loss_table(record.checks) +
+                                             describe_skips(record.checks)
+                                       : "";
   return headed(record.verdict(), record.summary(), colour) + describe_target(record) + problems +
-         (others.empty() ? "" : "\n" + others) + describe_reach(record);
+         (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) +
+         describe_reach(record);
 }
 
 }  // namespace quantgate

@@ -74,14 +74,19 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
   return std::nullopt;
 }
 
-// `ratios` are the stored scales over the right ones.
+// `ratios` are the stored scales over the right ones, of which `largest` is the largest.
 std::optional<Finding> explain_scales(const BlockFormat& format, const std::vector<double>& ratios,
-                                      size_t groups) {
+                                      float largest, size_t groups) {
   const double step = is_e8m0(format.scale_rule) ? 2 : 1.13;
   // A subnormal scale's neighbour is further away, so a few may be.
   const auto nearly_all = [&](auto test) {
     return 10 * std::ranges::count_if(ratios, test) >= 9 * std::ssize(ratios);
   };
+  if (!ratios.empty() &&
+      std::ranges::all_of(ratios, [](double ratio) { return ratio < 0x1p-10; }) &&
+      largest < 0x1p-6) {
+    return Finding{cause::subnormals, "the smallest scales are flushed to zero"};
+  }
   if (10 * ratios.size() < groups) {
     return std::nullopt;
   }
@@ -118,6 +123,7 @@ std::optional<Finding> explain_rounding(const BlockFormat& format, std::span<con
   const Quantized right = quantize(format, input);
   std::vector<WrongElement> wrong;
   std::vector<double> scale_ratios;
+  float largest_wrong_scale = 0;
   bool any = false;
   for (size_t group = 0; group < groups.size(); ++group) {
     any = any || groups[group].over_bound();
@@ -125,6 +131,7 @@ std::optional<Finding> explain_rounding(const BlockFormat& format, std::span<con
       std::ranges::copy(wrong_elements(format, input, stored, group), std::back_inserter(wrong));
     } else if (groups[group].over_bound()) {
       scale_ratios.push_back(stored.scales[group] / right.scales[group]);
+      largest_wrong_scale = std::max(largest_wrong_scale, std::abs(right.scales[group]));
     }
   }
   if (!any) {
@@ -140,7 +147,7 @@ std::optional<Finding> explain_rounding(const BlockFormat& format, std::span<con
   if (auto finding = explain_gain(format, input, stored)) {
     return finding;
   }
-  return explain_scales(format, scale_ratios, groups.size());
+  return explain_scales(format, scale_ratios, largest_wrong_scale, groups.size());
 }
 
 std::vector<float> without_global_scales(std::span<const float> input, size_t columns,

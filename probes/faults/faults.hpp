@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "probes/kernel_output.hpp"
+#include "probes/planted_faults.hpp"
+
+// The planted faults, a file for each family, and what they are made with. Most follow a public
+// report; docs/self-test.md says which.
+namespace quantgate {
+
+std::vector<PlantedFault> writer_faults();
+std::vector<PlantedFault> reader_faults();
+std::vector<PlantedFault> mask_faults();
+std::vector<PlantedFault> gemm_faults();
+std::vector<PlantedFault> moe_faults();
+
+// The same values in another format's bytes.
+PagedCache converted(const PagedCache& cache, const CacheFormat& format);
+
+inline void call_real(KernelBackend& real, const PagedAttention& call, std::span<float> output) {
+  real.attend(call, output);
+}
+inline void call_real(KernelBackend& real, const Gemm& call, std::span<float> output) {
+  real.multiply(call, output);
+}
+inline void call_real(KernelBackend& real, const Moe& call, std::span<float> output) {
+  real.mix(call, output);
+}
+
+// A kernel that does the right thing with the wrong call. `change` takes a Call&.
+template <class Call, class Change>
+FaultyKernel<Call> misreads(Change change) {
+  return [change](KernelBackend& real, Call call, std::span<float> output) mutable {
+    change(call);
+    call_real(real, call, output);
+  };
+}
+
+// A kernel whose output buffer `spoil(shape, buffer)` then changes. The buffer's guard is at its
+// end.
+template <class Call, class Spoil>
+FaultyKernel<Call> spoils(Spoil spoil) {
+  return [spoil](KernelBackend& real, const Call& call, std::span<float> output) mutable {
+    call_real(real, call, output);
+    spoil(output_shape(call), output);
+  };
+}
+
+inline void drop(GlobalScales& global) {
+  std::ranges::fill(global.values, 1);
+}
+
+inline void invert(GlobalScales& global) {
+  std::ranges::for_each(global.values, [](float& scale) { scale = 1 / scale; });
+}
+
+}  // namespace quantgate
