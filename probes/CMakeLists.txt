@@ -3,12 +3,14 @@ quantgate_layer(probes
   attention/accuracy_probes.cpp
   attention/calls.cpp
   attention/decoding_probes.cpp
+  attention/heads_probe.cpp
   attention/logit_probes.cpp
   attention/mask_diagnosis.cpp
   attention/mask_probe.cpp
   attention/mask_recovery.cpp
   attention/memory_probes.cpp
   attention/pair_probes.cpp
+  attention/range_probe.cpp
   attention/scale_routes.cpp
   cache_write.cpp
   code_readings.cpp
@@ -44,5 +46,6 @@ quantgate_layer(probes
   writer/rounding.cpp
   writer/scale_map_probe.cpp
   writer/scale_sweep_probe.cpp
+  writer/shapes_probe.cpp
   writer/slots_probe.cpp)
 target_link_libraries(quantgate_probes PUBLIC quantgate::runners)

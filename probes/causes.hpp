@@ -21,6 +21,7 @@ inline constexpr Name element_type = "element-type";
 inline constexpr Name element_codes = "element-codes";
 inline constexpr Name truncation = "truncation";
 inline constexpr Name no_saturation = "no-saturation";
+inline constexpr Name zero_groups = "zero-groups";
 inline constexpr Name subnormals = "subnormals";
 
 inline constexpr Name scale_codes = "scale-codes";
@@ -48,6 +49,7 @@ inline constexpr Name window = "window";
 inline constexpr Name last_page = "last-page";
 inline constexpr Name keys_dropped = "keys-dropped";
 inline constexpr Name softmax_scale = "softmax-scale";
+inline constexpr Name logit_range = "logit-range";
 inline constexpr Name soft_cap = "soft-cap";
 inline constexpr Name sinks = "sinks";
 

@@ -18,7 +18,18 @@ ActivationFormat& activations_of(Call& call) {
 
 template <class Call>
 Expected expected_of(const Call& call) {
-  return {reference_output(call, Precision::float64), reference_output(call, Precision::bfloat16)};
+  Expected expected{reference_output(call, Precision::float64),
+                    {reference_output(call, Precision::bfloat16)}};
+  // A few coarse roundings of the intermediate make most of a W4A4 mixture's error, and which of
+  // them one reference meets is luck. These two meet all that are within two BF16 roundings.
+  if constexpr (std::is_same_v<Call, Moe>) {
+    for (const float lean : {-0x1p-7F, 0x1p-7F}) {
+      if (call.activations.block && call.activations.block->element != Element::int8) {
+        expected.rounded.push_back(reference_output(call, Precision::bfloat16, lean));
+      }
+    }
+  }
+  return expected;
 }
 
 template <class Call>
@@ -98,7 +109,7 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
   if (unquantized != nullptr) {
     const std::vector<double> ideal = reference_output(*unquantized, Precision::float64);
     measured["rel_l2_to_unquantized"] = distance(output.values, ideal);
-    measured["format_floor"] = distance(expected.rounded, ideal);
+    measured["format_floor"] = distance(expected.rounded[0], ideal);
   }
   if (deviation.within_bounds()) {
     return measured;

@@ -46,6 +46,27 @@ Deviation::Part part_from_json(const Json& json) {
           size_at(json, "at")};
 }
 
+Deviation deviation_beside(std::span<const float> output, const std::vector<double>& truths,
+                           const std::vector<double>& rounded, const OutputShape& shape) {
+  std::vector<Squares> rows(shape.rows * shape.heads());
+  std::vector<Squares> heads(shape.heads());
+  Squares whole;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const size_t head = i % heads.size();
+    const size_t row_start = i / heads.size() * shape.columns;
+    const size_t end = head + 1 == heads.size() ? shape.columns : (head + 1) * shape.head_size;
+    for (size_t at = row_start + head * shape.head_size; at < row_start + end; ++at) {
+      const double truth = truths[at];
+      const double error = output[at] - truth;
+      const double yardstick = rounded[at] - truth;
+      rows[i].add({error * error, yardstick * yardstick, truth * truth});
+    }
+    heads[head].add(rows[i]);
+    whole.add(rows[i]);
+  }
+  return {worst_of({whole}), worst_of(rows), worst_of(heads)};
+}
+
 }  // namespace
 
 double Deviation::excess() const {
@@ -60,23 +81,14 @@ double Deviation::excess() const {
 
 Deviation deviation_of(std::span<const float> output, const Expected& expected,
                        const OutputShape& shape) {
-  std::vector<Squares> rows(shape.rows * shape.heads());
-  std::vector<Squares> heads(shape.heads());
-  Squares whole;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const size_t head = i % heads.size();
-    const size_t row_start = i / heads.size() * shape.columns;
-    const size_t end = head + 1 == heads.size() ? shape.columns : (head + 1) * shape.head_size;
-    for (size_t at = row_start + head * shape.head_size; at < row_start + end; ++at) {
-      const double truth = expected.truth[at];
-      const double error = output[at] - truth;
-      const double yardstick = expected.rounded[at] - truth;
-      rows[i].add({error * error, yardstick * yardstick, truth * truth});
+  Deviation worst = deviation_beside(output, expected.truth, expected.rounded.at(0), shape);
+  for (const std::vector<double>& rounded : std::span(expected.rounded).subspan(1)) {
+    const Deviation other = deviation_beside(output, expected.truth, rounded, shape);
+    for (const auto part : {&Deviation::whole, &Deviation::worst_row, &Deviation::worst_head}) {
+      (worst.*part).yardstick = std::max((worst.*part).yardstick, (other.*part).yardstick);
     }
-    heads[head].add(rows[i]);
-    whole.add(rows[i]);
   }
-  return {worst_of({whole}), worst_of(rows), worst_of(heads)};
+  return worst;
 }
 
 Json to_json(const Deviation& deviation) {

@@ -21,7 +21,7 @@ inline constexpr double bf16_rounding = 0.00166;
 // The FP64 and BF16 references' results for one call.
 struct Expected {
   std::vector<double> truth;
-  std::vector<double> rounded;
+  std::vector<std::vector<double>> rounded;  // where there are several, the worst counts
 };
 
 // How far an output is from the truth, in rel-L2, beside how far the BF16 reference is.

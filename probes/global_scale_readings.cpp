@@ -122,14 +122,19 @@ Judgement judge_global_scales(const Cases& cases) {
                       .metrics = {{"wrong_global_scales", 0}},
                       .bounds = {{"wrong_global_scales", {0, "each is applied to within 4%"}}}};
   for (const Json& seen : cases) {
-    const Readings all = from_json(seen.at("global_scales"));
+    const Readings ones = from_json(seen.at("all_ones"));
+    Readings all = from_json(seen.at("global_scales"));
+    // What is as wrong at a scale of 1 is another check's to name.
+    for (size_t i = 0; i < std::min(all.size(), ones.size()); ++i) {
+      all[i].applied /= ones[i].applied;
+    }
     const Readings wrong = wrong_of(all);
     if (wrong.empty()) {
       continue;
     }
     judgement.metrics["wrong_global_scales"] = static_cast<double>(wrong.size());
     Finding finding =
-        wrong_of(from_json(seen.at("all_ones"))).empty()
+        wrong_of(ones).empty()
             ? explain(all, wrong)
             : Finding{cause::unknown, "values are wrong even when every global scale is 1"};
     finding.text += fmt::format(" ({})", seen.at("case").text());

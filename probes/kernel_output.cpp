@@ -5,22 +5,34 @@
 namespace quantgate {
 namespace {
 
-// Exact in FP16 and BF16, far from any result, and not NaN, which a kernel may well produce.
-constexpr float untouched = -48896;
-
 template <class Call>
 KernelOutput run_guarded(KernelBackend& backend,
                          void (KernelBackend::*kernel)(const Call&, std::span<float>),
                          const Call& call) {
+  // Exact in FP16 and BF16, far from any right result, and not NaN, which a kernel may well
+  // produce.
+  constexpr float untouched = -48896;
   const OutputShape shape = output_shape(call);
   const size_t size = shape.rows * shape.columns;
   const size_t guard = 8 * shape.columns;
-  KernelOutput output{std::vector<float>(size + guard, untouched)};
-  (backend.*kernel)(call, output.values);
+  const auto run = [&](float fill) {
+    std::vector<float> buffer(size + guard, fill);
+    (backend.*kernel)(call, buffer);
+    return buffer;
+  };
+  KernelOutput output{run(untouched)};
   output.overrun = guard - std::ranges::count(std::span(output.values).last(guard), untouched);
   output.values.resize(size);
-  output.unwritten = std::ranges::count(output.values, untouched);
-  output.first_unwritten = std::ranges::find(output.values, untouched) - output.values.begin();
+  // A wrong result may be that very value, but not also the next run's.
+  if (std::ranges::count(output.values, untouched) > 0) {
+    const std::vector<float> again = run(-untouched);
+    for (size_t i = size; i-- > 0;) {
+      if (output.values[i] == untouched && again[i] == -untouched) {
+        ++output.unwritten;
+        output.first_unwritten = i;
+      }
+    }
+  }
   return output;
 }
 

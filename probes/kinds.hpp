@@ -9,6 +9,7 @@ namespace quantgate {
 ProbeKind writer_codes();
 ProbeKind writer_global_scale();
 ProbeKind writer_slots();
+ProbeKind writer_shapes();
 ProbeKind writer_repeat();
 
 // attention/
@@ -22,6 +23,7 @@ ProbeKind attention_mask();
 ProbeKind attention_scale_map();
 ProbeKind attention_soft_cap();
 ProbeKind attention_sinks();
+ProbeKind attention_range();
 ProbeKind attention_accumulation();
 ProbeKind attention_repeat();
 ProbeKind attention_accuracy();

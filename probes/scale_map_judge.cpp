@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/text.hpp"
 #include "probes/deviation.hpp"
 #include "probes/scale_route.hpp"
 
@@ -95,10 +96,13 @@ std::optional<KnownMap> as_shift(const ScaleMap& map) {
   }
   for (const auto& [distance, count] : distances) {
     if (count > 3 && 4 * count >= 3 * map.misplaced()) {
-      return KnownMap{
-          "shift", cause::scales_shifted,
-          fmt::format("are shifted: {} of {} cells hold the scale from {} {} on", count,
-                      map.source.size(), distance, std::abs(distance) == 1 ? "place" : "places")};
+      const size_t places = std::abs(distance);
+      const size_t token = map.grid.heads * map.grid.groups;
+      const std::string how_far = places % token == 0 ? count_of(places / token, "row", "rows")
+                                                      : count_of(places, "place", "places");
+      return KnownMap{"shift", cause::scales_shifted,
+                      fmt::format("are shifted: {} of {} are taken from {} {}", count,
+                                  map.source.size(), how_far, distance > 0 ? "later" : "earlier")};
     }
   }
   return std::nullopt;

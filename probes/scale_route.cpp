@@ -52,8 +52,8 @@ void RouteTracer::trace(const std::string& name, const ScaleRoute& route) {
     }
     Json::Object measured = map_to_json(map, route.owner, route.page_size);
     // With all scales equal, their places cannot matter. What is still wrong is something else.
-    const std::vector<float> equal = snapped(route.read(std::vector<float>(cells, 2)));
-    measured["right_when_equal"] = std::ranges::count(equal, 2);
+    const std::vector<float> equal = snapped(route.read(std::vector<float>(cells, 1)));
+    measured["right_when_equal"] = std::ranges::count(equal, 1);
     measured["not_finite_when_equal"] =
         std::ranges::count_if(equal, [](float x) { return !std::isfinite(x); });
     measured["cost"] = cost_to_json(price(route, map, random));
@@ -114,9 +114,13 @@ std::vector<PagedShape> scale_map_shapes(bool full) {
   return shapes;
 }
 
+std::string describe(const PagedShape& shape) {
+  return fmt::format("head size {}, KV heads {}, pages of {}", shape.head_size, shape.heads,
+                     shape.page_size);
+}
+
 std::string describe(Side side, const PagedShape& shape) {
-  return fmt::format("{}, head size {}, KV heads {}, pages of {}", name_of(side), shape.head_size,
-                     shape.heads, shape.page_size);
+  return fmt::format("{}, {}", name_of(side), describe(shape));
 }
 
 }  // namespace quantgate

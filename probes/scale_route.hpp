@@ -59,6 +59,7 @@ inline constexpr std::string_view scale_map_reach =
 
 // KV heads 1, 2, 4 and 8 at head sizes 128, 64 and 256, on two pages of several sizes.
 std::vector<PagedShape> scale_map_shapes(bool full);
+std::string describe(const PagedShape& shape);
 std::string describe(Side side, const PagedShape& shape);
 
 }  // namespace quantgate

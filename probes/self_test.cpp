@@ -130,13 +130,13 @@ std::vector<Probe> self_test(Depth depth) {
   std::vector<Probe> checks;
   for (const PlantedFault& fault : planted_faults()) {
     const std::string id = "self-test/" + fault.name;
-    checks.push_back(
-        {{.id = id,
-          .description = fault.description,
-          .judge = [id, &fault](const Observations& seen) { return judge(id, fault, seen); }},
-         [id, &fault, depth](KernelBackend&, Recorder& recorder) {
-           observe(id, fault, depth, recorder);
-         }});
+    Probe& check = checks.emplace_back();
+    check.id = id;
+    check.description = fault.description;
+    check.judge = [id, &fault](const Observations& seen) { return judge(id, fault, seen); };
+    check.observe = [id, &fault, depth](KernelBackend&, Recorder& recorder) {
+      observe(id, fault, depth, recorder);
+    };
   }
   return checks;
 }

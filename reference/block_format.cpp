@@ -10,8 +10,12 @@ namespace {
 
 // The first value of the largest magnitude, with its sign.
 float extreme_of(std::span<const float> group) {
-  return *std::max_element(group.begin(), group.end(),
-                           [](float a, float b) { return std::abs(a) < std::abs(b); });
+  float largest = 0;
+  for (const float value : group) {
+    largest = std::max(largest, std::abs(value));
+  }
+  const auto first = std::ranges::find(group, largest, [](float value) { return std::abs(value); });
+  return first == group.end() ? group.front() : *first;
 }
 
 float scale_for_extreme(const BlockFormat& format, float extreme) {
@@ -102,7 +106,7 @@ float BlockFormat::round_element(double ratio) const {
 }
 
 float unrounded_scale(const BlockFormat& format, std::span<const float> group) {
-  return scale_for_extreme(format, extreme_of(group));
+  return format.has_scales() ? scale_for_extreme(format, extreme_of(group)) : 1;
 }
 
 Quantized quantize(const BlockFormat& format, std::span<const float> values, float global_scale) {

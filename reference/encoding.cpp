@@ -25,13 +25,29 @@ std::vector<float> decode_all(Element element) {
   return values;
 }
 
-uint16_t code_of(Element element, const MiniFloat* type, float value) {
-  if (type != nullptr) {
-    return type->encode(value, Ties::to_even, Overflow::non_finite);
+// Designed tensors are long runs of one value, so the last code is kept.
+class Encoder {
+ public:
+  explicit Encoder(Element element)
+      : type_(minifloat_of(element)),
+        code_of_zero_(element == Element::int4 ? int4_offset : 0),
+        code_(code_of_zero_) {}
+
+  uint16_t operator()(float value) {
+    if (std::bit_cast<uint32_t>(value) != bits_) {
+      bits_ = std::bit_cast<uint32_t>(value);
+      code_ = type_ != nullptr ? type_->encode(value, Ties::to_even, Overflow::non_finite)
+                               : static_cast<uint8_t>(static_cast<int>(value) + code_of_zero_);
+    }
+    return code_;
   }
-  return static_cast<uint8_t>(static_cast<int>(value) +
-                              (element == Element::int4 ? int4_offset : 0));
-}
+
+ private:
+  const MiniFloat* type_;
+  uint16_t code_of_zero_;
+  uint16_t code_;
+  uint32_t bits_ = 0;
+};
 
 // The elements in the low and high nibbles of byte i are low + i * step and high + i * step.
 struct NibblePlaces {
@@ -105,11 +121,11 @@ float Encoding::load_scale(const uint8_t* bytes) const {
 }
 
 void Encoding::store_elements(std::span<const float> elements, uint8_t* bytes) const {
-  const MiniFloat* type = minifloat_of(block.element);
+  Encoder code_of(block.element);
   const size_t bits = bits_of(block.element);
   if (bits > 4) {
     for (size_t i = 0; i < elements.size(); ++i) {
-      const uint16_t code = code_of(block.element, type, elements[i]);
+      const uint16_t code = code_of(elements[i]);
       if (bits == 8) {
         bytes[i] = static_cast<uint8_t>(code);
       } else {
@@ -120,27 +136,32 @@ void Encoding::store_elements(std::span<const float> elements, uint8_t* bytes) c
   }
   // Adding +0 turns -0, which ggml never stores, into +0. Adding -0 changes nothing.
   const float zero = packing == Packing::ggml_blocks ? 0.0F : -0.0F;
-  const auto nibble = [&](size_t i) {
-    return code_of(block.element, type, elements[i] + zero) & 15;
-  };
+  const auto nibble = [&](size_t i) { return code_of(elements[i] + zero) & 15; };
   const auto [low, high, step] = nibble_places(nibbles, elements.size());
   for (size_t i = 0; i < elements.size() / 2; ++i) {
     bytes[i] = static_cast<uint8_t>(nibble(low + i * step) | nibble(high + i * step) << 4);
   }
 }
 
-void Encoding::load_elements(const uint8_t* bytes, std::span<float> elements) const {
-  const std::span<const float> values = values_of(block.element);
-  if (values.size() > 16) {
+void Encoding::load_elements(const uint8_t* bytes, std::span<const float> values_of_codes,
+                             std::span<float> elements) const {
+  if (block.element == Element::bfloat16) {
     for (size_t i = 0; i < elements.size(); ++i) {
-      elements[i] = values[values.size() == 256 ? bytes[i] : load_16(bytes + 2 * i)];
+      elements[i] = std::bit_cast<float>(uint32_t{load_16(bytes + 2 * i)} << 16);
+    }
+    return;
+  }
+  if (values_of_codes.size() > 16) {
+    for (size_t i = 0; i < elements.size(); ++i) {
+      elements[i] =
+          values_of_codes[values_of_codes.size() == 256 ? bytes[i] : load_16(bytes + 2 * i)];
     }
     return;
   }
   const auto [low, high, step] = nibble_places(nibbles, elements.size());
   for (size_t i = 0; i < elements.size() / 2; ++i) {
-    elements[low + i * step] = values[bytes[i] & 15];
-    elements[high + i * step] = values[bytes[i] >> 4];
+    elements[low + i * step] = values_of_codes[bytes[i] & 15];
+    elements[high + i * step] = values_of_codes[bytes[i] >> 4];
   }
 }
 

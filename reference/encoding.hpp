@@ -26,6 +26,9 @@ struct GroupPlace {
   size_t elements;
 };
 
+// The value of each of an element type's codes, in code order.
+std::span<const float> values_of(Element element);
+
 // A number format as one library stores it.
 struct Encoding {
   BlockFormat block;
@@ -43,7 +46,8 @@ struct Encoding {
   void store_scale(float scale, uint8_t* bytes) const;
   void store_elements(std::span<const float> elements, uint8_t* bytes) const;
   float load_scale(const uint8_t* bytes) const;
-  void load_elements(const uint8_t* bytes, std::span<float> elements) const;
+  void load_elements(const uint8_t* bytes, std::span<const float> values_of_codes,
+                     std::span<float> elements) const;
 
   // Whole tensors, of which place_of(group) says where each group lies.
   template <class PlaceOf>
@@ -61,17 +65,15 @@ struct Encoding {
   Quantized load(size_t groups, std::span<const uint8_t> bytes, PlaceOf place_of) const {
     Quantized quantized{std::vector<float>(groups), std::vector<float>(groups * block.group_size)};
     const std::span elements(quantized.elements);
+    const std::span<const float> values_of_codes = values_of(block.element);
     for (size_t group = 0; group < groups; ++group) {
       const GroupPlace place = place_of(group);
-      quantized.scales[group] = load_scale(bytes.data() + place.scale);
-      load_elements(&bytes[place.elements],
+      quantized.scales[group] = block.has_scales() ? load_scale(bytes.data() + place.scale) : 1;
+      load_elements(&bytes[place.elements], values_of_codes,
                     elements.subspan(group * block.group_size, block.group_size));
     }
     return quantized;
   }
 };
-
-// The value of each of an element type's codes, in code order.
-std::span<const float> values_of(Element element);
 
 }  // namespace quantgate

@@ -75,6 +75,17 @@ uint16_t MiniFloat::encode(double x, Ties ties, Overflow overflow) const {
   return static_cast<uint16_t>(sign | std::min(magnitude, ceiling));
 }
 
+float MiniFloat::round(double x, Ties ties) const {
+  const int top_exponent = lowest_exponent(*this) + (max_code >> mantissa_bits) - 1;
+  const int exponent = std::max(exponent_of(x), lowest_exponent(*this));
+  if (exponent >= top_exponent) {
+    return static_cast<float>(decode(encode(x, ties)));
+  }
+  // Far from overflow, there is no need of the code.
+  const double steps = round_nearest(x * power_of_two(mantissa_bits - exponent), ties);
+  return static_cast<float>(std::copysign(steps * power_of_two(exponent - mantissa_bits), x));
+}
+
 double decode_e8m0(uint8_t code) {
   return code == e8m0_nan ? not_a_number : std::ldexp(1, code - e8m0_bias);
 }

@@ -30,9 +30,7 @@ struct MiniFloat {
                   Overflow overflow = Overflow::saturate) const;
 
   // The nearest value of the format, saturating. Each one is a float.
-  float round(double x, Ties ties = Ties::to_even) const {
-    return static_cast<float>(decode(encode(x, ties)));
-  }
+  float round(double x, Ties ties = Ties::to_even) const;
 };
 
 inline constexpr MiniFloat e2m1{2, 1, 0x7, false};     // 0, 0.5, 1, 1.5, 2, 3, 4, 6

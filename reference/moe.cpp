@@ -24,12 +24,13 @@ struct Visit {
 // Operands are FP32, so an FP64 intermediate goes in as two of them, a head and a remainder.
 std::vector<double> project(const std::vector<double>& input, const Weights& weights,
                             const ActivationFormat& activations, float global_scale,
-                            Precision precision) {
+                            Precision precision, float lean = 0) {
   const std::vector<float> head =
       rounded(std::vector<float>(input.begin(), input.end()), precision);
   const std::vector<float> values = weights.read();
-  std::vector<double> output = multiply(activations.apply(head, weights.columns, global_scale),
-                                        values, weights.columns, precision);
+  std::vector<double> output =
+      multiply(activations.apply(head, weights.columns, global_scale, lean), values,
+               weights.columns, precision);
   if (precision == Precision::float64 && !activations.block && !std::ranges::equal(input, head)) {
     std::vector<float> remainder(input.size());
     std::ranges::transform(input, head, remainder.begin(),
@@ -41,7 +42,7 @@ std::vector<double> project(const std::vector<double>& input, const Weights& wei
 }
 
 void add_expert(const Moe& call, const Expert& expert, const std::vector<Visit>& visits,
-                Precision precision, std::vector<double>& y) {
+                Precision precision, float lean, std::vector<double>& y) {
   const size_t hidden = call.hidden();
   const size_t inner = expert.down.columns;
   if (expert.down.rows != hidden || expert.gate_up.columns != hidden ||
@@ -66,7 +67,7 @@ void add_expert(const Moe& call, const Expert& expert, const std::vector<Visit>&
     h[i] = call.up_first ? call.swiglu(second, first) : call.swiglu(first, second);
   }
   const std::vector<double> out =
-      project(h, expert.down, call.activations, call.inner_scale, precision);
+      project(h, expert.down, call.activations, call.inner_scale, precision, lean);
   for (size_t i = 0; i < out.size(); ++i) {
     const Visit& visit = visits[i / hidden];
     y[visit.token * hidden + i % hidden] += visit.output_weight * out[i];
@@ -81,7 +82,7 @@ double SwiGlu::operator()(double gate, double up) const {
   return a * sigmoid(alpha * a) * (b + beta);
 }
 
-std::vector<double> reference_output(const Moe& call, Precision precision) {
+std::vector<double> reference_output(const Moe& call, Precision precision, float lean) {
   if (call.x.size() % call.hidden() != 0 ||
       call.logits.size() != call.tokens() * call.experts.size()) {
     throw std::invalid_argument("a mixture needs one row of x and of logits for each token");
@@ -99,10 +100,10 @@ std::vector<double> reference_output(const Moe& call, Precision precision) {
   }
   std::vector<double> y(call.x.size());
   for (size_t expert = 0; expert < visits.size(); ++expert) {
-    add_expert(call, call.experts[expert], visits[expert], precision, y);
+    add_expert(call, call.experts[expert], visits[expert], precision, lean, y);
   }
   if (call.shared) {
-    add_expert(call, *call.shared, everyone, precision, y);
+    add_expert(call, *call.shared, everyone, precision, lean, y);
   }
   for (double& value : y) {
     value = rounded(value, precision);

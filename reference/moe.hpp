@@ -54,6 +54,9 @@ struct Moe {
 
 // [tokens, hidden]. In BF16, each product's operands and result are rounded, and so is the output.
 // The routing is in FP64 at both precisions.
-std::vector<double> reference_output(const Moe& call, Precision precision);
+//
+// A quantized intermediate that lies near a rounding boundary may rightly go either way. `lean`, as
+// ActivationFormat takes it, shows what that can do.
+std::vector<double> reference_output(const Moe& call, Precision precision, float lean = 0);
 
 }  // namespace quantgate

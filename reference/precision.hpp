@@ -23,9 +23,10 @@ std::vector<float> rounded(std::vector<float> values, Precision precision);
 struct ActivationFormat {
   std::optional<BlockFormat> block;  // none: it does not. A group size of 0 is the whole row.
 
-  // The rows after a round trip through the format. `global_scale` multiplies when decoding.
-  std::vector<float> apply(std::span<const float> rows, size_t columns,
-                           float global_scale = 1) const;
+  // The rows after a round trip through the format. `global_scale` multiplies when decoding. With a
+  // `lean`, each rounding goes as it would for a value that much larger, relatively.
+  std::vector<float> apply(std::span<const float> rows, size_t columns, float global_scale = 1,
+                           float lean = 0) const;
 };
 
 }  // namespace quantgate

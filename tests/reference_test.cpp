@@ -75,6 +75,20 @@ TEST(MiniFloat, RoundsE8M0DownAndUpAsCudaDoes) {
   EXPECT_EQ(to_hex(up), golden.at("cuda_ru_satfinite").text());
 }
 
+TEST(MiniFloat, RoundingIsEncodingAndThenDecoding) {
+  for (const MiniFloat& format : {e2m1, e4m3, e5m2, fp16}) {
+    for (uint16_t code = 0; code < format.max_code; ++code) {
+      for (int i = 0; i < 32; ++i) {
+        const double size = std::lerp(format.decode(code), format.decode(code + 1), i % 4 / 4.0);
+        const double x = i < 16 ? size : -size;
+        const auto ties = static_cast<Ties>(i / 4 % 4);
+        ASSERT_EQ(std::bit_cast<uint64_t>(double{format.round(x, ties)}),
+                  std::bit_cast<uint64_t>(format.decode(format.encode(x, ties))));
+      }
+    }
+  }
+}
+
 TEST(MiniFloat, TheQuickBf16RoundingIsTheGeneralOne) {
   for (uint32_t upper = 0; upper < 0x7F7F; ++upper) {
     for (const uint32_t lower : {0U, 0x7FFFU, 0x8000U, 0x8001U}) {

@@ -1,13 +1,12 @@
 // Attention on ordinary data, against the reference on the same bytes: for what no designed input
 // was designed to see.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
 #include "probes/kinds.hpp"
 #include "probes/repeatability.hpp"
+#include "probes/scale_route.hpp"
 
 namespace quantgate {
 namespace {
@@ -27,20 +26,18 @@ std::vector<Batch> batches(bool full) {
        .lengths = {{1, 120}, {12, 50}},
        .input = Input::mixed_magnitudes},
   };
-  for (const size_t head_size : {64, 128, 256}) {
-    for (const size_t kv_heads : {1, 2, 4, 8}) {
-      for (const size_t page_size : {16, 32, 64, 128}) {
-        if (full) {
-          all.push_back({fmt::format("head size {}, KV heads {}, pages of {}", head_size, kv_heads,
-                                     page_size),
-                         {{1, 257}, {70, 131}, {3, 64}},
-                         2 * kv_heads,
-                         kv_heads,
-                         head_size,
-                         page_size});
-        }
-      }
-    }
+  Batch many{"70 sequences", {}, 2, 1, 64};
+  for (size_t keys = 1; keys <= 64; ++keys) {
+    many.lengths.push_back({1, keys});
+  }
+  many.lengths.insert(many.lengths.end(),
+                      {{1, 127}, {1, 128}, {1, 129}, {1, 255}, {1, 256}, {1, 257}});
+  all.push_back(many);
+  for (const PagedShape& shape : scale_map_shapes(full)) {
+    const std::vector<Lengths> lengths = full ? std::vector<Lengths>{{1, 257}, {70, 131}, {3, 64}}
+                                              : std::vector<Lengths>{{1, 21}, {3, 7}};
+    all.push_back(
+        {describe(shape), lengths, 2 * shape.heads, shape.heads, shape.head_size, shape.page_size});
   }
   return all;
 }
@@ -58,6 +55,13 @@ void put_pages_in_order(PagedAttention& call) {
   }
 }
 
+// To the logits, that is the same as in K.
+void swap_neighbours_of_q(PagedAttention& call) {
+  for (size_t i = 0; i < call.q.size(); i += 2) {
+    std::swap(call.q[i], call.q[i + 1]);
+  }
+}
+
 // Its block scales are then E4M3 subnormals, or near them.
 void shrink_into_subnormals(PagedAttention& call, KeysAndValues& values) {
   for (std::vector<float>* side : {&values.k, &values.v}) {
@@ -68,9 +72,11 @@ void shrink_into_subnormals(PagedAttention& call, KeysAndValues& values) {
 
 void observe_accuracy(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
-  const Leads<PagedAttention> leads = {{cause::page_table,
-                                        "the output is right only when the pages are in order",
-                                        put_pages_in_order, Lead<PagedAttention>::Test::kernel}};
+  const Leads<PagedAttention> leads = {
+      {cause::page_table, "the output is right only when the pages are in order",
+       put_pages_in_order, Lead<PagedAttention>::Test::kernel},
+      {cause::element_order, "K's neighbouring elements have changed places",
+       swap_neighbours_of_q}};
   const std::vector<Batch> all = batches(trials.full);
   for (const Batch& batch : all) {
     trials.run(batch.name, [&](Random& random) {
@@ -124,10 +130,10 @@ void observe_repeats(Trials& trials) {
 }  // namespace
 
 ProbeKind attention_accuracy() {
-  return {
-      "accuracy", "Attention is as close to the truth as BF16 allows",
-      "Attention error: decode, prefill, drafts and windows over shuffled pages, up to 203 keys.",
-      observe_accuracy, judge_comparisons};
+  return {"accuracy", "Attention is as close to the truth as BF16 allows",
+          "Attention error: decode, prefill, drafts and windows over shuffled pages, at 12 shapes, "
+          "up to 257 keys.",
+          observe_accuracy, judge_comparisons};
 }
 
 ProbeKind attention_repeat() {

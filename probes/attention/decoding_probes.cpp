@@ -1,6 +1,5 @@
-// Does the reader decode each element, scale and global scale as it was stored, and from the right
-// head? All tokens of a page are alike here, so that layouts and masks matter as little as they
-// can.
+// Does the reader decode each element, scale and global scale as it was stored? All tokens of a
+// page are alike here, so that layouts and masks matter as little as they can.
 
 #include <fmt/core.h>
 
@@ -109,72 +108,6 @@ void observe_global_scales(Trials& trials) {
   }
 }
 
-// KV head h holds, in every slot, h + 1 elements that are not zero.
-Json::Object read_heads(Trials& trials, const ReaderConventions& conventions, const Batch& batch,
-                        Random& random) {
-  PagedAttention call = blank_call(conventions, batch, random);
-  Quantized values = uniform(conventions.cache.encoding.block, call.cache.grid().cells(), 0);
-  for (size_t i = 0; i < values.elements.size(); ++i) {
-    values.elements[i] = i % head_size <= i / head_size % batch.kv_heads ? 1 : 0;
-  }
-  call.cache.store(Side::v, values);
-  const std::vector<float> output = run_kernel(trials.backend, call).values;
-  Json::Array read;
-  for (size_t start = output.size() - call.row_values(); start < output.size();
-       start += head_size) {
-    const auto head = std::span(output).subspan(start, head_size);
-    const float largest = std::ranges::max(head);
-    // Heads that are mixed give values in between.
-    const bool pure =
-        largest > 0 && std::ranges::all_of(head, [&](float x) { return x == 0 || x == largest; });
-    read.push_back(pure ? Json(std::ranges::count(head, largest) - 1) : Json());
-  }
-  return {{"kv_heads", batch.kv_heads}, {"kv_head_read", read}};
-}
-
-void observe_heads(Trials& trials) {
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
-  for (const size_t kv_heads : {2, 1, 4, 8}) {
-    for (const size_t group : {4, 1, 7}) {
-      for (const size_t queries : {1, 5}) {
-        const Batch batch{fmt::format("{} query and {} KV heads, {}", group * kv_heads, kv_heads,
-                                      queries == 1 ? "decode" : "prefill"),
-                          {{queries, page_size}},
-                          group * kv_heads,
-                          kv_heads,
-                          head_size};
-        trials.run(batch.name,
-                   [&](Random& random) { return read_heads(trials, conventions, batch, random); });
-      }
-    }
-  }
-}
-
-Judgement judge_heads(const Cases& cases) {
-  for (const Json& seen : cases) {
-    const Json::Array read = seen.at("kv_head_read").items();
-    const size_t kv_heads = size_at(seen, "kv_heads");
-    if (read.empty()) {
-      throw DataError("it has no heads");
-    }
-    for (size_t head = 0; head < read.size(); ++head) {
-      const size_t own = head * kv_heads / read.size();
-      if (read[head].is_null() || static_cast<size_t>(read[head].integer()) >= kv_heads) {
-        return failed(
-            {cause::unknown, fmt::format("query head {} gives the values of no one KV head ({})",
-                                         head, seen.at("case").text())});
-      }
-      if (static_cast<size_t>(read[head].integer()) != own) {
-        return failed(
-            {cause::head_mapping, fmt::format("query head {} reads KV head {}, not {} ({})", head,
-                                              read[head].integer(), own, seen.at("case").text())},
-            {.evidence = {{"kv_head_read", read}}});
-      }
-    }
-  }
-  return {Verdict::pass, "each query head reads its own KV head"};
-}
-
 }  // namespace
 
 ProbeKind attention_codes() {
@@ -187,11 +120,6 @@ ProbeKind attention_global_scale() {
   return {"global-scale", "The reader applies each global scale, the right way round",
           "Reader global scales: different for K, V and each head, in decode and prefill.",
           observe_global_scales, judge_global_scales};
-}
-
-ProbeKind attention_heads() {
-  return {"heads", "Each query head reads its own KV head",
-          "Head mapping: 1 to 8 KV heads, in groups of 1, 4 and 7.", observe_heads, judge_heads};
 }
 
 }  // namespace quantgate

@@ -21,6 +21,7 @@ void compare_on_each_path(Trials& trials, const Change& set_option,
   for (const Batch& batch :
        {Batch{"decode", {{1, 150}, {1, 21}}}, Batch{"prefill", {{66, 70}}, 2, 1, 64},
         Batch{.name = "drafts of 4", .lengths = {{4, 45}}, .draft = Draft::causal},
+        Batch{.name = "window of 40", .lengths = {{1, 55}, {5, 90}}, .window = 40},
         Batch{"decode of 600 keys", {{1, 600}}, 4, 1, 64}}) {
     trials.run(batch.name, [&](Random& random) {
       PagedAttention call = random_call(conventions, batch, random);
@@ -98,8 +99,8 @@ void observe_sinks(Trials& trials) {
 
 ProbeKind attention_softmax_scale() {
   return {"softmax-scale", "The softmax scale is the one given",
-          "Softmax scale, soft-cap and sinks: decode, prefill and drafts.", observe_softmax_scale,
-          judge_comparisons};
+          "Softmax scale, soft-cap and sinks: decode, prefill, drafts and windows.",
+          observe_softmax_scale, judge_comparisons};
 }
 
 ProbeKind attention_soft_cap() {

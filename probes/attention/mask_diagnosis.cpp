@@ -61,6 +61,12 @@ class Diagnosis {
                           "of other sequences, and {} of unused pages",
                           row_, d_.other_sequences, d_.unused_pages)};
     }
+    if (d_.repeats && !d_.missing.empty()) {
+      return {cause::page_table,
+              fmt::format(
+                  "some pages are read in place of others: {} sees keys twice, and does not see {}",
+                  row_, describe(d_.missing))};
+    }
     if (d_.past_the_end > 0) {
       return {
           cause::last_page,
@@ -84,8 +90,8 @@ class Diagnosis {
       return {cause::unknown, fmt::format("{} wrongly sees {}", row_, describe(d_.extra))};
     }
     if (!d_.partly.empty()) {
-      return {cause::unknown,
-              fmt::format("{} gives another weight to {}", row_, describe(d_.partly))};
+      return {cause::unknown, fmt::format("{} gives {} weight to {}", row_,
+                                          d_.repeats ? "more" : "another", describe(d_.partly))};
     }
     return {cause::unknown,
             fmt::format("{} sees the right keys, but their weights add up to {:.3g}", row_,
@@ -196,7 +202,8 @@ bool MaskDifference::any() const {
 Json to_json(const MaskDifference& difference) {
   Json::Object json{{"causal", difference.causal},
                     {"has_draft_mask", difference.has_draft_mask},
-                    {"total_weight", difference.total_weight}};
+                    {"total_weight", difference.total_weight},
+                    {"repeats", difference.repeats}};
   for (const auto& [name, count] : counts) {
     json[name] = difference.*count;
   }
@@ -213,7 +220,8 @@ Json to_json(const MaskDifference& difference) {
 MaskDifference mask_difference_from_json(const Json& json) {
   MaskDifference difference{.causal = json.at("causal").boolean(),
                             .has_draft_mask = json.at("has_draft_mask").boolean(),
-                            .total_weight = json.at("total_weight").number()};
+                            .total_weight = json.at("total_weight").number(),
+                            .repeats = json.at("repeats").boolean()};
   for (const auto& [name, count] : counts) {
     difference.*count = size_at(json, name);
   }

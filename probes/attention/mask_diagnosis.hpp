@@ -35,6 +35,7 @@ struct MaskDifference {
   size_t other_sequences;
 
   double total_weight;  // 1, if the softmax counts just the keys seen
+  bool repeats;         // some keys count more than once
   KeyRanges extra;
   KeyRanges missing;
   KeyRanges partly;  // in part, or with another weight

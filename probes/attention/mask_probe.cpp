@@ -95,7 +95,8 @@ MaskDifference difference_of(const PagedAttention& call, size_t sequence, const 
                             whole(seen.past_the_end),
                             whole(seen.unused_pages),
                             whole(seen.other_sequences),
-                            seen.total_weight};
+                            seen.total_weight,
+                            seen.repeats};
   for (size_t i = 0; i < seen.segments.size(); ++i) {
     const Seen wanted = visibility.sees(difference.query, mask.cuts[i]) ? Seen::all : Seen::none;
     if (seen.segments[i] == wanted) {

@@ -114,6 +114,7 @@ RecoveredRow decode_row(const std::vector<float>& channels, const Cuts& cuts, si
                      is(pairs[2 * i + 1], -static_cast<double>(length % 7));
     const Seen otherwise =
         is(pairs[2 * i], 0) && is(pairs[2 * i + 1], 0) ? Seen::none : Seen::partly;
+    row.repeats = row.repeats || pairs[2 * i] / unit > 1.1 * marks_in(length) + 0.25;
     row.segments.push_back(all ? Seen::all : otherwise);
   }
   return row;

@@ -25,6 +25,8 @@ struct RecoveredRow {
   double past_the_end;
   double unused_pages;
   double other_sequences;
+
+  bool repeats = false;  // some keys count more than once
 };
 
 struct RecoveredMask {

@@ -128,7 +128,7 @@ std::vector<PlantedFault> reader_faults() {
       {.name = "read-scale-stride",
        .description = "K's scales have no page stride",
        .attend = takes_scales(Side::k, scale_in_page_0),
-       .cause = cause::scales_lost},
+       .cause = cause::scales_shifted},
       {.name = "read-wrong-region",
        .description = "V's scales are read from K's region",
        .attend = takes_scales(Side::v, scale_of_k),

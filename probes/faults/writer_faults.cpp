@@ -131,6 +131,11 @@ void overflow_to_nan(const BlockFormat& format, std::span<const float> values, f
   }
 }
 
+void divide_zero_by_zero(const BlockFormat& /*format*/, std::span<const float> values, float& scale,
+                         std::span<float> /*elements*/) {
+  scale = std::ranges::count(values, 0) == std::ssize(values) ? NAN : scale;
+}
+
 void store_e4m3(const BlockFormat& format, std::span<const float> values, float& /*scale*/,
                 std::span<float> elements) {
   if (format.element == Element::fp8_e5m2) {
@@ -148,8 +153,9 @@ void drop_the_last_tokens(PagedWrite& call) {
 
 PagedCache flip_a_bit_now_and_then(KernelBackend& real, const PagedWrite& call, size_t& calls) {
   PagedCache cache = run_writer(real, call);
-  if (cache.shape.pages > 1 && ++calls % 3 == 0) {
-    cache.bytes[cache.place(Side::v, {17, 0, 1}).elements + 3] ^= 1;
+  if (call.slots.size() > 17 && ++calls % 3 == 0) {
+    cache.bytes[cache.place(Side::v, {static_cast<size_t>(call.slots[17]), 0, 1}).elements + 3] ^=
+        1;
   }
   return cache;
 }
@@ -203,6 +209,10 @@ std::vector<PlantedFault> writer_faults() {
        .description = "Elements are cut toward zero",
        .write = rounds(truncate_elements),
        .cause = cause::truncation},
+      {.name = "zero-group-nan",
+       .description = "A group of zeros gets a NaN scale",
+       .write = rounds(divide_zero_by_zero),
+       .cause = cause::zero_groups},
       {.name = "fp8-overflow",
        .description = "E4M3 overflows to NaN",
        .write = rounds(overflow_to_nan),

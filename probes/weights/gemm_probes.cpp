@@ -55,6 +55,7 @@ void observe_accuracy(Trials& trials) {
   std::vector<Sizes> all = {{1, 200, 320},
                             {7, 72, 1600},
                             {65, 136, 192},
+                            {131, 40, 128},
                             {5, 128, 512, Input::outlier_channels},
                             {5, 128, 512, Input::mixed_magnitudes}};
   for (const size_t tokens : {2, 8, 31, 32, 33, 127, 128, 129, 513}) {
@@ -122,7 +123,7 @@ void observe_repeats(Trials& trials) {
 
 ProbeKind gemm_accuracy() {
   return {"accuracy", "The GEMM is as close to the truth as BF16 allows",
-          "GEMM error: 1 to 65 tokens (513 with --full), at sizes that fill no tile.",
+          "GEMM error: 1 to 131 tokens (513 with --full), at sizes that fill no tile.",
           observe_accuracy, judge_comparisons};
 }
 

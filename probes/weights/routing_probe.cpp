@@ -87,12 +87,12 @@ Json::Object read_table(KernelBackend& backend, Moe call, const Routing& routing
 
 void observe(Trials& trials) {
   const MoeConventions conventions = trials.backend.moe(trials.format);
-  const size_t experts = trials.full ? 64 : 16;
-  const Moe call = marker_experts(conventions, experts);
+  Moe call = marker_experts(conventions, 16);
+  size_t top_k = 3;
   const auto add = [&](RoutingMethod method, const std::string& variant,
                        const std::function<void(Routing&, Random&)>& adjust) {
     trials.run(std::string(name_of(method)) + variant, [&](Random& random) {
-      Routing routing = Routing::of(method, 3);
+      Routing routing = Routing::of(method, top_k);
       adjust(routing, random);
       return read_table(trials.backend, call, routing, 12, random);
     });
@@ -103,7 +103,7 @@ void observe(Trials& trials) {
   };
   const auto biased = [&](float offset) {
     return [&, offset](Routing& routing, Random& random) {
-      routing.bias = draw(random, experts, 0.2F);
+      routing.bias = draw(random, call.experts.size(), 0.2F);
       std::ranges::for_each(routing.bias, [&](float& bias) { bias += offset; });
       routing.factor = 2.5;
       if (routing.method == RoutingMethod::grouped) {
@@ -126,6 +126,11 @@ void observe(Trials& trials) {
     routing.score = Routing::Score::softmax;
     in_groups(routing);
   });
+  call = marker_experts(conventions, trials.full ? size : 72);
+  top_k = 8;
+  const std::string many = fmt::format(", 8 of {} experts", call.experts.size());
+  add(RoutingMethod::softmax_top_k_renormalized, many, [](Routing&, Random&) {});
+  add(RoutingMethod::grouped, many, biased(0));
 }
 
 // One case: the weights that the kernel gave, beside those of any routing.
@@ -343,10 +348,10 @@ Judgement judge(const Cases& cases) {
 }  // namespace
 
 ProbeKind moe_routing() {
-  return {
-      "routing", "Each token gets its experts, with their weights",
-      "Routing: ten methods, 16 experts (64 with --full), with groups, bias and a routed factor.",
-      observe, judge};
+  return {"routing", "Each token gets its experts, with their weights",
+          "Routing: ten methods, up to 72 experts (128 with --full), with groups, bias and a "
+          "routed factor.",
+          observe, judge};
 }
 
 }  // namespace quantgate

@@ -92,8 +92,9 @@ Probe scale_map_probe(const BlockFormat& format, Depth depth) {
   Probe probe = make_probe(kind, "kv-write", format.name, depth);
   probe.revision = 2;
   probe.oldest_revision = 1;
-  probe.judge = [format, id = probe.id, judge = probe.judge](const Observations& observations) {
-    return observations.contains(id) ? judge(observations) : judge_revision_1(format, observations);
+  probe.judge = [format, kind, id = probe.id](const Observations& observations) {
+    return observations.contains(id) ? judge_trials(kind, observations.at(id))
+                                     : judge_revision_1(format, observations);
   };
   return probe;
 }
