@@ -34,6 +34,7 @@ quantgate_layer(probes
   self_test.cpp
   tensor_json.cpp
   trials.cpp
+  weights/activation_probe.cpp
   weights/gemm_decoding_probes.cpp
   weights/gemm_probes.cpp
   weights/moe_calls.cpp

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
+#include "probes/inputs.hpp"
+
 namespace quantgate {
 namespace {
 
@@ -24,7 +27,7 @@ Expected expected_of(const Call& call) {
   // them one reference meets is luck. These two meet all that are within two BF16 roundings.
   if constexpr (std::is_same_v<Call, Moe>) {
     for (const float lean : {-0x1p-7F, 0x1p-7F}) {
-      if (call.activations.block && call.activations.block->element != Element::int8) {
+      if (is_coarse(call.activations)) {
         expected.rounded.push_back(reference_output(call, Precision::bfloat16, lean));
       }
     }
@@ -46,14 +49,20 @@ Deviation follow(const Comparison<Call>& comparison, const Lead<Call>& lead) {
   return first.within_bounds() && lead.second_change ? after(lead.second_change) : first;
 }
 
+// An error that was only just over its bound may dip under it for any change at all.
+bool explains(const Deviation& after, const Deviation& before) {
+  return after.within_bounds() && 3 * after.excess() < before.excess();
+}
+
 std::string describe_error(const Json& comparison, const Deviation& deviation) {
   const Deviation::Part& whole = deviation.whole;
   const Deviation::Part& row = deviation.worst_row;
   const size_t heads = std::max<size_t>(size_at(comparison, "heads"), 1);
   const std::string noun = comparison.at("head_noun").text();
   if (size_at(comparison, "not_finite") > 0) {
-    return fmt::format("{} values are not finite, the first in row {}",
-                       size_at(comparison, "not_finite"), row.at / heads);
+    return fmt::format("{} not finite, from row {}",
+                       count_of(size_at(comparison, "not_finite"), "value is", "values are"),
+                       row.at / heads);
   }
   if (whole.error > whole.bound()) {
     return fmt::format("rel-L2 {:.3g} against a bound of {:.2g}", whole.error, whole.bound());
@@ -118,10 +127,11 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
   const auto note = [&](cause::Name cause, const std::string& text, const Deviation& after) {
     followed.emplace_back(
         Json::Object{{"cause", cause}, {"text", text}, {"deviation", to_json(after)}});
-    return after.within_bounds();
+    return explains(after, deviation);
   };
   if (std::ranges::none_of(leads, [&](const Lead<Call>& lead) {
-        return note(lead.cause, lead.text, follow(*this, lead));
+        const std::optional<Deviation> after = if_supported([&] { return follow(*this, lead); });
+        return after && note(lead.cause, lead.text, *after);
       })) {
     const double gain = gain_of(output.values, expected.truth);
     std::vector<float> corrected = output.values;
@@ -140,18 +150,17 @@ template struct Comparison<Moe>;
 std::optional<Finding> find_stray_writes(const Json& comparison) {
   const std::string name = comparison.at("case").text();
   if (const size_t overrun = size_at(comparison, "overrun"); overrun > 0) {
-    return Finding{
-        cause::overrun,
-        fmt::format("{} values are written past the end of the output ({})", overrun, name)};
+    return Finding{cause::overrun, fmt::format("{} written past the end of the output ({})",
+                                               count_of(overrun, "value is", "values are"), name)};
   }
   if (const size_t unwritten = size_at(comparison, "unwritten"); unwritten > 0) {
     const size_t first = size_at(comparison, "first_unwritten");
     const size_t columns = std::max<size_t>(size_at(comparison, "columns"), 1);
     return Finding{
         cause::unwritten,
-        fmt::format("{} output values are never written, from row {} of {}, column {} ({})",
-                    unwritten, first / columns, size_at(comparison, "rows"), first % columns,
-                    name)};
+        fmt::format("{} never written, from row {} of {}, column {} ({})",
+                    count_of(unwritten, "output value is", "output values are"), first / columns,
+                    size_at(comparison, "rows"), first % columns, name)};
   }
   return std::nullopt;
 }
@@ -167,7 +176,7 @@ std::optional<Finding> find_fault(const Json& comparison) {
   }
   const std::string error = fmt::format("{} ({})", describe_error(comparison, deviation), name);
   for (const Json& lead : comparison["leads"].items_or_none()) {
-    if (deviation_from_json(lead.at("deviation")).within_bounds()) {
+    if (explains(deviation_from_json(lead.at("deviation")), deviation)) {
       return Finding{lead.at("cause").text(), lead.at("text").text() + ": " + error};
     }
   }
@@ -212,7 +221,7 @@ Judgement judge_comparisons(const Cases& cases) {
     judgement.summary += fmt::format("; {:.3g} from unquantized, floor {:.3g}", loss, floor);
   }
   if (finding && cases.size() > 1) {
-    finding->text += fmt::format("; {} of {} cases are wrong", wrong, cases.size());
+    finding->text += fmt::format("; wrong in {} of {} cases", wrong, cases.size());
   }
   return finding ? failed(*finding, judgement) : judgement;
 }

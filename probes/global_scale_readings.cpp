@@ -47,11 +47,10 @@ Finding explain(const Readings& all, const Readings& wrong) {
     });
   };
   const auto says = [&](std::string_view what) {
-    return fmt::format("the global scale of {} {}: {:.3g} is applied as {:.3g}{}", first.owner,
-                       what, first.given, first.applied,
-                       wrong.size() > 1 ? fmt::format(", and {} more of {} are wrong",
-                                                      wrong.size() - 1, all.size())
-                                        : "");
+    return fmt::format(
+        "the global scale of {} {}: {:.3g} is applied as {:.3g}{}", first.owner, what, first.given,
+        first.applied,
+        wrong.size() > 1 ? fmt::format("; {} of {} are wrong", wrong.size(), all.size()) : "");
   };
   if (always([](double) { return 1; })) {
     return {cause::global_scale_dropped, says("is dropped")};

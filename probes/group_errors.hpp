@@ -19,8 +19,10 @@ struct GroupError {
   bool scale_follows_rule;
 
   // A scale that departs from the rule and costs nothing, as a searching quantizer's, is no fault.
-  // The factor covers the order of summation.
-  bool over_bound() const { return !(error <= bound * (1 + 0x1p-40)); }
+  // The slack covers the order of summation; and such a quantizer compares its losses in FP32.
+  bool over_bound() const {
+    return !(error <= bound * (1 + (scale_follows_rule ? 0x1p-40 : 0x1p-18)));
+  }
 };
 
 std::vector<GroupError> group_errors(const BlockFormat& format, std::span<const float> input,

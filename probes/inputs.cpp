@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "reference/encoding.hpp"
 
@@ -12,20 +13,21 @@ namespace {
 
 constexpr size_t pool_bits = 12;
 
-// Drawing from a pool is twenty times quicker than drawing afresh, and BF16 has fewer values.
+// Evenly spaced quantiles. Picking among them is twenty times quicker than drawing afresh, and BF16
+// has fewer values than this in their range.
 const std::vector<float>& normal_pool() {
   static const std::vector<float> pool = [] {
-    Random random(0, "normal pool");
+    constexpr size_t size = size_t{1} << pool_bits;
     std::vector<float> values;
-    double squares = 0;
-    while (values.size() < size_t{1} << pool_bits) {
-      const auto x = static_cast<float>(random.normal());
-      values.insert(values.end(), {x, -x});
-      squares += 2.0 * x * x;
+    double x = 0;
+    while (values.size() < size) {
+      const double share_within = static_cast<double>(values.size() + 1) / size;
+      for (int step = 0; step < 8; ++step) {  // Newton's method, from the last quantile
+        x -= (std::erf(x / std::numbers::sqrt2) - share_within) /
+             (std::sqrt(2 / std::numbers::pi) * std::exp(-x * x / 2));
+      }
+      values.insert(values.end(), {static_cast<float>(x), static_cast<float>(-x)});
     }
-    const auto deviation =
-        static_cast<float>(std::sqrt(squares / static_cast<double>(values.size())));
-    std::ranges::for_each(values, [&](float& x) { x /= deviation; });
     return values;
   }();
   return pool;
@@ -109,6 +111,11 @@ bool has_global_scale(const ActivationFormat& activations) {
   return activations.block && activations.block->scale_rule == ScaleRule::nearest_e4m3;
 }
 
+bool is_coarse(const ActivationFormat& activations) {
+  return activations.block && bits_of(activations.block->element) <= 8 &&
+         activations.block->element != Element::int8;
+}
+
 size_t in_whole_groups(size_t columns, const ActivationFormat& activations) {
   const size_t group = activations.block ? std::max<size_t>(activations.block->group_size, 1) : 1;
   return (columns + group - 1) / group * group;
@@ -131,6 +138,21 @@ std::vector<float> element_values(Element element) {
 Quantized uniform(const BlockFormat& format, size_t groups, float element, float scale) {
   return {std::vector<float>(groups, scale),
           std::vector<float>(groups * format.group_size, element)};
+}
+
+bool can_have_subnormal_scales(const WeightFormat& format) {
+  return format.encoding.block.scale_rule == ScaleRule::nearest_e4m3 &&
+         format.encoding.global_scope != GlobalScope::none;
+}
+
+void set_subnormal_scales(Weights& weights, bool subnormal) {
+  const float factor = subnormal ? 0x1p-15F : 0x1p15F;
+  Quantized stored = weights.load();
+  std::ranges::for_each(stored.scales, [&](float& scale) { scale *= factor; });
+  weights.store(stored);
+  std::ranges::for_each(weights.global.values, [&](float& scale) {
+    scale *= weights.global.sense == GlobalSense::divides ? factor : 1 / factor;
+  });
 }
 
 std::vector<float> tiled(std::span<const float> values, size_t times) {

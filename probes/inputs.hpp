@@ -6,6 +6,7 @@
 
 #include "core/random.hpp"
 #include "reference/precision.hpp"
+#include "reference/weights.hpp"
 
 namespace quantgate {
 
@@ -31,6 +32,9 @@ float exact_activation(const ActivationFormat& activations);
 // Of activations, only NVFP4's have a global scale.
 bool has_global_scale(const ActivationFormat& activations);
 
+// Whether one rounding to the format can cost much more than one to BF16.
+bool is_coarse(const ActivationFormat& activations);
+
 // At least `columns`: dynamic FP8 has groups of 128, which awkward sizes do not fill.
 size_t in_whole_groups(size_t columns, const ActivationFormat& activations);
 
@@ -39,6 +43,11 @@ std::vector<float> element_values(Element element);
 
 // `groups` groups that are all the same.
 Quantized uniform(const BlockFormat& format, size_t groups, float element, float scale = 1);
+
+// Moves fitted NVFP4 weights' scales down among the subnormals, or back up, and their global scales
+// the other way.
+bool can_have_subnormal_scales(const WeightFormat& format);
+void set_subnormal_scales(Weights& weights, bool subnormal);
 
 // `values`, `times` over.
 std::vector<float> tiled(std::span<const float> values, size_t times);

@@ -38,6 +38,7 @@ ProbeKind gemm_accumulation();
 ProbeKind gemm_repeat();
 ProbeKind gemm_accuracy();
 ProbeKind moe_routing();
+ProbeKind moe_activation();
 ProbeKind moe_experts();
 ProbeKind moe_repeat();
 ProbeKind moe_accuracy();

@@ -23,7 +23,7 @@ struct PlantedFault {
   std::string name;
   std::string description;
 
-  // It has one of these.
+  // Its kernel. `write`, if given, takes the place of `damage` in a paged write.
   void (*damage)(Quantized& cache, const ScaleGrid& grid) = nullptr;  // V, once it is written
   void (*writer_declares)(CacheFormat& format) = nullptr;             // and then keeps to
   FaultyWriter write;

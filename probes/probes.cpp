@@ -88,6 +88,7 @@ std::vector<Entry> weight_probes() {
       entry("gemm", gemm_repeat()),
       entry("gemm", gemm_accuracy()),
       entry("moe", moe_routing()),
+      entry("moe", moe_activation()),
       entry("moe", moe_accuracy()),
       entry("moe", moe_experts()),
       entry("moe", moe_repeat()),

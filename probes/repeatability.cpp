@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "core/text.hpp"
+
 namespace quantgate {
 namespace {
 
@@ -33,7 +35,8 @@ std::optional<Finding> find_dependence(const Json& seen) {
                       : again.deviation.within_bounds() != first.within_bounds();
   };
   const auto describe = [&](const Again& again) {
-    return fmt::format("{} values differ (rel-L2 {:.3g} at first, then {:.3g})", again.differing,
+    return fmt::format("{} (rel-L2 {:.3g} at first, then {:.3g})",
+                       count_of(again.differing, "value differs", "values differ"),
                        first.whole.error, again.deviation.whole.error);
   };
   for (const Json& run : seen.at("runs").items()) {

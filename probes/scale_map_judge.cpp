@@ -164,9 +164,11 @@ Judgement judge_fault(const Json& seen) {
   judgement.evidence["figure"] = map.draw(size_at(seen, "page_size") == 0 ? "row" : "token");
   std::string text = fmt::format("{} scales {}", seen.at("owner").text(), known.text);
   if (map.lost() > 0) {
-    return failed({known.cause, fmt::format("{}; {} of {} are nowhere ({}): rel-L2 {:.3f}", text,
-                                            map.lost(), map.source.size(), where, as_is)},
-                  judgement);
+    return failed(
+        {known.cause,
+         fmt::format("{}; {} of {} are nowhere ({}){}", text, map.lost(), map.source.size(), where,
+                     std::isnan(as_is) ? "" : fmt::format(": rel-L2 {:.3f}", as_is))},
+        judgement);
   }
   judgement.metrics["rel_l2_once_undone"] = undone;
   return failed(

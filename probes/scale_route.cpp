@@ -56,7 +56,8 @@ void RouteTracer::trace(const std::string& name, const ScaleRoute& route) {
     measured["right_when_equal"] = std::ranges::count(equal, 1);
     measured["not_finite_when_equal"] =
         std::ranges::count_if(equal, [](float x) { return !std::isfinite(x); });
-    measured["cost"] = cost_to_json(price(route, map, random));
+    measured["cost"] = cost_to_json(
+        if_supported([&] { return price(route, map, random); }).value_or(RouteResults{}));
     return measured;
   });
 }

@@ -51,7 +51,8 @@ Json format_to_json(const BlockFormat& format) {
                       {"element_ties", ties.at(static_cast<size_t>(format.element_ties))},
                       {"scale_ties", ties.at(static_cast<size_t>(format.scale_ties))},
                       {"elements_use_unrounded_scale", format.elements_use_unrounded_scale},
-                      {"scale_instead_of_zero", static_cast<double>(format.scale_instead_of_zero)}};
+                      {"scale_instead_of_zero", static_cast<double>(format.scale_instead_of_zero)},
+                      {"four_over_six", format.four_over_six}};
 }
 
 BlockFormat format_from_json(const Json& json) {
@@ -66,7 +67,8 @@ BlockFormat format_from_json(const Json& json) {
           named<Ties>(ties, json.at("element_ties")),
           named<Ties>(ties, json.at("scale_ties")),
           json.at("elements_use_unrounded_scale").boolean(),
-          static_cast<float>(json.at("scale_instead_of_zero").number())};
+          static_cast<float>(json.at("scale_instead_of_zero").number()),
+          json.at("four_over_six").boolean()};
 }
 
 }  // namespace quantgate

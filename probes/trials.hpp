@@ -38,6 +38,16 @@ class Trials {
   Json::Array unsupported_;
 };
 
+// For a further call that looks into a fault: the fault must not be lost if the kernel refuses it.
+template <class Measure>
+auto if_supported(Measure measure) -> std::optional<decltype(measure())> {
+  try {
+    return measure();
+  } catch (const Unsupported&) {
+    return std::nullopt;
+  }
+}
+
 // What run() measured, each with its name under "case". Never empty.
 using Cases = Json::Array;
 

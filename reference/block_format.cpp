@@ -5,6 +5,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "reference/squared_error.hpp"
+
 namespace quantgate {
 namespace {
 
@@ -49,6 +51,18 @@ float ratio_of(float value, float scale) {
   return scale == 0 ? 0 : value / scale;
 }
 
+// Fills `elements`, and returns the rounded scale.
+float round_group(const BlockFormat& format, std::span<const float> group, float unrounded,
+                  float global_scale, std::span<float> elements) {
+  const float scale = round_scale(format, unrounded);
+  const float divisor = (format.elements_use_unrounded_scale ? unrounded : scale) / global_scale;
+  std::ranges::transform(group, elements.begin(), [&](float value) {
+    return format.round_element(ratio_of(value, divisor));
+  });
+  return scale;
+}
+
+constexpr float six_over_four = 1.5;
 constexpr std::array<double, 2> nudges = {1 - rounding_slack, 1 + rounding_slack};
 
 double worst_squared_error(const BlockFormat& format, std::span<const float> group, float scale,
@@ -117,13 +131,18 @@ Quantized quantize(const BlockFormat& format, std::span<const float> values, flo
   result.elements.reserve(values.size());
   for (size_t start = 0; start < values.size(); start += format.group_size) {
     const auto group = values.subspan(start, format.group_size);
+    result.elements.resize(start + group.size());
+    const auto elements = std::span(result.elements).subspan(start);
     const float unrounded = unrounded_scale(format, group) * global_scale;
-    const float scale = round_scale(format, unrounded);
-    const float divisor = (format.elements_use_unrounded_scale ? unrounded : scale) / global_scale;
-    result.scales.push_back(scale);
-    for (const float value : group) {
-      result.elements.push_back(format.round_element(ratio_of(value, divisor)));
-    }
+    const auto loss = [&](float candidate) {
+      const float scale =
+          round_group(format, group, candidate, global_scale, elements) / global_scale;
+      std::ranges::for_each(elements, [&](float& element) { element *= scale; });
+      return squared_error(elements, group);
+    };
+    const bool four = format.four_over_six && loss(six_over_four * unrounded) < loss(unrounded);
+    result.scales.push_back(round_group(format, group, four ? six_over_four * unrounded : unrounded,
+                                        global_scale, elements));
   }
   return result;
 }
@@ -143,11 +162,11 @@ std::vector<float> dequantize(const Quantized& quantized) {
 Tolerance tolerance_for(const BlockFormat& format, std::span<const float> group) {
   const float extreme = extreme_of(group);
   Tolerance tolerance;
-  // A group that holds both x and -x may take either as its extreme.
-  for (const float candidate : {extreme, -extreme}) {
-    if (std::find(group.begin(), group.end(), candidate) == group.end()) {
-      continue;
-    }
+  // A group that holds both x and -x may take either as its extreme. Writers of 4-over-6 measure
+  // their loss in different ways, so either peak is right.
+  const bool both_signs = std::ranges::find(group, -extreme) != group.end();
+  for (const float candidate : {extreme, both_signs ? -extreme : extreme,
+                                format.four_over_six ? six_over_four * extreme : extreme}) {
     const float unrounded = scale_for_extreme(format, candidate);
     for (const double nudge : nudges) {
       const float scale = round_scale(format, unrounded * nudge);

@@ -47,6 +47,7 @@ struct BlockFormat {
   Ties scale_ties = Ties::to_even;
   bool elements_use_unrounded_scale = false;
   float scale_instead_of_zero = 0;
+  bool four_over_six = false;  // NVFP4: a group may take a peak of 4, where that loses less
 
   float peak() const;
   bool has_scales() const { return scale_rule != ScaleRule::none; }

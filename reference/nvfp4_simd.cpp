@@ -189,8 +189,9 @@ void quantize_nvfp4(const BlockFormat& format, std::span<const float> values, fl
       format.scale_rule != ScaleRule::nearest_e4m3) {
     throw std::invalid_argument("the format is not NVFP4");
   }
-  // No library has these two conventions for NVFP4, so they are left to the plain form.
-  const bool usual = format.element_ties != Ties::upward && !format.elements_use_unrounded_scale;
+  // Rare conventions are left to the plain form.
+  const bool usual = format.element_ties != Ties::upward && !format.elements_use_unrounded_scale &&
+                     !format.four_over_six;
   const size_t fast = usual ? scales.size() - scales.size() % HWY_NAMESPACE::chunk_groups : 0;
   parallel_for((fast + task_groups - 1) / task_groups, threads, [&](size_t task) {
     const size_t first = task * task_groups;

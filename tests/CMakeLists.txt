@@ -6,6 +6,7 @@ include(GoogleTest)
 add_library(test_support STATIC
   support/fake_server.cpp
   support/numbers.cpp
+  support/probing.cpp
   support/process.cpp
   support/product.cpp
   support/real_engine.cpp)
@@ -33,8 +34,10 @@ quantgate_tests(tests SOURCES
   command_line_test.cpp
   core_test.cpp
   endpoint_test.cpp
-  probe_test.cpp
   resume_test.cpp)
+
+quantgate_tests(probe_tests SOURCES
+  unlisted_faults_test.cpp)
 
 quantgate_tests(reference_tests SOURCES
   attention_test.cpp

@@ -160,7 +160,10 @@ Json::Object measure(Trials& trials, const ReaderConventions& conventions, const
         measured["first_wrong_row"] = to_json(difference);
         measured["figure"] = draw_mask(call.visibility(call.sequences[sequence]), masks[sequence],
                                        difference, call.q_heads);
-        measured["values_read_back"] = values_read_back(trials.backend, conventions, random);
+        measured["values_read_back"] =
+            if_supported([&] {
+              return values_read_back(trials.backend, conventions, random);
+            }).value_or(true);
       }
     }
   }

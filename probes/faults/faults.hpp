@@ -48,6 +48,11 @@ FaultyKernel<Call> spoils(Spoil spoil) {
   };
 }
 
+// 2^-7 (1 + m / 8) in place of E4M3's 2^-6 (m / 8).
+inline float subnormal_as_normal(float scale) {
+  return scale > 0 && scale < 0x1p-6F ? 0x1p-7F + scale / 2 : scale;
+}
+
 inline void drop(GlobalScales& global) {
   std::ranges::fill(global.values, 1);
 }

@@ -44,10 +44,8 @@ float scale_of_k(const PagedCache& cache, Side /*side*/, ScaleCell cell) {
   return stored_scale(cache, Side::k, cell);
 }
 
-// 2^-7 (1 + m / 8) in place of 2^-6 (m / 8).
-float subnormal_as_normal(const PagedCache& cache, Side side, ScaleCell cell) {
-  const float scale = stored_scale(cache, side, cell);
-  return scale > 0 && scale < 0x1p-6F ? 0x1p-7F + scale / 2 : scale;
+float misdecoded_scale(const PagedCache& cache, Side side, ScaleCell cell) {
+  return subnormal_as_normal(stored_scale(cache, side, cell));
 }
 
 // Query head h reads KV head h % kv_heads.
@@ -135,7 +133,7 @@ std::vector<PlantedFault> reader_faults() {
        .cause = cause::scales_lost},
       {.name = "read-subnormal-scales",
        .description = "Subnormal V scales are decoded as normal ones",
-       .attend = takes_scales(Side::v, subnormal_as_normal),
+       .attend = takes_scales(Side::v, misdecoded_scale),
        .cause = cause::subnormals},
       {.name = "prefill-scale-dropped",
        .description = "Prefill leaves out the global scales",
@@ -169,6 +167,11 @@ std::vector<PlantedFault> reader_faults() {
        .attend = misreads<Call>(
            [](Call& call) { call.scale = 1 / std::sqrt(call.cache.shape.head_size); }),
        .cause = cause::softmax_scale},
+      {.name = "no-running-maximum",
+       .description = "Exponentials overflow, for want of a maximum",
+       .attend = computes_with({.subtracts_maximum = false}),
+       .cause = cause::logit_range,
+       .format = "bf16"},
       {.name = "soft-cap-dropped",
        .description = "The soft-cap is ignored",
        .attend = misreads<Call>([](Call& call) { call.soft_cap = 0; }),

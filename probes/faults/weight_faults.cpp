@@ -150,6 +150,14 @@ void weigh_by_biased_keys(Moe& call) {
   call.routing.factor = routing.factor;
 }
 
+void decode_subnormals_as_normal(Moe& call) {
+  for (Expert& expert : call.experts) {
+    Quantized stored = expert.down.load();
+    std::ranges::for_each(stored.scales, [](float& scale) { scale = subnormal_as_normal(scale); });
+    expert.down.store(stored);
+  }
+}
+
 // The experts' padded scale tiles lie end to end, but are found by their unpadded size.
 void offset_experts_without_padding(Moe& call) {
   std::vector<uint8_t> buffer;
@@ -292,6 +300,14 @@ std::vector<PlantedFault> moe_faults() {
        .cause = cause::activation,
        .format = "mxfp4",
        .emulation = "backward"},
+      {.name = "gelu-for-silu",
+       .description = "The activation is close to GELU",
+       .mix = misreads<Moe>([](Moe& call) { call.swiglu.alpha = 1.702; }),
+       .cause = cause::activation},
+      {.name = "expert-subnormal-scales",
+       .description = "Experts' subnormal scales are decoded as normal ones",
+       .mix = misreads<Moe>(decode_subnormals_as_normal),
+       .cause = cause::subnormals},
       {.name = "shared-expert-dropped",
        .description = "The shared expert is left out",
        .mix = misreads<Moe>([](Moe& call) { call.shared.reset(); }),

@@ -144,7 +144,8 @@ ScaleRoute route_through_gemm(KernelBackend& backend, const GemmConventions& con
 void observe_scale_map(Trials& trials) {
   const GemmConventions conventions = trials.backend.gemm(trials.format);
   RouteTracer tracer(trials);
-  std::vector<std::pair<size_t, size_t>> sizes = {{256, 256}, {200, 320}};
+  // With 16 scales a row, the 128x4 order is its own inverse.
+  std::vector<std::pair<size_t, size_t>> sizes = {{256, 384}, {200, 320}};
   if (trials.full) {
     sizes.insert(sizes.end(), {{1600, 192}, {132, 2880}});
   }

@@ -71,6 +71,20 @@ void observe_accuracy(Trials& trials) {
           return compare(trials.backend, random_call(conventions, sizes, random));
         });
   }
+  if (has_global_scale(conventions.activations)) {
+    trials.run("activations with subnormal scales", [&](Random& random) {
+      Gemm call = random_call(conventions, {5, 128, 256}, random);
+      const auto scale_by = [](Gemm& changed, float scale) {
+        changed.activation_scale = scale;
+        avoid_ties(changed.x, changed.weights.columns, changed.activations, scale);
+      };
+      scale_by(call, 70);
+      return compare(
+          trials.backend, call,
+          {{cause::subnormals, "the output is right only once the activations' scales are normal",
+            [&](Gemm& normal) { scale_by(normal, 1); }, Lead<Gemm>::Test::kernel}});
+    });
+  }
   if (conventions.ignores_nan_padding) {
     trials.run("NaN in the scale tiles' padding", [&](Random& random) {
       Gemm call = random_call(conventions, {3, 76, 192}, random);

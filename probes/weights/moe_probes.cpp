@@ -54,9 +54,6 @@ Leads<Moe> accuracy_leads() {
        take_first_experts_global_scales},
       {cause::global_scale_dropped, "the weights' global scales are dropped",
        on_all_weights([](Weights& weights) { weights.global.values.clear(); })},
-      {cause::activation, "the SwiGLU's clamp is ignored",
-       [](Moe& call) { call.swiglu.limit = 0; }},
-      {cause::activation, "the SwiGLU's options are ignored", [](Moe& call) { call.swiglu = {}; }},
       {cause::router_weights, "the router's weight is applied at the wrong end of the expert",
        [](Moe& call) { call.weigh_input = !call.weigh_input; }},
       {cause::shared_expert, "the shared expert is dropped",
@@ -65,9 +62,16 @@ Leads<Moe> accuracy_leads() {
        [](Moe& call) { call.shared_gate.clear(); }},
       {cause::shared_expert, "only the shared expert is wrong",
        [](Moe& call) { call.shared.reset(); }, rerun},
-      {cause::activation, "only the clamped SwiGLU is wrong", [](Moe& call) { call.swiglu = {}; },
-       rerun},
   };
+}
+
+void set_subnormal(Moe& call, bool subnormal) {
+  on_all_weights([subnormal](Weights& weights) { set_subnormal_scales(weights, subnormal); })(call);
+  if (has_global_scale(call.activations)) {
+    call.input_scale *= subnormal ? 1024 : 1 / 1024.0F;
+    call.inner_scale *= subnormal ? 256 : 1 / 256.0F;
+    avoid_ties(call.x, call.hidden(), call.activations, call.input_scale);
+  }
 }
 
 void observe_accuracy(Trials& trials) {
@@ -107,6 +111,15 @@ void observe_accuracy(Trials& trials) {
       call.logits[start + random.below(call.experts.size())] = random.below(2) == 0 ? 0.5F : 2;
     }
   });
+  if (can_have_subnormal_scales(conventions.weights)) {
+    trials.run("subnormal scales", [&](Random& random) {
+      Moe call = random_moe(conventions, {24}, random);
+      set_subnormal(call, true);
+      return compare(trials.backend, call,
+                     {{cause::subnormals, "the output is right only once the scales are normal",
+                       [](Moe& normal) { set_subnormal(normal, false); }, rerun}});
+    });
+  }
   if (trials.full) {
     add("300 tokens, 32 experts", {300, 32, 512, 256}, [](Moe&, Random&) {});
   }
@@ -120,12 +133,16 @@ void route_each_token_to(Moe& call, const std::function<size_t(size_t token)>& e
   }
 }
 
-// The scales become one value, of about their size.
+// The scales become one value, of about their size. So does their tiles' padding.
 void level_scales(Weights& weights) {
-  Quantized stored = weights.load();
-  const bool is_e4m3 = weights.format.encoding.block.scale_rule == ScaleRule::nearest_e4m3;
-  std::ranges::fill(stored.scales, is_e4m3 ? 32 : 0x1p-5F);
-  weights.store(stored);
+  const Encoding& encoding = weights.format.encoding;
+  const float scale = encoding.block.scale_rule == ScaleRule::nearest_e4m3 ? 32 : 0x1p-5F;
+  for (size_t i = 0; i < weights.scales().size(); ++i) {
+    const size_t at = encoding.packing == Packing::planes
+                          ? weights.scales_offset() + i * encoding.scale_bytes()
+                          : weights.place(i).scale;
+    encoding.store_scale(scale, weights.bytes.data() + at);
+  }
 }
 
 // Scale tiles pad each expert's rows to 128, which an offset must allow for.

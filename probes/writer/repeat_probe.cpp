@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "core/text.hpp"
 #include "probes/cache_write.hpp"
 #include "probes/kinds.hpp"
 
@@ -51,15 +52,14 @@ Judgement judge(const Cases& cases) {
       .metrics = {{"differing_bytes", static_cast<double>(std::max(runs, batches))}},
       .bounds = {{"differing_bytes", {0, "a token's bytes depend on that token alone"}}}};
   if (runs > 0) {
-    return failed(
-        {cause::run_to_run, fmt::format("the same write twice differs in {} bytes", runs)},
-        judgement);
+    return failed({cause::run_to_run, fmt::format("the same write twice differs in {}",
+                                                  count_of(runs, "byte", "bytes"))},
+                  judgement);
   }
   if (batches > 0) {
-    return failed(
-        {cause::batch,
-         fmt::format("tokens written together and one by one differ in {} bytes", batches)},
-        judgement);
+    return failed({cause::batch, fmt::format("tokens written together and one by one differ in {}",
+                                             count_of(batches, "byte", "bytes"))},
+                  judgement);
   }
   return judgement;
 }

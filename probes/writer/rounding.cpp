@@ -129,7 +129,7 @@ std::optional<Finding> explain_rounding(const BlockFormat& format, std::span<con
     any = any || groups[group].over_bound();
     if (groups[group].over_bound() && groups[group].scale_follows_rule) {
       std::ranges::copy(wrong_elements(format, input, stored, group), std::back_inserter(wrong));
-    } else if (groups[group].over_bound()) {
+    } else if (!groups[group].scale_follows_rule) {
       scale_ratios.push_back(stored.scales[group] / right.scales[group]);
       largest_wrong_scale = std::max(largest_wrong_scale, std::abs(right.scales[group]));
     }

@@ -157,15 +157,20 @@ Judgement judge_side(const BlockFormat& format, const Json& observation, Side si
     return judgement;
   }
   const std::optional<Finding> finding = explain_rounding(format, input, stored);
+  const float least = right[runs[0].first];
+  const float most = right[runs[0].last];
+  const std::string nearest =
+      least == most ? fmt::format("the first should be {:.3g}", least)
+                    : fmt::format("the first should be {:.3g} to {:.3g}", least, most);
   // A fault in every scale is seldom the encoder's.
   const bool in_part = 2 * wrong.size() < wanted.size();
   const std::string fallback(in_part ? cause::scale_codes : cause::unknown);
   return failed(
       {finding ? finding->cause : fallback,
        fmt::format(
-           "{}{}{} ({} of {} scales tried; a group's largest value is {:g} times its scale)",
+           "{}{}{} ({} of {} scales tried; {}; a group's largest value is {:g} times its scale)",
            finding ? finding->text + ": " : "", join(named, "; "),
-           runs.size() > runs_named ? "; and more" : "", wrong.size(), wanted.size(),
+           runs.size() > runs_named ? "; and more" : "", wrong.size(), wanted.size(), nearest,
            std::abs(format.peak()))},
       judgement);
 }

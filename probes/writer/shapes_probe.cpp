@@ -17,7 +17,7 @@ namespace {
 
 // Each second token's values are `factor` times as large. A fault in those alone is `special`.
 Json::Object write_once(Trials& trials, const PagedCache& blank, Random& random, float factor = 1,
-                        cause::Name special = cause::unknown) {
+                        const Finding& special = {cause::unknown, ""}) {
   const BlockFormat& format = blank.format.encoding.block;
   const size_t width = blank.shape.token_values();
   std::array values = {draw(random, blank.shape.values()), draw(random, blank.shape.values())};
@@ -39,7 +39,7 @@ Json::Object write_once(Trials& trials, const PagedCache& blank, Random& random,
       const bool only_special =
           std::ranges::all_of(wrong, [](ScaleCell cell) { return cell.token % 2 == 1; });
       const Finding finding = explain_rounding(format, input, stored)
-                                  .value_or(Finding{only_special ? special : cause::unknown, ""});
+                                  .value_or(only_special ? special : Finding{cause::unknown, ""});
       return {{"groups_over_bound", wrong.size()},
               {"cause", finding.cause},
               {"text",
@@ -63,14 +63,18 @@ void observe(Trials& trials) {
   }
   const PagedCache blank(format, {1, 16, 2, 128}, poison);
   trials.run("tokens of zeros", [&](Random& random) {
-    return write_once(trials, blank, random, 0, cause::zero_groups);
+    return write_once(trials, blank, random, 0,
+                      {cause::zero_groups, "groups of zeros are stored as something else"});
   });
   if (format.encoding.block.scale_rule == ScaleRule::nearest_e4m3) {
     trials.run("tokens too small for any scale", [&](Random& random) {
-      return write_once(trials, blank, random, 0x1p-14F, cause::zero_groups);
+      return write_once(
+          trials, blank, random, 0x1p-14F,
+          {cause::zero_groups, "groups whose scale rounds to zero are stored as something else"});
     });
     trials.run("tokens too large for any scale", [&](Random& random) {
-      return write_once(trials, blank, random, 0x1p14F, cause::no_saturation);
+      return write_once(trials, blank, random, 0x1p14F,
+                        {cause::no_saturation, "scales past 448 do not saturate"});
     });
   }
 }

@@ -61,6 +61,7 @@ class EmulatedBackend : public KernelBackend {
       block.scale_rule = is_e8m0(block.scale_rule) && block.element == Element::fp4
                              ? emulation_.mx_rule
                              : block.scale_rule;
+      block.four_over_six = emulation_.four_over_six && name == nvfp4.name;
       Encoding encoding{.block = block, .global_sense = emulation_.sense};
       if (name == nvfp4.name) {
         encoding.global_scope = coarse;
@@ -95,10 +96,11 @@ const std::vector<Emulation>& emulations() {
        .up_first = true},
       {.name = "backward",
        .description = "Sums backward in BF16 operands; 4-over-6 scales; weight-only",
-       .arithmetic = {.order = SumOrder::backward, .four_over_six = true, .bf16_operands = true},
+       .arithmetic = {.order = SumOrder::backward, .bf16_operands = true},
        .tiling = ScaleTiling::row_major,
        .ties = Ties::away_from_zero,
        .mx_rule = ScaleRule::floor_e8m0,
+       .four_over_six = true,
        .weight_only = true},
   };
   return all;

@@ -21,6 +21,7 @@ struct Emulation {
   GlobalSense sense = GlobalSense::multiplies;
   Ties ties = Ties::to_even;
   ScaleRule mx_rule = ScaleRule::ceil_e8m0;
+  bool four_over_six = false;
   bool fine_fp8_scales = false;  // for each head and channel
   bool weight_only = false;
   bool up_first = false;

@@ -5,8 +5,6 @@
 #include <bit>
 #include <cmath>
 
-#include "reference/squared_error.hpp"
-
 namespace quantgate {
 namespace {
 
@@ -65,16 +63,19 @@ float quantize_group(const BlockFormat& format, std::span<const float> group, fl
   return scale;
 }
 
+// 4-over-6 compares absolute errors here, as FlashInfer does; the reference compares squares.
 float quantize_for_cache(const BlockFormat& format, std::span<const float> group, float global,
                          const Arithmetic& arithmetic, std::span<float> elements) {
   const auto loss = [&](float peak) {
     const float scale = quantize_group(format, group, global, peak, arithmetic, elements);
-    std::ranges::for_each(elements, [&](float& element) { element *= scale * global; });
-    return squared_error(elements, group);
+    float sum = 0;
+    for (size_t i = 0; i < group.size(); ++i) {
+      sum += std::abs(elements[i] * scale * global - group[i]);
+    }
+    return sum;
   };
-  const bool four =
-      arithmetic.four_over_six && format.scale_rule == ScaleRule::nearest_e4m3 && loss(4) < loss(6);
-  return quantize_group(format, group, global, four ? 4 : 6, arithmetic, elements);
+  return quantize_group(format, group, global, format.four_over_six && loss(4) < loss(6) ? 4 : 6,
+                        arithmetic, elements);
 }
 
 std::vector<float> quantize_activations(const ActivationFormat& activations,
@@ -100,11 +101,12 @@ struct Partial {
   std::vector<float> sum;
 
   void add(float logit, const float* values, const Arithmetic& arithmetic) {
-    if (logit > top) {
-      const float shrink = std::exp(top - logit);
+    const float new_top = arithmetic.subtracts_maximum ? logit : 0;
+    if (new_top > top) {
+      const float shrink = std::exp(top - new_top);
       total *= shrink;
       std::ranges::for_each(sum, [&](float& x) { x *= shrink; });
-      top = logit;
+      top = new_top;
     }
     const float exact = logit == -INFINITY ? 0 : std::exp(logit - top);
     total += exact;

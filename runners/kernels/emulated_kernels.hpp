@@ -17,15 +17,15 @@ enum class SumOrder {
   split,  // in parts that are merged; attention's go through BF16, as FlashInfer's do
 };
 
-// The defaults, and every choice but the last two, are correct.
+// The defaults, and every choice but the last three, are correct.
 struct Arithmetic {
   SumOrder order = SumOrder::forward;
   bool reciprocal = false;     // multiplies by reciprocals in place of dividing
-  bool four_over_six = false;  // an NVFP4 cache tries a peak of 4 too, and keeps the better
   bool bf16_operands = false;  // dequantizes to BF16, and rounds the scaled query
 
-  int accumulator_bits = 24;   // significant bits of a running sum
-  bool masks_by_zero = false;  // reads the whole last page, and weighs its tail by 0
+  int accumulator_bits = 24;      // significant bits of a running sum
+  bool subtracts_maximum = true;  // from the logits
+  bool masks_by_zero = false;     // reads the whole last page, and weighs its tail by 0
 };
 
 std::vector<uint8_t> emulate(const PagedWrite& call, const Arithmetic& arithmetic);
