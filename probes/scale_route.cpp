@@ -53,7 +53,9 @@ void RouteTracer::trace(const std::string& name, const ScaleRoute& route) {
     Json::Object measured = map_to_json(map, route.owner, route.page_size);
     // With all scales equal, their places cannot matter. What is still wrong is something else.
     const std::vector<float> equal = snapped(route.read(std::vector<float>(cells, 1)));
-    measured["right_when_equal"] = std::ranges::count(equal, 1);
+    measured["right_when_equal"] = std::ranges::count(equal, ScaleRoute::wrong_elements) > 0
+                                       ? 0
+                                       : std::ranges::count(equal, 1);
     measured["not_finite_when_equal"] =
         std::ranges::count_if(equal, [](float x) { return !std::isfinite(x); });
     measured["cost"] = cost_to_json(

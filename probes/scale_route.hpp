@@ -23,7 +23,9 @@ struct ScaleRoute {
   ScaleGrid grid;     // for weights, the rows are the tokens
   size_t page_size;   // 0 for weights
 
-  // Gives each cell its scale, and returns the scale that the kernel then has in that cell.
+  // Gives each cell its scale, and returns the scale that the kernel then has in that cell; or
+  // `wrong_elements`, where it can tell that the kernel has another cell's elements too.
+  static constexpr float wrong_elements = -1;
   std::function<std::vector<float>(const std::vector<float>& scales)> read;
 
   // `undo` moves stored scales to where the kernel's map says that they belong.

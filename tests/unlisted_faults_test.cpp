@@ -268,7 +268,7 @@ std::vector<PlantedFault> weight_faults() {
        }),
        .cause = cause::router_weights},
       {.name = "FirstExpertsGlobalScales",
-       .description = "the first one's global scales",
+       .description = "down's global scales are all the first expert's",
        .mix = misreads<Moe>([](Moe& call) {
          std::ranges::for_each(call.experts,
                                [&](Expert& one) { one.down.global = call.experts[0].down.global; });
@@ -284,7 +284,8 @@ std::vector<PlantedFault> weight_faults() {
          std::ranges::for_each(call.experts, [](Expert& one) {
            one.gate_up.global.values[0] *= one.gate_up.global.values[0] == 1 ? 1 : 1.25F;
          });
-       })},
+       }),
+       .cause = cause::gain},
       {.name = "TokensPastCapacity",
        .description = "70 tokens",
        .mix = spoils<Moe>([](const OutputShape& shape, std::span<float> output) {

@@ -66,11 +66,25 @@ class Routes {
     return call;
   }
 
+  // Each group also has a zero, at a place that tells whose it is.
   std::vector<float> read_v(const std::vector<float>& scales) const {
+    const auto zero_of = [&](size_t cell) {
+      return cell * format_.group_size + 1 + cell / grid_.groups % 13;
+    };
     KeysAndValues values{{}, values_with(format_, scales)};
+    for (size_t cell = 0; cell < scales.size(); ++cell) {
+      values.v[zero_of(cell)] = 0;
+    }
     PagedAttention call = one_hot(values.k);
     fill_(call, values);
-    return scales_of(format_, run_kernel(backend_, call).values);
+    const std::vector<float> output = run_kernel(backend_, call).values;
+    std::vector<float> found = scales_of(format_, output);
+    for (size_t cell = 0; cell < found.size(); ++cell) {
+      found[cell] = std::abs(output[zero_of(cell)]) > std::abs(found[cell] * format_.peak()) / 16
+                        ? ScaleRoute::wrong_elements
+                        : found[cell];
+    }
+    return found;
   }
 
   // The channel of V that shows a token's weight. Groups start with the peak here too.

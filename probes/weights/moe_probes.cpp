@@ -35,25 +35,49 @@ Change share_global_scale(bool larger) {
   });
 }
 
-void take_first_experts_global_scales(Moe& call) {
-  for (Expert& expert : call.experts) {
-    expert.gate_up.global = call.experts[0].gate_up.global;
-    expert.down.global = call.experts[0].down.global;
+// Each mistake with a global scale, in the first product, the second, or both.
+void add_global_scale_leads(Leads<Moe>& leads) {
+  struct Mistake {
+    cause::Name cause;
+    const char* text;
+    float (*applied)(float own, float first_experts);
+  };
+  struct Part {
+    const char* name;
+    std::vector<Weights Expert::*> projections;
+  };
+  for (const Mistake& mistake :
+       {Mistake{cause::global_scale_dropped, "are dropped", [](float, float) { return 1.0F; }},
+        Mistake{cause::global_scale_inverted, "are inverted",
+                [](float own, float) { return 1 / own; }},
+        Mistake{cause::global_scale_mixed_up, "are all the first expert's",
+                [](float, float first) { return first; }}}) {
+    for (const Part& part :
+         {Part{"the experts'", {&Expert::gate_up, &Expert::down}},
+          Part{"gate's and up's", {&Expert::gate_up}}, Part{"down's", {&Expert::down}}}) {
+      leads.push_back({mistake.cause, fmt::format("{} global scales {}", part.name, mistake.text),
+                       [mistake, part](Moe& call) {
+                         for (const auto projection : part.projections) {
+                           const std::vector<float> first =
+                               (call.experts[0].*projection).global.values;
+                           for (Expert& expert : call.experts) {
+                             std::vector<float>& own = (expert.*projection).global.values;
+                             std::ranges::transform(own, first, own.begin(), mistake.applied);
+                           }
+                         }
+                       }});
+    }
   }
 }
 
 Leads<Moe> accuracy_leads() {
-  return {
+  Leads<Moe> leads = {
       {cause::gate_up_order, "gate and up have changed places",
        [](Moe& call) { call.up_first = !call.up_first; }},
       {cause::global_scale_mixed_up, "gate and up share the larger of their global scales",
        share_global_scale(true)},
       {cause::global_scale_mixed_up, "gate and up share the smaller of their global scales",
        share_global_scale(false)},
-      {cause::global_scale_mixed_up, "every expert has the first one's global scales",
-       take_first_experts_global_scales},
-      {cause::global_scale_dropped, "the weights' global scales are dropped",
-       on_all_weights([](Weights& weights) { weights.global.values.clear(); })},
       {cause::router_weights, "the router's weight is applied at the wrong end of the expert",
        [](Moe& call) { call.weigh_input = !call.weigh_input; }},
       {cause::shared_expert, "the shared expert is dropped",
@@ -63,6 +87,8 @@ Leads<Moe> accuracy_leads() {
       {cause::shared_expert, "only the shared expert is wrong",
        [](Moe& call) { call.shared.reset(); }, rerun},
   };
+  add_global_scale_leads(leads);
+  return leads;
 }
 
 void set_subnormal(Moe& call, bool subnormal) {
