@@ -111,8 +111,8 @@ std::string one_kernels_faults(const std::string& kernel, const std::vector<Json
   std::string title = fmt::format("Faults in {}, by probe:", printable(kernel));
   for (size_t i = 0; i < probes.size(); ++i) {
     const std::string name = replace_all(probes[i], kernel + "/", "");
-    title += fmt::format("{}{} {:<{}}", i % 4 == 0 ? "\n    " : "", static_cast<char>('a' + i % 26),
-                         printable(name), i % 4 == 3 || i + 1 == probes.size() ? 1 : 18);
+    title += fmt::format("{}{} {:<{}}", i % 3 == 0 ? "\n    " : "", static_cast<char>('a' + i % 26),
+                         printable(name), i % 3 == 2 || i + 1 == probes.size() ? 1 : 22);
   }
   return table.render(title, "", 1);
 }
@@ -130,7 +130,7 @@ std::string verdict_table(const std::vector<CheckRow>& checks) {
       table.set(parts->operation + "/" + parts->probe, parts->format, cell_of(check));
     }
   }
-  return table.render("Verdicts (- skipped; --verbose gives each one's figures):", "-");
+  return table.render("Verdicts (- skipped; --verbose gives each one's figures and reach):", "-");
 }
 
 std::string loss_table(const std::vector<CheckRow>& checks) {

@@ -172,9 +172,10 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
   const std::string tables = in_tables ? verdict_table(record.checks) + loss_table(record.checks) +
                                              describe_skips(record.checks)
                                        : "";
+  // A long list of passes' reaches would push the failures off the screen.
+  const std::string reach = in_tables && !problems.empty() ? "" : describe_reach(record);
   return headed(record.verdict(), record.summary(), colour) + describe_target(record) + problems +
-         (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) +
-         describe_reach(record);
+         (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) + reach;
 }
 
 }  // namespace quantgate

@@ -37,7 +37,12 @@ quantgate_tests(tests SOURCES
   resume_test.cpp)
 
 quantgate_tests(probe_tests SOURCES
-  unlisted_faults_test.cpp)
+  expected_failures_test.cpp
+  judging_test.cpp
+  real_ggml_test.cpp
+  self_test_test.cpp
+  unlisted_faults_test.cpp
+  writer_test.cpp)
 
 quantgate_tests(reference_tests SOURCES
   attention_test.cpp

@@ -33,6 +33,9 @@ TEST(CommandLine, BadArgumentsAreExitTwoWithOneLineAndChangeNoFile) {
       {{"probe", "--out", folder / ""}, "not a regular file"},
       {{"probe", "--out", kept + "/under-a-file.json"}, "cannot write"},
       {{"probe", "--resume"}, "give --resume FILE"},
+      {{"probe", "--self-test", "--backend", "ggml"}, "use --plant"},
+      {{"probe", "--self-test", "--plant", "scale-swap"}, "drop --plant"},
+      {{"probe", "--backend", "ggml", "--emulation", "plain"}, "is for --backend emulated"},
       {{"probe", "--resume", folder / "none.json"}, "no run to resume"},
       {{"probe", "--resume", kept}, "as a run record"},
       {{"audit"}, "needs the server's URL"},
@@ -94,7 +97,7 @@ TEST(CommandLine, DeclaredSettingsAreMarkedAndCannotOverruleTheServer) {
 
 TEST(CommandLine, ThePrintedRerunCommandGivesTheSameFailure) {
   const Outcome run = run_recorded({"probe", "--ggml-lib", engine_folder(), "--plant", "scale-swap",
-                                    "--seed", "9", "--only", "*/q4_0/*"});
+                                    "--seed", "9", "--only", "kv-write/q4_0/s*"});
   const size_t start = run.out.find("rerun: ") + 7;
   const std::string command = run.out.substr(start, run.out.find('\n', start) - start);
   const TempFolder home;
@@ -127,10 +130,7 @@ TEST(Report, LeadsWithTheVerdictFitsEightyColumnsAndLetsNoEscapeCodeThrough) {
   const std::string text = render_terminal(record, false);
   EXPECT_THAT(text, testing::StartsWith("FAIL"));
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    EXPECT_TRUE(line.size() <= 80 || trim(line).starts_with("rerun: ")) << line;
-  }
+  expect_eighty_columns(text);
   EXPECT_THAT(render_terminal(record, true), testing::StartsWith("\x1b[1;31mFAIL"));
 }
 

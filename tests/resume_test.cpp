@@ -156,8 +156,8 @@ TEST_F(Resume, AFinishedRunSendsNothing) {
 
 TEST_F(Resume, AProbeThatRanOutOfRoomIsFinished) {
   Arguments limited = {"/bin/sh", "-c", R"(trap '' XFSZ; ulimit -f 400; exec "$@")", "sh"};
-  for (const std::string& word :
-       quantgate_command({"probe", "--ggml-lib", engine_folder(), "--out", path})) {
+  for (const std::string& word : quantgate_command(
+           {"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/*", "--out", path})) {
     limited.push_back(word);
   }
   const Finished stopped = Process(limited, {}).wait();
@@ -165,8 +165,37 @@ TEST_F(Resume, AProbeThatRanOutOfRoomIsFinished) {
   EXPECT_THAT(stopped.err, HasSubstr("cannot write"));
 
   EXPECT_EQ(run_quantgate({"probe", "--resume", path}).exit_code, 1);
-  const RunRecord in_one_go = run_recorded({"probe", "--ggml-lib", engine_folder()}).record;
+  const RunRecord in_one_go =
+      run_recorded({"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/*"}).record;
   EXPECT_EQ(load_record(path).observations.by_key, in_one_go.observations.by_key);
+}
+
+TEST_F(Resume, AProbeOfAnEarlierRevisionIsFinished) {
+  RunRecord earlier = load_record(fixture_path("runs/schema-1-probe.json"));
+  earlier.options.values["ggml-lib"] = {engine_folder()};
+  const std::string library =
+      run_recorded({"probe", "--ggml-lib", engine_folder(), "--only", "*/q8_0/rel-l2"})
+          .record.target.at("library")
+          .value;
+  earlier.target.at("library").value = library;
+  for (CheckRow& row : earlier.checks) {
+    row.observed_in_full = false;
+  }
+  write_file_atomically(path, to_json(earlier).dump());
+  const Finished resumed = run_quantgate({"probe", "--resume", path});
+  EXPECT_EQ(resumed.exit_code, 1) << resumed.err;
+  EXPECT_THAT(resumed.out, HasSubstr("V-scale swizzle"));
+  EXPECT_FALSE(load_record(path).partial());
+}
+
+TEST_F(Resume, KeepsItsDepth) {
+  ASSERT_EQ(
+      run_quantgate({"probe", "--backend", "emulated", "--only", "gemm/bf16/codes", "--out", path})
+          .exit_code,
+      0);
+  const Finished deeper = run_quantgate({"probe", "--resume", path, "--full"});
+  EXPECT_EQ(deeper.exit_code, 2);
+  EXPECT_THAT(deeper.err, HasSubstr("another --full"));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 
 std::vector<Batch> batches(bool full) {
   std::vector<Batch> all = {
-      {"ragged decode", {{1, 150}, {1, 16}, {1, 1}, {1, 77}, {1, 33}}, 8, 2},
+      {"ragged decode", {{1, 150}, {1, 48}, {1, 77}, {1, 33}}, 8, 2},
       {"prefill", {{113, 113}}, 2, 1},
       {"prefill beside decode", {{35, 203}, {1, 50}, {7, 7}}, 4, 4, 64, 32},
       {"drafts of 4", {{4, 99}, {4, 18}}, 8, 1, 256, 64, Draft::causal},

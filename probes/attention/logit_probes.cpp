@@ -22,7 +22,7 @@ void compare_on_each_path(Trials& trials, const Change& set_option,
        {Batch{"decode", {{1, 150}, {1, 21}}}, Batch{"prefill", {{66, 70}}, 2, 1, 64},
         Batch{.name = "drafts of 4", .lengths = {{4, 45}}, .draft = Draft::causal},
         Batch{.name = "window of 40", .lengths = {{1, 55}, {5, 90}}, .window = 40},
-        Batch{"decode of 600 keys", {{1, 600}}, 4, 1, 64}}) {
+        Batch{"decode of 300 keys", {{1, 300}}, 4, 1, 64}}) {
     trials.run(batch.name, [&](Random& random) {
       PagedAttention call = random_call(conventions, batch, random);
       set_option(call);

@@ -16,7 +16,7 @@
 namespace quantgate {
 namespace {
 
-constexpr CacheShape shape{.tokens = 20, .heads = 3, .head_size = 128};
+constexpr CacheShape shape{.tokens = 32, .heads = 3, .head_size = 128};
 constexpr std::array inputs = {Input::gaussian, Input::outlier_channels, Input::mixed_magnitudes};
 
 std::string key_of(const BlockFormat& format, Input input) {

@@ -85,7 +85,7 @@ void observe(Trials& trials) {
   add("shuffled slots", {3, 16, 3, head_size}, 19, [](int64_t, int64_t any) { return any; });
   add("a run across pages", {3, 32, 1, head_size}, 53, [](int64_t i, int64_t) { return 27 + i; });
   add("one token, in the last slot", {2, 16, 8, head_size}, 1, [](int64_t, int64_t) { return 31; });
-  add("padding tokens", {3, 16, 4, head_size}, 8,
+  add("slots of -1", {3, 16, 4, head_size}, 8,
       [](int64_t i, int64_t any) { return i % 3 == 2 ? -1 : any; });
 }
 
@@ -206,8 +206,7 @@ Judgement judge(const Cases& cases) {
 
 ProbeKind writer_slots() {
   return {"slots", "Each token goes to its slot, and no other slot changes",
-          "Writer slots: shuffled, across pages, the last one, and padding tokens.", observe,
-          judge};
+          "Writer slots: shuffled, across pages, and the last one.", observe, judge};
 }
 
 }  // namespace quantgate

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "probes/probes.hpp"
 #include "runners/kernels/emulated_backend.hpp"
 #include "runners/kernels/ggml_backend.hpp"
 #include "tests/support/real_engine.hpp"

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "probes/planted_faults.hpp"
+#include "probes/probes.hpp"
 
 // Running probes in the test's own process, on a backend that the test made.
 namespace quantgate::test {

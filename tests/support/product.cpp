@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
+#include <sstream>
 
 #include "core/files.hpp"
+#include "core/text.hpp"
 #include "gate/regrade.hpp"
 
 namespace quantgate {
@@ -27,6 +29,13 @@ std::string repeated(std::string_view unit, size_t times) {
     text += unit;
   }
   return text;
+}
+
+void expect_eighty_columns(const std::string& text) {
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    EXPECT_TRUE(line.size() <= 80 || trim(line).starts_with("rerun: ")) << line;
+  }
 }
 
 std::string fixture_path(const std::string& name) {

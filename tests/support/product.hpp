@@ -23,6 +23,9 @@ using Arguments = std::vector<std::string>;
 
 std::string repeated(std::string_view unit, size_t times);
 
+// A rerun line may be longer: it must stay one line, to be copied.
+void expect_eighty_columns(const std::string& text);
+
 std::string fixture_path(const std::string& name);
 Json fixture(const std::string& name);
 
