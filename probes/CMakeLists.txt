@@ -17,9 +17,10 @@ quantgate_layer(probes
   comparison.cpp
   deviation.cpp
   drift.cpp
+  faults/gemm_faults.cpp
   faults/mask_faults.cpp
+  faults/moe_faults.cpp
   faults/reader_faults.cpp
-  faults/weight_faults.cpp
   faults/writer_faults.cpp
   global_scale_readings.cpp
   group_errors.cpp
@@ -40,6 +41,7 @@ quantgate_layer(probes
   weights/moe_calls.cpp
   weights/moe_probes.cpp
   weights/routing_probe.cpp
+  weights/routing_table.cpp
   writer/codes_probe.cpp
   writer/global_scale_probe.cpp
   writer/rel_l2_probe.cpp

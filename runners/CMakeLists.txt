@@ -9,8 +9,10 @@ quantgate_layer(runners
   endpoint/sse.cpp
   kernels/backend.cpp
   kernels/backends.cpp
+  kernels/emulated_arithmetic.cpp
   kernels/emulated_backend.cpp
-  kernels/emulated_kernels.cpp
+  kernels/emulated_cache_kernels.cpp
+  kernels/emulated_weight_kernels.cpp
   kernels/ggml_backend.cpp
   kernels/ggml_cache_operations.cpp
   kernels/ggml_device.cpp

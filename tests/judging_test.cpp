@@ -57,6 +57,41 @@ TEST(RefusedCase, IsSkippedAndSaidButHidesNoFault) {
               testing::SizeIs(1));
 }
 
+// Its sums are atomic: one call in two is off by a rounding, and in one call by `slip` too.
+class AtomicGemm : public KernelBackend {
+ public:
+  AtomicGemm(bool declared, float slip) : declared_(declared), slip_(slip) {}
+
+  Settings describe() const override { return {}; }
+  GemmConventions gemm(std::string_view /*format*/) override {
+    return {{.repeatable = !declared_}, {{plain_bf16}}};
+  }
+  void multiply(const Gemm& call, std::span<float> output) override {
+    real_->multiply(call, output);
+    output[0] *= ++calls_ % 2 == 0 ? 1 + 0x1p-8F : 1;
+    output[1] += calls_ == 3 ? slip_ : 0;
+  }
+
+ private:
+  std::unique_ptr<KernelBackend> real_ = emulated();
+  bool declared_;
+  float slip_;
+  size_t calls_ = 0;
+};
+
+TEST(AtomicSums, PassWhenDeclaredAndWithinTheBound) {
+  const auto cause_of = [](bool declared, float slip) {
+    AtomicGemm backend(declared, slip);
+    const Probed probed = probe(backend, "*/bf16/repeat");
+    EXPECT_EQ(probed.by_id.at("kv-write/bf16/repeat").summary,
+              "this backend has no KV-cache writer");
+    return probed.failed.empty() ? "none" : probed.first_cause;
+  };
+  EXPECT_EQ(cause_of(true, 0), "none");
+  EXPECT_EQ(cause_of(false, 0), cause::run_to_run);
+  EXPECT_EQ(cause_of(true, 1), cause::run_to_run);
+}
+
 TEST(Deviation, SeesOneWrongRowOrHeadThatTheWholeHides) {
   const OutputShape shape{400, 128, 64, "head"};
   const std::vector<double> truth(shape.rows * shape.columns, 1);

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "probes/inputs.hpp"
-#include "probes/kernel_output.hpp"
+#include "probes/attention/calls.hpp"
 
 namespace quantgate {
 namespace {
@@ -43,42 +42,52 @@ Cuts first_cuts(const Visibility& visibility) {
   return {cuts.begin(), cuts.end()};
 }
 
-// Writes V, with channels for `count` of each sequence's segments from `first` on.
-void encode_positions(PagedAttention& call, const std::vector<RecoveredMask>& masks, size_t first,
+// The two channels of a key, which is `offset` keys into a segment of `length`.
+void encode_key(size_t offset, size_t length, float* pair) {
+  pair[0] = offset % mark_stride(length) == 0 ? 1 : 0;
+  pair[1] = offset % 7 == 6 ? 6 : -1;
+}
+
+Quantized blank_page(const PagedCache& cache) {
+  return uniform(cache.format.encoding.block, cache.shape.page_size * cache.grid().groups, 0);
+}
+
+// Writes one sequence's V, with channels for `count` of its segments from `first` on.
+void encode_positions(PagedAttention& call, size_t owner, const Cuts& cuts, size_t first,
                       size_t count) {
   const PagedShape& shape = call.cache.shape;
-  const Quantized blank =
-      uniform(call.cache.format.encoding.block, shape.page_size * call.cache.grid().groups, 0);
-  std::vector<bool> used(shape.pages);
-  for (size_t owner = 0; owner < masks.size(); ++owner) {
-    const Sequence& sequence = call.sequences[owner];
-    const Cuts& cuts = masks[owner].cuts;
-    size_t segment = 0;
-    size_t key = 0;
-    for (const size_t page : sequence.pages) {
-      Quantized values = blank;
-      for (size_t token = 0; token < shape.page_size; ++token, ++key) {
-        float* row = &values.elements[token * shape.head_size];
-        row[key < sequence.keys ? first_owner_channel + owner : past_the_end_channel] = 1;
-        segment += segment + 1 < cuts.size() && key == cuts[segment + 1] ? 1 : 0;
-        if (key < sequence.keys && segment >= first && segment < first + count) {
-          float* pair = row + first_segment_channel + 2 * (segment - first);
-          const size_t offset = key - cuts[segment];
-          pair[0] = offset % mark_stride(cuts[segment + 1] - cuts[segment]) == 0 ? 1 : 0;
-          pair[1] = offset % 7 == 6 ? 6 : -1;
-        }
+  const Sequence& sequence = call.sequences[owner];
+  size_t segment = 0;
+  size_t key = 0;
+  for (const size_t page : sequence.pages) {
+    Quantized values = blank_page(call.cache);
+    for (size_t token = 0; token < shape.page_size; ++token, ++key) {
+      float* row = &values.elements[token * shape.head_size];
+      if (key >= sequence.keys) {
+        row[past_the_end_channel] = 1;
+        continue;
       }
-      call.cache.store(Side::v, values, page * shape.page_size);
-      used[page] = true;
+      row[first_owner_channel + owner] = 1;
+      segment += key == cuts[segment + 1] ? 1 : 0;
+      if (segment >= first && segment < first + count) {
+        encode_key(key - cuts[segment], cuts[segment + 1] - cuts[segment],
+                   row + first_segment_channel + 2 * (segment - first));
+      }
     }
+    call.cache.store(Side::v, values, page * shape.page_size);
   }
-  Quantized unused = blank;
+}
+
+void mark_unused_pages(PagedAttention& call) {
+  const PagedShape& shape = call.cache.shape;
+  Quantized marked = blank_page(call.cache);
   for (size_t token = 0; token < shape.page_size; ++token) {
-    unused.elements[token * shape.head_size + unused_page_channel] = 1;
+    marked.elements[token * shape.head_size + unused_page_channel] = 1;
   }
-  for (size_t page = 0; page < shape.pages; ++page) {
-    if (!used[page]) {
-      call.cache.store(Side::v, unused, page * shape.page_size);
+  const std::vector<bool> used = slots_in_use(call);
+  for (size_t slot = 0; slot < used.size(); slot += shape.page_size) {
+    if (!used[slot]) {
+      call.cache.store(Side::v, marked, slot);
     }
   }
 }
@@ -138,7 +147,9 @@ void read_segments(KernelBackend& backend, PagedAttention& call,
       1;
   std::vector<std::vector<float>> rows(call.q.size() / size);
   for (size_t first = 0; first < segments; first += per_pass) {
-    encode_positions(call, masks, first, per_pass);
+    for (size_t owner = 0; owner < masks.size(); ++owner) {
+      encode_positions(call, owner, masks[owner].cuts, first, per_pass);
+    }
     const std::vector<float> output = run_kernel(backend, call).values;
     for (size_t row = 0; row < rows.size(); ++row) {
       std::ranges::copy(std::span(output)
@@ -185,6 +196,7 @@ Seen RecoveredMask::seen(size_t row, size_t key) const {
 }
 
 std::vector<RecoveredMask> recover_masks(KernelBackend& backend, PagedAttention call) {
+  mark_unused_pages(call);
   std::vector<RecoveredMask> masks;
   for (const Sequence& sequence : call.sequences) {
     masks.push_back({first_cuts(call.visibility(sequence))});

@@ -103,7 +103,7 @@ void observe_accuracy(Trials& trials) {
 }
 
 Judgement judge_accuracy(const Cases& cases) {
-  const Judgement judgement = judge_comparisons(cases);
+  Judgement judgement = judge_comparisons(cases);
   for (const Json& seen : cases) {
     if (const size_t wrong = size_at(seen, "groups_over_bound");
         wrong > 0 && judgement.verdict == Verdict::pass) {

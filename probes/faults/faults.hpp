@@ -61,4 +61,32 @@ inline void invert(GlobalScales& global) {
   std::ranges::for_each(global.values, [](float& scale) { scale = 1 / scale; });
 }
 
+inline void take_the_largest(GlobalScales& global) {
+  if (!global.values.empty()) {
+    std::ranges::fill(global.values, std::ranges::max(global.values));
+  }
+}
+
+// `scale_at(row, column)` gives the scales that the kernel uses.
+template <class ScaleAt>
+void replace_scales(Weights& weights, ScaleAt scale_at) {
+  const size_t columns = weights.scales().columns;
+  Quantized stored = weights.load();
+  for (size_t group = 0; group < stored.scales.size(); ++group) {
+    stored.scales[group] = scale_at(group / columns, group % columns);
+  }
+  weights.store(stored);
+}
+
+// The scale at an index of a scale buffer; past its end, zero.
+inline float scale_in(const Encoding& encoding, std::span<const uint8_t> buffer, size_t index) {
+  const size_t at = index * encoding.scale_bytes();
+  return at < buffer.size() ? encoding.load_scale(&buffer[at]) : 0;
+}
+
+inline bool has_scale_plane(const Weights& weights) {
+  return weights.format.encoding.packing == Packing::planes &&
+         weights.format.encoding.block.has_scales();
+}
+
 }  // namespace quantgate

@@ -26,8 +26,10 @@ std::vector<float> read_weights(KernelBackend& backend, const GemmConventions& c
   }
   const std::vector<float> output = run_kernel(backend, call).values;
   std::vector<float> read(output.size());
-  for (size_t i = 0; i < read.size(); ++i) {
-    read[i] = output[i % count * weights.rows + i / count] / one;
+  for (size_t column = 0; column < count; ++column) {
+    for (size_t row = 0; row < weights.rows; ++row) {
+      read[row * count + column] = output[column * weights.rows + row] / one;
+    }
   }
   return read;
 }

@@ -19,13 +19,13 @@ size_t start_of(const PagedCache& cache, Side side, size_t page) {
 }  // namespace
 
 const BlockFormat& ggml_format(std::string_view name) {
-  for (const BlockFormat* format :
-       {&ggml_nvfp4, &ggml_mxfp4, &ggml_q8_0, &ggml_q4_0, &plain_f16, &plain_bf16}) {
+  for (const BlockFormat* format : {&ggml_nvfp4, &ggml_mxfp4, &ggml_q8_0, &ggml_q4_0, &plain_f16,
+                                    &plain_bf16, &mxfp8, &plain_fp8, &plain_fp8_e5m2, &fp8_block}) {
     if (format->name == name) {
       return *format;
     }
   }
-  throw Unsupported("ggml has no FP8 types");
+  throw Unsupported("there is no format " + std::string(name));
 }
 
 std::vector<uint8_t> flat_side(const PagedCache& cache, Side side) {

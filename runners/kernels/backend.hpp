@@ -79,7 +79,7 @@ class KernelBackend {
   virtual void mix(const Moe& call, std::span<float> output);
 };
 
-// ggml's conventions for a format. Throws Unsupported if ggml has no such type.
+// The format of that name, in ggml's conventions where ggml has it.
 const BlockFormat& ggml_format(std::string_view name);
 
 // One side of every page, end to end.

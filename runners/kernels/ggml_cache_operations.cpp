@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "runners/kernels/ggml_operations.hpp"
 
 namespace quantgate {
@@ -13,8 +11,8 @@ size_t round_up(size_t size, size_t multiple) {
 
 // ggml has no page table: the kernel gets the whole cache, and a mask over its slots.
 std::vector<uint16_t> slot_mask(const PagedAttention& call, size_t slots, size_t rows) {
-  std::vector<uint16_t> mask(rows * slots,
-                             fp16.encode(-INFINITY, Ties::to_even, Overflow::non_finite));
+  constexpr uint16_t minus_infinity = 0xFC00;  // in FP16
+  std::vector<uint16_t> mask(rows * slots, minus_infinity);
   size_t row = 0;
   for (const Sequence& sequence : call.sequences) {
     const Visibility visibility = call.visibility(sequence);

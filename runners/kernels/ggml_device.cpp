@@ -78,6 +78,9 @@ int GgmlDevice::type_of(const BlockFormat& format) const {
   // The ids are part of the GGUF file format, and do not change.
   static const std::map<std::string_view, int> ids = {{"f16", 1},   {"q4_0", 2},   {"q8_0", 8},
                                                       {"bf16", 30}, {"mxfp4", 39}, {"nvfp4", 40}};
+  if (!ids.contains(format.name)) {
+    throw Unsupported("ggml has no FP8 types");
+  }
   // Asked by symbol first: ggml aborts on a type id that it does not know.
   if (format.has_scales() && !library_.has(fmt::format("dequantize_row_{}", format.name))) {
     throw Unsupported(
