@@ -27,6 +27,7 @@ function(quantgate_layer name)
   add_library(quantgate_${name} STATIC ${ARGN})
   add_library(quantgate::${name} ALIAS quantgate_${name})
   target_include_directories(quantgate_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_features(quantgate_${name} PUBLIC cxx_std_20)
   target_link_libraries(quantgate_${name} PRIVATE fmt::fmt)
 endfunction()
 

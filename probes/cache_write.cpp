@@ -57,10 +57,12 @@ PagedCache fill_cache(KernelBackend& backend, PagedCache cache, std::span<const 
 Json::Object write_both_sides(KernelBackend& backend, const CacheFormat& format,
                               const CacheShape& shape, std::vector<float> values, Random random) {
   const PagedShape paged{(shape.tokens + 15) / 16, 16, shape.heads, shape.head_size};
-  values.resize(paged.values());
+  // The values end with the cache, whose last token is the likeliest to be forgotten.
+  values.insert(values.begin(), paged.values() - values.size(), 0);
   const PagedCache cache = fill_cache(backend, {format, paged, poison}, values, values, random);
   const auto hex_of = [&](Side side) {
-    return to_hex(pack_ggml(format.encoding.block, cache.load(side, 0, shape.tokens)));
+    return to_hex(pack_ggml(format.encoding.block,
+                            cache.load(side, paged.slots() - shape.tokens, shape.tokens)));
   };
   Json::Object write{{"cache", hex_of(Side::v)}};
   if (const Json k = hex_of(Side::k); k != write.at("cache")) {

@@ -152,7 +152,10 @@ Judgement judge_fault(const Json& seen) {
                   {"scales_lost", static_cast<double>(map.lost())}},
       .bounds = {{"rel_l2",
                   {bound, "the format's floor on the same input, and 3 roundings to BF16"}}},
-      .evidence = {{"map", known.name}, {"case", seen.at("case")}, {"source_of_cell", map.source}}};
+      .evidence = {{"map", known.name},
+                   {"case", seen.at("case")},
+                   {"shape", seen.at("shape")},
+                   {"source_of_cell", map.source}}};
   const std::string where = seen.at("case").text();
   if (map.lost() > 0 && 2 * size_at(seen, "right_when_equal") < map.source.size()) {
     return failed(

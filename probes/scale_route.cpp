@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "probes/cache_write.hpp"
 #include "probes/deviation.hpp"
 
 namespace quantgate {
@@ -50,7 +51,7 @@ void RouteTracer::trace(const std::string& name, const ScaleRoute& route) {
     if (map.misplaced() == 0 || std::exchange(found_fault_, true)) {
       return Json::Object{{"cells", cells}, {"misplaced", map.misplaced()}};
     }
-    Json::Object measured = map_to_json(map, route.owner, route.page_size);
+    Json::Object measured = map_to_json(map, route.owner, route.group_size, route.page_size);
     // With all scales equal, their places cannot matter. What is still wrong is something else.
     const std::vector<float> equal = snapped(route.read(std::vector<float>(cells, 1)));
     measured["right_when_equal"] = std::ranges::count(equal, ScaleRoute::wrong_elements) > 0
@@ -64,9 +65,15 @@ void RouteTracer::trace(const std::string& name, const ScaleRoute& route) {
   });
 }
 
-Json::Object map_to_json(const ScaleMap& map, const std::string& owner, size_t page_size) {
-  return {{"cells", map.grid.cells()},   {"misplaced", map.misplaced()}, {"owner", owner},
-          {"heads", map.grid.heads},     {"groups", map.grid.groups},    {"page_size", page_size},
+Json::Object map_to_json(const ScaleMap& map, const std::string& owner, size_t group_size,
+                         size_t page_size) {
+  return {{"cells", map.grid.cells()},
+          {"misplaced", map.misplaced()},
+          {"owner", owner},
+          {"heads", map.grid.heads},
+          {"groups", map.grid.groups},
+          {"page_size", page_size},
+          {"shape", shape_to_json({map.grid.tokens, map.grid.heads, map.grid.groups * group_size})},
           {"source_of_cell", map.source}};
 }
 

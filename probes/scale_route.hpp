@@ -21,7 +21,8 @@ struct RouteResults {
 struct ScaleRoute {
   std::string owner;  // "K", "V" or "weight"
   ScaleGrid grid;     // for weights, the rows are the tokens
-  size_t page_size;   // 0 for weights
+  size_t group_size;
+  size_t page_size;  // 0 for weights
 
   // Gives each cell its scale, and returns the scale that the kernel then has in that cell; or
   // `wrong_elements`, where it can tell that the kernel has another cell's elements too.
@@ -46,7 +47,8 @@ class RouteTracer {
 };
 
 // The parts of such a case.
-Json::Object map_to_json(const ScaleMap& map, const std::string& owner, size_t page_size);
+Json::Object map_to_json(const ScaleMap& map, const std::string& owner, size_t group_size,
+                         size_t page_size);
 Json cost_to_json(const RouteResults& results);
 Quantized undo(const ScaleMap& map, Quantized stored);
 

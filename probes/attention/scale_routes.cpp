@@ -29,7 +29,10 @@ class Routes {
         grid_(ScaleGrid::of(shape.flat(), format_.group_size)) {}
 
   ScaleRoute of(Side side) const {
-    return {std::string(name_of(side)), grid_, shape_.page_size,
+    return {std::string(name_of(side)),
+            grid_,
+            format_.group_size,
+            shape_.page_size,
             [this, side](const std::vector<float>& scales) {
               return side == Side::v ? read_v(scales) : read_k(scales);
             },

@@ -131,6 +131,7 @@ ScaleRoute route_through_gemm(KernelBackend& backend, const GemmConventions& con
   };
   return {"weight",
           {blank.rows, 1, blank.scales().columns},
+          format.group_size,
           0,
           [&format, read](const std::vector<float>& scales) {
             return read({scales, std::vector<float>(scales.size() * format.group_size, 1)},

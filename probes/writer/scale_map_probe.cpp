@@ -18,7 +18,10 @@ ScaleRoute route_through_bytes(KernelBackend& backend, const PagedCache& blank, 
                             : fill_cache(backend, blank, other, values, order))
         .load(side);
   };
-  return {std::string(name_of(side)), blank.grid(), blank.shape.page_size,
+  return {std::string(name_of(side)),
+          blank.grid(),
+          format.group_size,
+          blank.shape.page_size,
           [&format, write](const std::vector<float>& scales) {
             return scales_of(format, dequantize(write(values_with(format, scales))));
           },
@@ -51,7 +54,7 @@ Json case_of_revision_1(const BlockFormat& format, const Observations& observati
     passes.push_back(floats_from_json(pass));
   }
   const ScaleMap map = ScaleMap::recover(ScaleGrid::of(shape, format.group_size), passes);
-  Json::Object seen = map_to_json(map, "V", shape.tokens);
+  Json::Object seen = map_to_json(map, "V", format.group_size, shape.tokens);
   seen.insert({{"case", describe(Side::v, {1, shape.tokens, shape.heads, shape.head_size})},
                {"right_when_equal", map.source.size()},
                {"not_finite_when_equal", 0}});
