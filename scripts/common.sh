@@ -23,7 +23,8 @@ need_packages() {
   fi
   local package missing=() as_root=()
   for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+    # One word for each architecture that has it.
+    [[ $(dpkg-query -W -f ' ${db:Status-Status}' "$package" 2>/dev/null) == *' installed'* ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0

@@ -29,7 +29,7 @@ Change share_global_scale(bool larger) {
     if (GlobalScales& global = weights.global;
         weights.format.encoding.global_scope == GlobalScope::projection &&
         global.values.size() == 2) {
-      const auto [least, most] = std::minmax({global.multiplier(0), global.multiplier(1)});
+      const auto [least, most] = std::ranges::minmax({global.multiplier(0), global.multiplier(1)});
       global.set_multipliers(std::vector<float>(2, larger ? most : least));
     }
   });
