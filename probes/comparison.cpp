@@ -24,11 +24,11 @@ Expected expected_of(const Call& call) {
   Expected expected{reference_output(call, Precision::float64),
                     {reference_output(call, Precision::bfloat16)}};
   // A few coarse roundings of the intermediate make most of a W4A4 mixture's error, and which of
-  // them one reference meets is luck. These two meet all that are within two BF16 roundings.
+  // them one reference meets is luck. These two meet all within two BF16 roundings of the truth.
   if constexpr (std::is_same_v<Call, Moe>) {
     for (const float lean : {-0x1p-7F, 0x1p-7F}) {
       if (is_coarse(call.activations)) {
-        expected.rounded.push_back(reference_output(call, Precision::bfloat16, lean));
+        expected.rounded.push_back(reference_output(call, Precision::float64, lean));
       }
     }
   }

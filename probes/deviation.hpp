@@ -9,8 +9,8 @@
 
 namespace quantgate {
 
-// A kernel may be this many times as far from the truth as the BF16 reference is. Healthy ones stay
-// under about half of it (docs/measurements.md).
+// A kernel may be this many times as far from the truth as the BF16 reference is.
+// docs/measurements.md says how close healthy ones come.
 inline constexpr double allowed_multiple = 3;
 inline constexpr std::string_view multiple_source =
     "3 times the BF16 reference's own error, on the same bytes";
