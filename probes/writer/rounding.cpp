@@ -45,6 +45,10 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
   if (all([&](WrongElement one) { return std::abs(one.ratio) > std::abs(format.peak()); })) {
     return says(cause::no_saturation, "values past the format's range do not saturate");
   }
+  // A few stray elements would fit one of the rest by chance.
+  if (wrong.size() < 8) {
+    return std::nullopt;
+  }
   const MiniFloat* type = minifloat_of(format.element);
   const double smallest_normal =
       type == nullptr ? 0 : type->decode(static_cast<uint16_t>(1 << type->mantissa_bits));
