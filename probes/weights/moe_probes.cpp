@@ -29,8 +29,8 @@ Change share_global_scale(bool larger) {
     if (GlobalScales& global = weights.global;
         weights.format.encoding.global_scope == GlobalScope::projection &&
         global.values.size() == 2) {
-      const auto [least, most] = std::ranges::minmax({global.multiplier(0), global.multiplier(1)});
-      global.set_multipliers(std::vector<float>(2, larger ? most : least));
+      const bool gates = (global.multiplier(0) > global.multiplier(1)) == larger;
+      global.values.assign(2, float{global.values[gates ? 0 : 1]});
     }
   });
 }
