@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "probes/cache_write.hpp"
+#include "probes/group_errors.hpp"
 #include "probes/kinds.hpp"
 #include "probes/writer/rounding.hpp"
 #include "reference/ggml_blocks.hpp"
@@ -94,11 +95,10 @@ std::string_view tie_rule(BlockFormat format, const std::vector<float>& input,
 }
 
 Judgement judge(const Cases& cases) {
-  Judgement judgement{
-      .verdict = Verdict::pass,
-      .summary = "every element is a nearest value",
-      .metrics = {{"groups_over_bound", 0}},
-      .bounds = {{"groups_over_bound", {0, "the worst correct rounding of the same input"}}}};
+  Judgement judgement{.verdict = Verdict::pass,
+                      .summary = "every element is a nearest value",
+                      .metrics = {{"groups_over_bound", 0}},
+                      .bounds = {{"groups_over_bound", {0, std::string(rounding_bound_source)}}}};
   for (const Json& seen : cases) {
     const BlockFormat format = format_from_json(seen.at("format"));
     const std::vector<float> input = floats_from_json(seen.at("input"));

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "probes/cache_write.hpp"
+#include "probes/group_errors.hpp"
 #include "probes/kinds.hpp"
 #include "probes/readings.hpp"
 #include "probes/writer/rounding.hpp"
@@ -69,7 +70,7 @@ Judgement judge(const Cases& cases) {
   Judgement judgement = judge_global_scales(cases);
   const size_t wrong = size_at(cases.front(), "groups_over_bound");
   judgement.metrics["groups_over_bound"] = static_cast<double>(wrong);
-  judgement.bounds["groups_over_bound"] = {0, "the worst correct rounding of the same input"};
+  judgement.bounds["groups_over_bound"] = {0, std::string(rounding_bound_source)};
   if (judgement.verdict == Verdict::pass && wrong > 0) {
     return failed({cause::unknown, fmt::format("each global scale is applied, but with scales "
                                                "fitted to the data, {} groups are over their bound",
