@@ -1,13 +1,19 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 
 #include "cli/run.hpp"
 #include "core/errors.hpp"
+#include "core/text.hpp"
 #include "probes/planted_faults.hpp"
 #include "probes/probes.hpp"
+#include "probes/replay.hpp"
 #include "probes/self_test.hpp"
+#include "runners/adapter/saved_cases.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated_backend.hpp"
+#include "runners/kernels/paired_backend.hpp"
 
 namespace quantgate {
 namespace {
@@ -29,32 +35,78 @@ std::string backend_name(const Options& options) {
 
 // A flag that did nothing would let a person believe that their own kernels were tested.
 void refuse_idle_flags(const Options& given) {
-  for (const std::string flag : {"plant", "emulation", "ggml-lib", "ggml-device"}) {
-    if (given.has(flag) && given.has("self-test")) {
+  std::map<std::string, std::vector<std::string>> owners;
+  for (const BackendKind& kind : backend_kinds()) {
+    for (const std::string& option : kind.options) {
+      owners[option].push_back(kind.name);
+    }
+  }
+  for (const auto& entry : given.values) {
+    const std::string& flag = entry.first;
+    const bool of_a_backend = owners.contains(flag) || flag == "plant" || flag == "writer" ||
+                              flag == "replay" || flag == "save-cases";
+    if (of_a_backend && given.has("self-test")) {
       throw UsageError("--self-test plants its own faults in emulated kernels; drop --" + flag +
                        ", or drop --self-test");
     }
   }
-  if (given.has("self-test") && backend_name(given) != "emulated") {
+  const BackendKind& main = backend_kind("--backend", backend_name(given));
+  if (given.has("self-test") && main.name != "emulated") {
     throw UsageError(
         "--self-test runs on emulated kernels; drop --backend, or use --plant FAULT to put a fault "
         "in real ones");
   }
-  for (const auto& [flag, owner] :
-       {std::pair{"emulation", "emulated"}, std::pair{"ggml-lib", "ggml"},
-        std::pair{"ggml-device", "ggml"}}) {
-    if (given.has(flag) && backend_name(given) != owner) {
-      throw UsageError(std::string("--") + flag + " is for --backend " + owner +
-                       "; give that, or drop the flag");
+  const BackendKind& writer =
+      given.has("writer") ? backend_kind("--writer", *given.text("writer")) : main;
+  for (const auto& [flag, names] : owners) {
+    if (given.has(flag) &&
+        std::ranges::count(names, main.name) + std::ranges::count(names, writer.name) == 0) {
+      throw UsageError(fmt::format("--{} is for --backend {}; give that, or drop the flag", flag,
+                                   join(names, ", ")));
     }
+  }
+  if (given.has("replay") && given.has("full")) {
+    throw UsageError("--replay runs one saved call; drop --full");
   }
 }
 
-std::unique_ptr<KernelBackend> open_backend(const Options& options) {
-  const std::string kind = backend_name(options);
-  std::unique_ptr<KernelBackend> backend = named(backend_kinds(), kind).open(options);
-  const std::optional<std::string> fault = options.text("plant");
-  return fault ? plant(named(planted_faults(), *fault), std::move(backend)) : std::move(backend);
+// With --writer, that backend gets the choices of kv-write kernels, and the other the rest.
+std::unique_ptr<KernelBackend> open_part(Options options, const std::string& name, bool is_writer) {
+  const BackendKind& kind = backend_kind("--backend", name);
+  options.values["backend"] = {name};
+  std::vector<std::string>& kernels = options.values["kernel"];
+  std::erase_if(kernels, [&](const std::string& choice) {
+    return options.has("writer") && choice.starts_with("kv-write=") != is_writer;
+  });
+  if (!kernels.empty() && std::ranges::count(kind.options, "kernel") == 0) {
+    throw RunError(
+        fmt::format("{} has no choice of kernels; give --kernel as kv-write=NAME for "
+                    "--writer, and in any other form for --backend",
+                    name));
+  }
+  return kind.open(options);
+}
+
+std::unique_ptr<KernelBackend> open_backend(const Run& run) {
+  const Options& options = run.options();
+  std::unique_ptr<KernelBackend> backend = open_part(options, backend_name(options), false);
+  if (const auto writer = options.text("writer")) {
+    backend = paired(open_part(options, *writer, true), std::move(backend));
+  }
+  if (const auto fault = options.text("plant")) {
+    backend = plant(named(planted_faults(), *fault), std::move(backend));
+  }
+  const std::optional<std::string> folder = options.text("save-cases");
+  return saving_cases(std::move(backend), folder.value_or(run.path() + ".cases"),
+                      folder ? Keep::every_call : Keep::broken_calls);
+}
+
+std::vector<Probe> probes_for(const Options& options) {
+  if (const auto path = options.text("replay")) {
+    return {replay_probe(load_case(*path))};
+  }
+  const Depth depth = options.has("full") ? Depth::full : Depth::standard;
+  return options.has("self-test") ? self_test(depth) : all_probes(depth);
 }
 
 int probe(const Invocation& invocation) {
@@ -64,19 +116,21 @@ int probe(const Invocation& invocation) {
     throw UsageError("--ggml-lib " + *path +
                      " does not exist; give libggml.so, or llama.cpp's build or install folder");
   }
-  refuse_idle_flags(invocation.given);
+  // A resumed run's backend is in its record.
+  if (!invocation.given.has("resume") || invocation.given.has("backend")) {
+    refuse_idle_flags(invocation.given);
+  }
   Run run("probe", invocation);
-  const Depth depth = run.options().has("full") ? Depth::full : Depth::standard;
-  const bool of_itself = run.options().has("self-test");
-  const std::vector<Probe> probes = of_itself ? self_test(depth) : all_probes(depth);
+  const std::vector<Probe> probes = probes_for(run.options());
   std::unique_ptr<KernelBackend> backend;
   return run.execute(
       {.checks = judges_of(probes),
        .connect =
            [&] {
-             backend = open_backend(run.options());
-             return of_itself ? Settings{{"backend", {"emulated", "--self-test"}}}
-                              : backend->describe();
+             backend = open_backend(run);
+             return run.options().has("self-test")
+                        ? Settings{{"backend", {"emulated", "--self-test"}}}
+                        : backend->describe();
            },
        .observe = [&](size_t i, Recorder& recorder) { probes[i].observe(*backend, recorder); }});
 }
@@ -87,14 +141,24 @@ Command probe_command() {
   return {
       "probe",
       "Test kernels against the reference",
-      {"quantgate probe --backend ggml", "quantgate probe --ggml-lib ~/llama.cpp/build",
+      {"quantgate probe --ggml-lib ~/llama.cpp/build",
+       "quantgate probe --backend vllm --python 'docker exec -i vllm python3'",
+       "quantgate probe --backend vllm --writer flashinfer --only 'kv-pair/*'",
+       "quantgate probe --backend 'exec:python3 my_adapter.py'",
        "quantgate probe --only 'kv-write/nvfp4/*' --plant scale-swizzle",
        "quantgate probe --full --expect-failures known-faults.txt", "quantgate probe --self-test"},
       with_run_flags({
-          {.name = "--backend",
-           .value_name = "NAME",
-           .help = "The kernels to test (default ggml)",
-           .choices = names_of(backend_kinds())},
+          {"--backend", "NAME", "The kernels to test (default ggml); `quantgate list` names them"},
+          {"--writer", "NAME", "Take the KV-cache writer from this backend instead"},
+          {"--kernel", "[OPERATION=]NAME",
+           "One of an adapter's kernels, in place of its default; repeatable",
+           Flag::Takes::repeated_value},
+          {"--python", "PATH", "The interpreter of a Python backend, or a command that runs it"},
+          {"--timeout",
+           "SECONDS",
+           "Longest wait for an adapter's reply (default 300)",
+           Flag::Takes::value,
+           {{1, 86400}}},
           {"--ggml-lib", "PATH", "libggml.so, or its build or install folder"},
           {"--ggml-device", "NAME", "The ggml device, such as CUDA0 (default CPU)"},
           {.name = "--emulation",
@@ -102,6 +166,8 @@ Command probe_command() {
            .help = "The emulated backend's conventions (default plain)",
            .choices = names_of(emulations())},
           {"--full", "", "Run the long sweeps too", Flag::Takes::nothing},
+          {"--save-cases", "FOLDER", "Keep every kernel call as a file, for --replay"},
+          {"--replay", "FILE", "Run one saved call, and nothing else"},
           {"--self-test", "", "Test the probes themselves, on planted faults",
            Flag::Takes::nothing},
           {.name = "--plant",

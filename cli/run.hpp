@@ -22,6 +22,9 @@ class Run {
   // What was given, and for a resumed run what was given before.
   const Options& options() const { return record_.options; }
 
+  // Of the record.
+  const std::string& path() const { return file_->path(); }
+
   int execute(Job job);
 
  private:

@@ -13,6 +13,7 @@ quantgate_layer(core
   record.cpp
   record_json.cpp
   run_file.cpp
+  safetensors.cpp
   statistics.cpp
   text.cpp
   verdict.cpp)

@@ -38,8 +38,9 @@ struct Json::Access {
 
 namespace {
 
-// Checked before parsing, since copying and printing a value recurse.
-void refuse_deep_nesting(std::string_view text) {
+// Calls visit(index, depth) for each character outside strings. A bracket has the depth outside it.
+template <class Visit>
+void scan_structure(std::string_view text, Visit visit) {
   int depth = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -48,12 +49,19 @@ void refuse_deep_nesting(std::string_view text) {
       in_string = !in_string;
     } else if (in_string) {
       i += c == '\\' ? 1 : 0;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    } else if ((c == '[' || c == '{') && ++depth > Json::max_depth) {
-      throw DataError("JSON nested more than " + std::to_string(Json::max_depth) + " deep");
+    } else {
+      depth -= c == ']' || c == '}' ? 1 : 0;
+      visit(i, depth);
+      if ((c == '[' || c == '{') && ++depth > Json::max_depth) {
+        throw DataError("JSON nested more than " + std::to_string(Json::max_depth) + " deep");
+      }
     }
   }
+}
+
+// Checked before parsing, since copying and printing a value recurse.
+void refuse_deep_nesting(std::string_view text) {
+  scan_structure(text, [](size_t, int) {});
 }
 
 }  // namespace
@@ -202,6 +210,38 @@ Json::Object Json::members() const {
 
 bool Json::operator==(const Json& other) const {
   return Access::get(*this) == Access::get(other);
+}
+
+void for_each_json_member(
+    std::string_view object,
+    const std::function<void(const std::string& key, std::string_view value)>& visit) {
+  object = trim(object);
+  if (!object.starts_with('{')) {
+    throw DataError("expected a JSON object, found " + excerpt(object, 40));
+  }
+  size_t start = 1;
+  size_t colon = 0;
+  bool closed = false;
+  scan_structure(object, [&](size_t i, int depth) {
+    const bool closes = depth == 0 && i > 0;
+    colon = depth == 1 && object[i] == ':' && colon < start ? i : colon;
+    if (!closes && (depth != 1 || object[i] != ',')) {
+      return;
+    }
+    const bool empty = closes && trim(object.substr(1, i - 1)).empty();
+    if ((colon < start && !empty) || (closes && (object[i] != '}' || i + 1 != object.size()))) {
+      throw DataError("not valid JSON at byte " + std::to_string(i));
+    }
+    if (!empty) {
+      visit(Json::parse(object.substr(start, colon - start)).text(),
+            object.substr(colon + 1, i - colon - 1));
+    }
+    start = i + 1;
+    closed = closes;
+  });
+  if (!closed) {
+    throw DataError("a JSON object is cut short");
+  }
 }
 
 }  // namespace quantgate

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -75,5 +76,11 @@ class Json {
   struct Access;
   std::shared_ptr<const void> value_;
 };
+
+// For an object too large to hold parsed: gives each member's key and its value's text, which is
+// the caller's to parse. Throws DataError.
+void for_each_json_member(
+    std::string_view object,
+    const std::function<void(const std::string& key, std::string_view value)>& visit);
 
 }  // namespace quantgate

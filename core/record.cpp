@@ -53,4 +53,13 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
   return alone.command_line(command);
 }
 
+std::string RunRecord::replay_command(const std::string& saved_case) const {
+  Options alone = options;
+  for (const char* name : {"only", "seed", "full", "save-cases", "expect-failures"}) {
+    alone.values.erase(name);
+  }
+  alone.values["replay"] = {saved_case};
+  return alone.command_line(command);
+}
+
 }  // namespace quantgate

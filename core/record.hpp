@@ -65,6 +65,7 @@ struct RunRecord {
   Verdict verdict() const;
   std::string summary() const;
   std::string rerun_command(const CheckRow& check) const;
+  std::string replay_command(const std::string& saved_case) const;
 };
 
 Json to_json(const Settings& settings);

@@ -3,6 +3,7 @@ quantgate_layer(probes
   attention/accuracy_probes.cpp
   attention/calls.cpp
   attention/decoding_probes.cpp
+  attention/graph_probe.cpp
   attention/heads_probe.cpp
   attention/logit_probes.cpp
   attention/mask_diagnosis.cpp
@@ -12,6 +13,7 @@ quantgate_layer(probes
   attention/pair_probes.cpp
   attention/range_probe.cpp
   attention/scale_routes.cpp
+  broken_case.cpp
   cache_write.cpp
   code_readings.cpp
   comparison.cpp
@@ -20,6 +22,7 @@ quantgate_layer(probes
   faults/gemm_faults.cpp
   faults/mask_faults.cpp
   faults/moe_faults.cpp
+  faults/quantizer_faults.cpp
   faults/reader_faults.cpp
   faults/writer_faults.cpp
   global_scale_readings.cpp
@@ -28,7 +31,10 @@ quantgate_layer(probes
   kernel_output.cpp
   planted_faults.cpp
   probes.cpp
+  quantizer/quantization.cpp
+  quantizer/quantizer_probes.cpp
   repeatability.cpp
+  replay.cpp
   scale_map.cpp
   scale_map_judge.cpp
   scale_route.cpp

@@ -4,6 +4,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "probes/trials.hpp"
 #include "reference/ggml_blocks.hpp"
 
 namespace quantgate {
@@ -127,7 +128,11 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
                        void (*observe)(const CacheFormat&, KernelBackend&, Recorder&),
                        Judgement (*judge)(const BlockFormat&, const Observations&)) {
   const std::string key = kv_write_id(usual, "support");
+  const std::string stopped_key = check.id + "/stopped";
   check.judge = [=](const Observations& observations) {
+    if (observations.contains(stopped_key)) {
+      return judge_trials({}, observations.at(stopped_key));
+    }
     const Json& support = observations.at(key);
     if (const Json reason = support.at("unsupported"); !reason.is_null()) {
       return Judgement{Verdict::skipped, reason.text()};
@@ -137,11 +142,14 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
     format.name = usual.name;
     return judge(format, observations);
   };
-  return {std::move(check), [=](KernelBackend& backend, Recorder& recorder) {
-            if (recorder.observe(key, [&] { return observe_support(backend, usual.name); })
-                    .at("unsupported")
-                    .is_null()) {
-              observe(backend.writer(usual.name), backend, recorder);
+  return {check, [=, id = check.id](KernelBackend& backend, Recorder& recorder) {
+            const Json support =
+                recorder.observe(key, [&] { return observe_support(backend, usual.name); });
+            Trials trials(backend, usual.name, Depth::standard, recorder, id);
+            if (support.at("unsupported").is_null() && !trials.attempt("the write", [&] {
+                  observe(backend.writer(usual.name), backend, recorder);
+                })) {
+              recorder.observe(stopped_key, [&] { return trials.to_json(); });
             }
           }};
 }

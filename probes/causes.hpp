@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -57,6 +58,12 @@ inline constexpr Name accumulation = "accumulation";
 inline constexpr Name run_to_run = "run-to-run";
 inline constexpr Name stale_state = "stale-state";
 inline constexpr Name batch = "batch";
+inline constexpr Name graph_replay = "graph-replay";
+
+inline constexpr Name crash = "crash";
+inline constexpr Name hang = "hang";
+inline constexpr Name malformed_reply = "malformed-reply";
+inline constexpr Name kernel_error = "kernel-error";
 
 inline constexpr Name router_choice = "router-choice";
 inline constexpr Name router_bias = "router-bias";
@@ -77,6 +84,11 @@ struct Finding {
   std::string cause;
   std::string text;
 };
+
+// For an observation that had to name its own cause. Null if there is none.
+inline Json to_json(const std::optional<Finding>& finding) {
+  return finding ? Json::Object{{"cause", finding->cause}, {"text", finding->text}} : Json();
+}
 
 // Makes a judgement a failure, with the finding as its summary.
 inline Judgement failed(const Finding& finding, Judgement judgement = {}) {

@@ -19,8 +19,31 @@ ActivationFormat& activations_of(Call& call) {
   return call.activations;
 }
 
+std::vector<double> through_fp8_pipeline(const PagedAttention& call) {
+  PagedAttention in_fp8 = call;
+  in_fp8.cache = {{{plain_fp8}}, call.cache.shape};
+  in_fp8.cache.global_scales = call.cache.global_scales;
+  for (const Side side : both_sides) {
+    in_fp8.cache.store(side, quantize(plain_fp8, dequantize(call.cache.load(side))));
+  }
+  std::vector<double> output = reference_output(in_fp8, Precision::float64);
+  std::ranges::for_each(output, [](double& x) { x = e4m3.round(x); });
+  return output;
+}
+
+// Both of attention's products run on the same tensor cores, so a kernel that takes FP8 queries
+// rounds its softmax weights to FP8 too. Which way each goes depends on its tiles.
+void allow_for_fp8_products(KernelBackend& backend, const PagedAttention& call,
+                            Expected& expected) {
+  std::ranges::for_each(expected.rounded.emplace_back(expected.truth),
+                        [](double& x) { x *= 1 + e4m3_rounding; });
+  if (backend.reader(call.cache.format.encoding.block.name).fp8_pipeline) {
+    expected.rounded.push_back(through_fp8_pipeline(call));
+  }
+}
+
 template <class Call>
-Expected expected_of(const Call& call) {
+Expected expected_of(KernelBackend& backend, const Call& call) {
   Expected expected{reference_output(call, Precision::float64),
                     {reference_output(call, Precision::bfloat16)}};
   // A few coarse roundings of the intermediate make most of a W4A4 mixture's error, and which of
@@ -30,6 +53,10 @@ Expected expected_of(const Call& call) {
       if (is_coarse(call.activations)) {
         expected.rounded.push_back(reference_output(call, Precision::float64, lean));
       }
+    }
+  } else if constexpr (std::is_same_v<Call, PagedAttention>) {
+    if (is_coarse(call.query_format)) {
+      allow_for_fp8_products(backend, call, expected);
     }
   }
   return expected;
@@ -84,7 +111,7 @@ Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
     : backend(kernels),
       call(compared),
       output(given ? std::move(*given) : run_kernel(backend, call)),
-      expected(expected_of(call)),
+      expected(expected_of(backend, call)),
       deviation(deviation_of(output.values, expected, output_shape(call))) {
   if (deviation.within_bounds()) {
     return;
@@ -92,7 +119,7 @@ Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
   // A kernel may quantize its activations on some paths only. To be more exact is no fault.
   if (Call exact = call; activations_of(exact).block) {
     activations_of(exact) = {};
-    Expected other = expected_of(exact);
+    Expected other = expected_of(backend, exact);
     if (const Deviation closer = deviation_of(output.values, other, output_shape(call));
         closer.within_bounds()) {
       expected = std::move(other);
@@ -115,6 +142,9 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
       {"unwritten", output.unwritten},
       {"first_unwritten", output.first_unwritten},
       {"overrun", output.overrun}};
+  if (std::is_same_v<Call, PagedAttention> && expected.rounded.size() > 1) {
+    measured["fp8_products"] = true;
+  }
   if (unquantized != nullptr) {
     const std::vector<double> ideal = reference_output(*unquantized, Precision::float64);
     measured["rel_l2_to_unquantized"] = distance(output.values, ideal);
@@ -190,7 +220,9 @@ Judgement with_metrics(const Json& comparison) {
        {std::pair{"rel_l2", deviation.whole}, std::pair{"worst_row_rel_l2", deviation.worst_row},
         std::pair{"worst_head_rel_l2", deviation.worst_head}}) {
     judgement.metrics[metric] = part.error;
-    judgement.bounds[metric] = {part.bound(), std::string(multiple_source)};
+    judgement.bounds[metric] = {
+        part.bound(),
+        std::string(comparison["fp8_products"].is_null() ? multiple_source : fp8_multiple_source)};
   }
   judgement.metrics["share_of_bound"] = deviation.excess();
   return judgement;

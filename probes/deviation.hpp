@@ -17,6 +17,10 @@ inline constexpr std::string_view multiple_source =
 
 // The rel-L2 of rounding Gaussian values to BF16 once.
 inline constexpr double bf16_rounding = 0.00166;
+inline constexpr double e4m3_rounding = 16 * bf16_rounding;  // it has 4 bits fewer
+
+inline constexpr std::string_view fp8_multiple_source =
+    "3 times the error of rounding to E4M3, as FP8 queries mean FP8 softmax weights";
 
 // The FP64 and BF16 references' results for one call.
 struct Expected {

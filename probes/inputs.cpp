@@ -108,7 +108,8 @@ float exact_activation(const ActivationFormat& activations) {
 }
 
 bool has_global_scale(const ActivationFormat& activations) {
-  return activations.block && activations.block->scale_rule == ScaleRule::nearest_e4m3;
+  return activations.block && (activations.block->scale_rule == ScaleRule::nearest_e4m3 ||
+                               (!activations.block->has_scales() && is_coarse(activations)));
 }
 
 bool is_coarse(const ActivationFormat& activations) {
@@ -133,6 +134,23 @@ std::vector<float> element_values(Element element) {
     }
   }
   return values;
+}
+
+std::vector<float> points_between(const BlockFormat& format, std::initializer_list<double> parts) {
+  const MiniFloat* type = minifloat_of(format.element);
+  std::vector<float> points;
+  for (const float value : element_values(format.element)) {
+    const double next =
+        type == nullptr ? value + std::copysign(1.0, value) : type->decode(type->encode(value) + 1);
+    // Short of the peak, which a group's scale comes from.
+    if (std::abs(value) < std::abs(format.peak()) && format.round_element(next) == next &&
+        next != -format.peak()) {
+      for (const double part : parts) {
+        points.push_back(static_cast<float>(value + part * (next - value)));
+      }
+    }
+  }
+  return points;
 }
 
 Quantized uniform(const BlockFormat& format, size_t groups, float element, float scale) {

@@ -29,7 +29,7 @@ void avoid_ties(std::span<float> rows, size_t columns, const ActivationFormat& a
 // A value that the format keeps exactly, when it is the only one in its group or fills it.
 float exact_activation(const ActivationFormat& activations);
 
-// Of activations, only NVFP4's have a global scale.
+// Of activations, only NVFP4's and static FP8's have a global scale.
 bool has_global_scale(const ActivationFormat& activations);
 
 // Whether one rounding to the format can cost much more than one to BF16.
@@ -40,6 +40,9 @@ size_t in_whole_groups(size_t columns, const ActivationFormat& activations);
 
 // The finite values of an element type; a sample, for 16 bits.
 std::vector<float> element_values(Element element);
+
+// Each of those under the peak, and the points `parts` of the way to the next.
+std::vector<float> points_between(const BlockFormat& format, std::initializer_list<double> parts);
 
 // `groups` groups that are all the same.
 Quantized uniform(const BlockFormat& format, size_t groups, float element, float scale = 1);

@@ -1,6 +1,7 @@
 #include "probes/kernel_output.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace quantgate {
 namespace {
@@ -8,11 +9,11 @@ namespace {
 template <class Call>
 KernelOutput run_guarded(KernelBackend& backend,
                          void (KernelBackend::*kernel)(const Call&, std::span<float>),
-                         const Call& call) {
+                         const Call& call, const OutputShape& shape) {
   // Exact in FP16 and BF16, far from any right result, and not NaN, which a kernel may well
   // produce.
   constexpr float untouched = -48896;
-  const OutputShape shape = output_shape(call);
+
   const size_t size = shape.rows * shape.columns;
   const size_t guard = 8 * shape.columns;
   const auto run = [&](float fill) {
@@ -51,15 +52,27 @@ OutputShape output_shape(const Moe& call) {
 }
 
 KernelOutput run_kernel(KernelBackend& backend, const PagedAttention& call) {
-  return run_guarded(backend, &KernelBackend::attend, call);
+  return run_guarded(backend, &KernelBackend::attend, call, output_shape(call));
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const GraphReplay& call) {
+  return run_guarded(backend, &KernelBackend::attend_in_graph, call, output_shape(call.replayed));
 }
 
 KernelOutput run_kernel(KernelBackend& backend, const Gemm& call) {
-  return run_guarded(backend, &KernelBackend::multiply, call);
+  return run_guarded(backend, &KernelBackend::multiply, call, output_shape(call));
 }
 
 KernelOutput run_kernel(KernelBackend& backend, const Moe& call) {
-  return run_guarded(backend, &KernelBackend::mix, call);
+  return run_guarded(backend, &KernelBackend::mix, call, output_shape(call));
+}
+
+size_t differing_values(std::span<const float> a, std::span<const float> b) {
+  size_t count = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    count += std::bit_cast<uint32_t>(a[i]) != std::bit_cast<uint32_t>(b[i]) ? 1 : 0;
+  }
+  return count;
 }
 
 }  // namespace quantgate

@@ -29,7 +29,11 @@ struct KernelOutput {
 };
 
 KernelOutput run_kernel(KernelBackend& backend, const PagedAttention& call);
+KernelOutput run_kernel(KernelBackend& backend, const GraphReplay& call);
 KernelOutput run_kernel(KernelBackend& backend, const Gemm& call);
 KernelOutput run_kernel(KernelBackend& backend, const Moe& call);
+
+// Bit for bit.
+size_t differing_values(std::span<const float> a, std::span<const float> b);
 
 }  // namespace quantgate

@@ -26,9 +26,16 @@ ProbeKind attention_sinks();
 ProbeKind attention_range();
 ProbeKind attention_accumulation();
 ProbeKind attention_repeat();
+ProbeKind attention_graph();
 ProbeKind attention_accuracy();
 ProbeKind pair_scale_map();
 ProbeKind pair_accuracy();
+
+// quantizer/
+ProbeKind quantizer_codes();
+ProbeKind quantizer_global_scale();
+ProbeKind quantizer_scale_map();
+ProbeKind quantizer_accuracy();
 
 // weights/
 ProbeKind gemm_codes();

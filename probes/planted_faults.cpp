@@ -5,23 +5,24 @@
 #include "probes/cache_write.hpp"
 #include "probes/faults/faults.hpp"
 #include "reference/ggml_blocks.hpp"
+#include "runners/kernels/forwarding_backend.hpp"
 
 namespace quantgate {
 namespace {
 
-class FaultyBackend : public KernelBackend {
+class FaultyBackend : public ForwardingBackend {
  public:
   FaultyBackend(PlantedFault fault, std::unique_ptr<KernelBackend> real)
-      : fault_(std::move(fault)), real_(std::move(real)) {}
+      : ForwardingBackend(std::move(real)), fault_(std::move(fault)) {}
 
   Settings describe() const override {
-    Settings settings = real_->describe();
+    Settings settings = real().describe();
     settings["planted_fault"] = {fault_.name, "--plant"};
     return settings;
   }
 
   CacheFormat writer(std::string_view format) override {
-    CacheFormat declared = real_->writer(format);
+    CacheFormat declared = real().writer(format);
     if (fault_.writer_declares != nullptr) {
       fault_.writer_declares(declared);
     }
@@ -30,14 +31,14 @@ class FaultyBackend : public KernelBackend {
 
   std::vector<uint8_t> write_pages(const PagedWrite& call) override {
     if (fault_.write) {
-      return fault_.write(*real_, call).bytes;
+      return fault_.write(real(), call).bytes;
     }
     if (fault_.writer_declares != nullptr) {
       PagedWrite usual = call;
-      usual.cache = converted(call.cache, real_->writer(call.cache.format.encoding.block.name));
-      return converted(run_writer(*real_, usual), call.cache.format).bytes;
+      usual.cache = converted(call.cache, real().writer(call.cache.format.encoding.block.name));
+      return converted(run_writer(real(), usual), call.cache.format).bytes;
     }
-    PagedCache cache = run_writer(*real_, call);
+    PagedCache cache = run_writer(real(), call);
     if (fault_.damage != nullptr) {
       Quantized v = cache.load(Side::v);
       fault_.damage(v, cache.grid());
@@ -46,35 +47,37 @@ class FaultyBackend : public KernelBackend {
     return std::move(cache.bytes);
   }
 
-  std::optional<std::string> cannot_write(const BlockFormat& format) override {
-    return real_->cannot_write(format);
-  }
-
   std::vector<uint8_t> write_cache(const CacheWrite& write) override {
-    Quantized cache = unpack_ggml(write.format, real_->write_cache(write));
+    Quantized cache = unpack_ggml(write.format, real().write_cache(write));
     if (fault_.damage != nullptr) {
       fault_.damage(cache, ScaleGrid::of(write.shape, write.format.group_size));
     }
     return pack_ggml(write.format, cache);
   }
 
-  ReaderConventions reader(std::string_view format) override { return real_->reader(format); }
-  GemmConventions gemm(std::string_view format) override { return real_->gemm(format); }
-  MoeConventions moe(std::string_view format) override { return real_->moe(format); }
+  Weights quantize_matrix(const Quantization& call) override {
+    return fault_.quantize ? fault_.quantize(real(), call) : real().quantize_matrix(call);
+  }
 
+  void attend_in_graph(const GraphReplay& call, std::span<float> output) override {
+    GraphReplay frozen = call;
+    if (fault_.freeze != nullptr) {
+      fault_.freeze(frozen);
+    }
+    real().attend_in_graph(frozen, output);
+  }
   void attend(const PagedAttention& call, std::span<float> output) override {
-    fault_.attend ? fault_.attend(*real_, call, output) : real_->attend(call, output);
+    fault_.attend ? fault_.attend(real(), call, output) : real().attend(call, output);
   }
   void multiply(const Gemm& call, std::span<float> output) override {
-    fault_.multiply ? fault_.multiply(*real_, call, output) : real_->multiply(call, output);
+    fault_.multiply ? fault_.multiply(real(), call, output) : real().multiply(call, output);
   }
   void mix(const Moe& call, std::span<float> output) override {
-    fault_.mix ? fault_.mix(*real_, call, output) : real_->mix(call, output);
+    fault_.mix ? fault_.mix(real(), call, output) : real().mix(call, output);
   }
 
  private:
   PlantedFault fault_;
-  std::unique_ptr<KernelBackend> real_;
 };
 
 }  // namespace
@@ -93,7 +96,10 @@ PagedCache converted(const PagedCache& cache, const CacheFormat& format) {
 }
 
 std::string_view PlantedFault::operation() const {
-  if (attend) {
+  if (quantize) {
+    return "quantize";
+  }
+  if (attend || freeze != nullptr) {
     return "attention";
   }
   if (multiply || mix) {
@@ -105,7 +111,8 @@ std::string_view PlantedFault::operation() const {
 const std::vector<PlantedFault>& planted_faults() {
   static const std::vector<PlantedFault> faults = [] {
     std::vector<PlantedFault> all;
-    for (const auto family : {writer_faults, reader_faults, mask_faults, gemm_faults, moe_faults}) {
+    for (const auto family :
+         {writer_faults, reader_faults, mask_faults, quantizer_faults, gemm_faults, moe_faults}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

@@ -16,6 +16,7 @@ namespace quantgate {
 template <class Call>
 using FaultyKernel = std::function<void(KernelBackend& real, Call call, std::span<float> output)>;
 using FaultyWriter = std::function<PagedCache(KernelBackend& real, PagedWrite call)>;
+using FaultyQuantizer = std::function<Weights(KernelBackend& real, Quantization call)>;
 
 // A fault added to a backend, to show that the probes catch it. Judges read only observations, so
 // they cannot know that it was planted.
@@ -35,6 +36,10 @@ struct PlantedFault {
   cause::Name cause;
   std::string format = "nvfp4";
   std::string emulation = "plain";
+
+  // Or one of these kernels.
+  FaultyQuantizer quantize;
+  void (*freeze)(GraphReplay& call) = nullptr;  // gives the replay what the graph wrongly keeps
 
   // The first part of the ids of the checks of its kernel.
   std::string_view operation() const;

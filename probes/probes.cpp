@@ -15,6 +15,7 @@ struct Format {
   bool global_scales;
   bool in_caches;
   bool in_weights;
+  bool in_quantizers = false;
 
   bool has(Needs needs) const {
     return needs == Needs::nothing ||
@@ -23,12 +24,12 @@ struct Format {
 };
 
 constexpr std::array<Format, 10> formats = {{
-    {ggml_nvfp4, true, true, true},
-    {ggml_mxfp4, false, true, true},
-    {mxfp8, false, false, true},
-    {plain_fp8, true, true, true},
+    {ggml_nvfp4, true, true, true, true},
+    {ggml_mxfp4, false, true, true, true},
+    {mxfp8, false, false, true, true},
+    {plain_fp8, true, true, true, true},
     {plain_fp8_e5m2, true, true, false},
-    {fp8_block, true, false, true},
+    {fp8_block, true, false, true, true},
     {ggml_q8_0, false, true, true},
     {ggml_q4_0, false, true, true},
     {plain_f16, false, true, true},
@@ -74,8 +75,18 @@ std::vector<Entry> cache_probes() {
       entry("attention", attention_accumulation()),
       entry("attention", attention_repeat()),
       entry("attention", attention_accuracy()),
+      entry("attention", attention_graph()),
       entry("kv-pair", pair_scale_map(), Needs::group_scales),
       entry("kv-pair", pair_accuracy()),
+  };
+}
+
+std::vector<Entry> quantizer_probes() {
+  return {
+      entry("quantize", quantizer_codes()),
+      entry("quantize", quantizer_global_scale(), Needs::global_scales),
+      entry("quantize", quantizer_scale_map(), Needs::group_scales),
+      entry("quantize", quantizer_accuracy()),
   };
 }
 
@@ -109,6 +120,7 @@ std::vector<Probe> all_probes(Depth depth) {
     }
   };
   add(cache_probes(), &Format::in_caches);
+  add(quantizer_probes(), &Format::in_quantizers);
   add(weight_probes(), &Format::in_weights);
   return probes;
 }

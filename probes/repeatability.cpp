@@ -2,20 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "core/text.hpp"
 
 namespace quantgate {
 namespace {
-
-size_t differing(const std::vector<float>& a, const std::vector<float>& b) {
-  size_t count = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    count += std::bit_cast<uint32_t>(a[i]) != std::bit_cast<uint32_t>(b[i]) ? 1 : 0;
-  }
-  return count;
-}
 
 // The same rows from another run, beside the first run's.
 struct Again {
@@ -82,7 +72,7 @@ Json::Object measure_repeats(KernelBackend& backend, const RepeatPlan<Call>& pla
     if (!deviation.within_bounds()) {
       deviation = Comparison(backend, plan.call, KernelOutput{values}).deviation;
     }
-    return Json::Object{{"differing", differing(values, first.output.values)},
+    return Json::Object{{"differing", differing_values(values, first.output.values)},
                         {"deviation", to_json(deviation)}};
   };
   Json::Object measured = first.measure();

@@ -21,7 +21,6 @@ Json::Object measure_repeats(KernelBackend& backend, const RepeatPlan<Call>& pla
 Judgement judge_repeats(const Cases& cases);
 
 inline constexpr std::string_view repeat_reach =
-    "Repeats: 6 runs (250 with --full), after other calls, and row by row. No CUDA graph is "
-    "replayed.";
+    "Repeats: 6 runs (250 with --full), after other calls, and row by row.";
 
 }  // namespace quantgate

@@ -3,19 +3,44 @@
 #include <fmt/core.h>
 
 #include "core/interrupt.hpp"
+#include "probes/broken_case.hpp"
 
 namespace quantgate {
 
 void Trials::run(const std::string& name, const std::function<Json::Object(Random&)>& measure) {
-  throw_if_interrupted();
-  try {
+  attempt(name, [&] {
     Random random = recorder_.random(id_ + "/" + name);
     Json::Object measured = measure(random);
     measured["case"] = name;
     cases_.emplace_back(measured);
+  });
+}
+
+bool Trials::attempt(const std::string& name, const std::function<void()>& work) {
+  // Each costs a restart or a timeout, and the check has failed already.
+  constexpr size_t most_broken = 3;
+  throw_if_interrupted();
+  try {
+    if (broken_.size() >= most_broken) {
+      throw Unsupported(fmt::format("{} earlier cases gave no result", most_broken));
+    }
+    backend.begin_case(id_, name);
+    work();
+    return true;
   } catch (const Unsupported& reason) {
     skip(name, reason.what());
+  } catch (const KernelFailure& failure) {
+    broken_.push_back(broken_case(name, failure));
   }
+  return false;
+}
+
+Json Trials::to_json() const {
+  Json::Object trials{{"cases", cases_}, {"unsupported", unsupported_}};
+  if (!broken_.empty()) {
+    trials["broken"] = broken_;
+  }
+  return trials;
 }
 
 void Trials::skip(const std::string& name, const std::string& reason) {
@@ -25,6 +50,15 @@ void Trials::skip(const std::string& name, const std::string& reason) {
 Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
   const Cases cases = trials.at("cases").items();
   const Json::Array unsupported = trials.at("unsupported").items();
+  if (const Json::Array broken = trials["broken"].items_or_none(); !broken.empty()) {
+    Judgement judgement = judge_broken_cases(broken);
+    judgement.metrics["cases"] = static_cast<double>(cases.size());
+    if (const Judgement rest = cases.empty() ? Judgement() : kind.judge(cases);
+        rest.verdict == Verdict::fail) {
+      judgement.summary += "; and in another, " + rest.summary;
+    }
+    return judgement;
+  }
   if (cases.empty() && unsupported.empty()) {
     throw DataError("it has no cases");
   }
@@ -55,11 +89,7 @@ Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_
                                                                       Recorder& recorder) {
         recorder.observe(id, [&] {
           Trials trials(backend, name, depth, recorder, id);
-          try {
-            observe(trials);
-          } catch (const Unsupported& reason) {
-            trials.skip("the rest", reason.what());
-          }
+          trials.attempt("the rest", [&] { observe(trials); });
           return trials.to_json();
         });
       }};

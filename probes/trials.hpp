@@ -29,13 +29,17 @@ class Trials {
   void run(const std::string& name, const std::function<Json::Object(Random&)>& measure);
   void skip(const std::string& name, const std::string& reason);
 
-  Json to_json() const { return Json::Object{{"cases", cases_}, {"unsupported", unsupported_}}; }
+  // For work outside any case. False if the kernel refused it or gave no result, which is noted.
+  bool attempt(const std::string& name, const std::function<void()>& work);
+
+  Json to_json() const;
 
  private:
   const Recorder& recorder_;
   std::string id_;
   Json::Array cases_;
   Json::Array unsupported_;
+  Json::Array broken_;
 };
 
 // For a further call that looks into a fault: the fault must not be lost if the kernel refuses it.
@@ -63,7 +67,8 @@ struct ProbeKind {
 Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_view format,
                  Depth depth);
 
-// Skipped if no case ran. Otherwise the kind's verdict, with its reach and what was not run.
+// Fails if a case gave no result, and is skipped if none ran. Otherwise the kind's verdict, with
+// its reach and what was not run.
 Judgement judge_trials(const ProbeKind& kind, const Json& trials);
 
 // A count or an index from an observation. Throws DataError past `limit`.

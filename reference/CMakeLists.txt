@@ -4,6 +4,7 @@ quantgate_layer(reference
   dense_attention.cpp
   dense_attention_simd.cpp
   encoding.cpp
+  format_json.cpp
   gemm.cpp
   ggml_blocks.cpp
   global_scales.cpp

@@ -40,6 +40,13 @@ struct PagedAttention {
   }
 };
 
+// Attention captured in a CUDA graph for one call, and replayed for another. They differ only in
+// what lies in memory: q, the cache's bytes, the sequences' keys and their pages.
+struct GraphReplay {
+  PagedAttention captured;
+  PagedAttention replayed;
+};
+
 // A sequence's keys or values, dequantized: [keys, heads, head_size].
 std::vector<float> gather(const PagedCache& cache, Side side, const Sequence& sequence);
 

@@ -43,7 +43,8 @@ float round_scale(const BlockFormat& format, double scale) {
     return static_cast<float>(decode_e8m0(up ? encode_e8m0_ceil(scale) : encode_e8m0_floor(scale)));
   }
   const MiniFloat& type = format.scale_rule == ScaleRule::nearest_e4m3 ? e4m3 : fp16;
-  const float rounded = type.round(scale, format.scale_ties);
+  const float rounded = type.round(
+      std::abs(scale) < format.smallest_scale ? format.smallest_scale : scale, format.scale_ties);
   return rounded == 0 && format.scale_instead_of_zero != 0 ? format.scale_instead_of_zero : rounded;
 }
 
@@ -63,7 +64,10 @@ float round_group(const BlockFormat& format, std::span<const float> group, float
 }
 
 constexpr float six_over_four = 1.5;
-constexpr std::array<double, 2> nudges = {1 - rounding_slack, 1 + rounding_slack};
+
+std::array<double, 2> nudges(const BlockFormat& format) {
+  return {1 - format.slack(), 1 + format.slack()};
+}
 
 double worst_squared_error(const BlockFormat& format, std::span<const float> group, float scale,
                            float unrounded) {
@@ -73,7 +77,7 @@ double worst_squared_error(const BlockFormat& format, std::span<const float> gro
     double worst = 0;
     for (const float divisor :
          std::span(divisors).first(format.elements_use_unrounded_scale ? 2 : 1)) {
-      for (const double nudge : nudges) {
+      for (const double nudge : nudges(format)) {
         const float decoded = format.round_element(ratio_of(value, divisor) * nudge) * scale;
         worst = std::max(worst, std::abs(static_cast<double>(decoded) - value));
       }
@@ -101,6 +105,10 @@ size_t bits_of(Element element) {
 bool is_e8m0(ScaleRule rule) {
   return rule == ScaleRule::floor_e8m0 || rule == ScaleRule::ceil_e8m0 ||
          rule == ScaleRule::eased_e8m0;
+}
+
+double BlockFormat::slack() const {
+  return divides_in_bf16 ? 0x1p-7 : rounding_slack;  // two roundings of 2^-8
 }
 
 float BlockFormat::peak() const {
@@ -168,7 +176,7 @@ Tolerance tolerance_for(const BlockFormat& format, std::span<const float> group)
   for (const float candidate : {extreme, both_signs ? -extreme : extreme,
                                 format.four_over_six ? six_over_four * extreme : extreme}) {
     const float unrounded = scale_for_extreme(format, candidate);
-    for (const double nudge : nudges) {
+    for (const double nudge : nudges(format)) {
       const float scale = round_scale(format, unrounded * nudge);
       if (std::count(tolerance.scales.begin(), tolerance.scales.end(), scale) == 0) {
         tolerance.scales.push_back(scale);

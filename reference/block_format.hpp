@@ -47,7 +47,12 @@ struct BlockFormat {
   Ties scale_ties = Ties::to_even;
   bool elements_use_unrounded_scale = false;
   float scale_instead_of_zero = 0;
-  bool four_over_six = false;  // NVFP4: a group may take a peak of 4, where that loses less
+  bool four_over_six = false;    // NVFP4: a group may take a peak of 4, where that loses less
+  float smallest_scale = 0;      // torchao keeps NVFP4's scales out of the subnormals
+  bool divides_in_bf16 = false;  // and so rounds twice, as PyTorch code on BF16 tensors does
+
+  // How near a rounding boundary, relatively, either neighbour is right.
+  double slack() const;
 
   float peak() const;
   bool has_scales() const { return scale_rule != ScaleRule::none; }
@@ -112,8 +117,8 @@ std::vector<float> dequantize(const Quantized& quantized);
 float unrounded_scale(const BlockFormat& format, std::span<const float> group);
 
 // All that a correct writer may do with one group, at a global scale of 1. Correct writers differ
-// in how they break ties and in whether they divide or multiply by a reciprocal; so within
-// `rounding_slack` of a rounding boundary, either neighbour is right.
+// in how they break ties and in whether they divide or multiply by a reciprocal; so within the
+// format's slack() of a rounding boundary, either neighbour is right.
 struct Tolerance {
   std::vector<float> scales;
   double squared_error = 0;  // the largest

@@ -16,6 +16,7 @@ enum class GlobalScope {
   projection,  // each part of fused weights: q, k and v, or gate and up
   channel,     // each row of weights
   block_128x128,
+  block_1x128,  // of dynamic FP8 activations
 };
 
 // Libraries store the same scale either way round.

@@ -32,6 +32,10 @@ Weights::Weights(const WeightFormat& weight_format, size_t row_count, size_t col
     case GlobalScope::block_128x128:
       global.tile_rows = global.tile_columns = 128;
       break;
+    case GlobalScope::block_1x128:
+      global.tile_rows = 1;
+      global.tile_columns = 128;
+      break;
     default:
       break;
   }

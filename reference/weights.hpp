@@ -42,4 +42,10 @@ struct Weights {
   std::vector<float> read() const { return dequantize(load(), columns, global); }
 };
 
+// One call of a quantizer, of a checkpoint's weights or of a batch's activations.
+struct Quantization {
+  Weights weights;  // before the call, with the global scales for a kernel that takes them
+  std::vector<float> x;
+};
+
 }  // namespace quantgate

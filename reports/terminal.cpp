@@ -100,6 +100,10 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
   for (const Json& line : Json(judgement.evidence)["figure"].items_or_none()) {
     text += fmt::format("{}  {}\n", detail_indent, printable(line.text_or("")));
   }
+  if (const Json saved = Json(judgement.evidence)["saved_case"]; saved.is_text()) {
+    text += fmt::format("{}replay: {}\n", detail_indent,
+                        printable(record.replay_command(saved.text())));
+  }
   return text + fmt::format("{}rerun: {}\n", detail_indent, printable(record.rerun_command(check)));
 }
 

@@ -1,4 +1,15 @@
 quantgate_layer(runners
+  adapter/adapter_backend.cpp
+  adapter/adapter_process.cpp
+  adapter/conventions.cpp
+  adapter/declaration.cpp
+  adapter/from_request.cpp
+  adapter/launchers.cpp
+  adapter/message.cpp
+  adapter/saved_cases.cpp
+  adapter/serve.cpp
+  adapter/to_request.cpp
+  child_process.cpp
   endpoint/chat.cpp
   endpoint/endpoint.cpp
   endpoint/failure.cpp
@@ -18,7 +29,17 @@ quantgate_layer(runners
   kernels/ggml_device.cpp
   kernels/ggml_graph.cpp
   kernels/ggml_library.cpp
-  kernels/ggml_weight_operations.cpp)
+  kernels/ggml_weight_operations.cpp
+  kernels/paired_backend.cpp)
 target_link_libraries(quantgate_runners
   PUBLIC quantgate::reference
   PRIVATE CURL::libcurl ${CMAKE_DL_LIBS})
+
+set(adapters ${PROJECT_SOURCE_DIR}/adapters/quantgate_adapters)
+file(GLOB modules CONFIGURE_DEPENDS ${adapters}/*.py)
+add_custom_command(OUTPUT python_sources.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${adapters} -DOUTPUT=python_sources.cpp
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/adapter/embed_python.cmake
+  DEPENDS ${modules} adapter/embed_python.cmake VERBATIM)
+target_sources(quantgate_runners PRIVATE python_sources.cpp)
+

@@ -13,11 +13,9 @@
 namespace quantgate {
 namespace {
 
-constexpr size_t head_size = 64;
-
 PagedAttention long_call(const ReaderConventions& conventions, size_t queries, size_t keys,
                          Random& random) {
-  PagedAttention call = blank_call(conventions, {"", {{queries, keys}}, 1, 1, head_size}, random);
+  PagedAttention call = blank_call(conventions, {"", {{queries, keys}}, 1, 1, 64}, random);
   std::iota(call.sequences[0].pages.begin(), call.sequences[0].pages.end(), 0);
   return call;
 }
@@ -25,7 +23,7 @@ PagedAttention long_call(const ReaderConventions& conventions, size_t queries, s
 // Quantizing is the slow part, so pages are drawn from a few.
 void fill_with_offset_values(PagedAttention& call, Random& random) {
   PagedAttention few = call;
-  few.cache = {call.cache.format, {61, call.cache.shape.page_size, 1, head_size}};
+  few.cache = {call.cache.format, {61, call.cache.shape.page_size, 1, call.cache.shape.head_size}};
   KeysAndValues values = draw_operands(few, Input::gaussian, random);
   std::ranges::for_each(values.v, [](float& x) { x = round_to_bf16(x + 1); });
   write_cache(few, values);
@@ -41,6 +39,7 @@ void fill_with_offset_values(PagedAttention& call, Random& random) {
 // says what each of those runs added up to.
 void count_ones(KernelBackend& backend, PagedAttention call, Json::Object& measured) {
   const size_t keys = call.sequences[0].keys;
+  const size_t head_size = call.cache.shape.head_size;
   std::ranges::fill(call.q, 0);
   Quantized values = uniform(call.cache.format.encoding.block, call.cache.grid().cells(), 0);
   std::vector<size_t> ones;

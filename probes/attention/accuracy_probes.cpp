@@ -11,7 +11,7 @@
 namespace quantgate {
 namespace {
 
-std::vector<Batch> batches(bool full) {
+std::vector<Batch> batches(bool full, size_t smallest_head) {
   std::vector<Batch> all = {
       {"ragged decode", {{1, 150}, {1, 48}, {1, 77}, {1, 33}}, 8, 2},
       {"prefill", {{113, 113}}, 2, 1},
@@ -36,8 +36,10 @@ std::vector<Batch> batches(bool full) {
   for (const PagedShape& shape : scale_map_shapes(full)) {
     const std::vector<Lengths> lengths = full ? std::vector<Lengths>{{1, 257}, {70, 131}, {3, 64}}
                                               : std::vector<Lengths>{{1, 21}, {3, 7}};
-    all.push_back(
-        {describe(shape), lengths, 2 * shape.heads, shape.heads, shape.head_size, shape.page_size});
+    if (shape.head_size >= smallest_head) {
+      all.push_back({describe(shape), lengths, 2 * shape.heads, shape.heads, shape.head_size,
+                     shape.page_size});
+    }
   }
   return all;
 }
@@ -77,12 +79,12 @@ void observe_accuracy(Trials& trials) {
        put_pages_in_order, Lead<PagedAttention>::Test::kernel},
       {cause::element_order, "K's neighbouring elements have changed places",
        swap_neighbours_of_q}};
-  const std::vector<Batch> all = batches(trials.full);
+  const std::vector<Batch> all = batches(trials.full, conventions.smallest_head);
   for (const Batch& batch : all) {
     trials.run(batch.name, [&](Random& random) {
       PagedAttention call = blank_call(conventions, batch, random);
       const KeysAndValues values = draw_operands(call, batch.input, random);
-      fit_global_scales(call.cache, values);
+      fit_global_scales(call.cache, values, conventions);
       write_cache(call, values);
       const std::optional exact =
           &batch == all.data() ? std::optional(unquantized(call, values)) : std::nullopt;

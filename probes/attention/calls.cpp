@@ -26,6 +26,7 @@ PagedAttention blank_call(const ReaderConventions& conventions, const Batch& bat
   const auto pages_of = [&](Lengths lengths) {
     return (lengths.keys + batch.page_size - 1) / batch.page_size;
   };
+  const size_t head_size = std::max(batch.head_size, conventions.smallest_head);
   size_t pages = 2;
   size_t queries = 0;
   for (const Lengths lengths : batch.lengths) {
@@ -33,10 +34,10 @@ PagedAttention blank_call(const ReaderConventions& conventions, const Batch& bat
     queries += lengths.queries;
   }
   PagedAttention call{
-      .cache = {conventions.cache, {pages, batch.page_size, batch.kv_heads, batch.head_size}},
+      .cache = {conventions.cache, {pages, batch.page_size, batch.kv_heads, head_size}},
       .q_heads = batch.q_heads,
-      .q = std::vector<float>(queries * batch.q_heads * batch.head_size),
-      .scale = 1 / std::sqrt(batch.head_size),
+      .q = std::vector<float>(queries * batch.q_heads * head_size),
+      .scale = 1 / std::sqrt(head_size),
       .window = batch.window,
       .query_format = conventions.activations};
   const std::vector<size_t> shuffled = random.permutation(pages);
@@ -73,12 +74,23 @@ PagedAttention random_call(const ReaderConventions& conventions, const Batch& ba
   return call;
 }
 
-void fit_global_scales(PagedCache& cache, const KeysAndValues& values) {
+void fit_global_scales(PagedCache& cache, const KeysAndValues& values,
+                       const ReaderConventions& reader) {
   const Encoding& encoding = cache.format.encoding;
+  // An element times its scale must then fit E4M3 too.
+  const BlockFormat& narrowest = reader.fp8_pipeline ? plain_fp8 : encoding.block;
   if (encoding.global_scope != GlobalScope::none) {
-    fit(cache.global(Side::k), encoding.block, values.k, cache.shape.token_values());
-    fit(cache.global(Side::v), encoding.block, values.v, cache.shape.token_values());
+    fit(cache.global(Side::k), narrowest, values.k, cache.shape.token_values());
+    fit(cache.global(Side::v), narrowest, values.v, cache.shape.token_values());
   }
+}
+
+ReaderConventions precise_reader(Trials& trials) {
+  ReaderConventions conventions = trials.backend.reader(trials.format);
+  if (conventions.fp8_pipeline) {
+    throw Unsupported("this kernel's output is FP8, too coarse to read numbers back through");
+  }
+  return conventions;
 }
 
 PagedAttention unquantized(const PagedAttention& call, const KeysAndValues& values) {

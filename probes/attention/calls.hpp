@@ -29,6 +29,7 @@ struct Batch {
 };
 
 // All zeros, with a scale of 1 / sqrt(head size). The pages are shuffled among two that are unused.
+// Heads are made larger for a kernel that takes none so small.
 PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch, Random& random);
 
 // Values for a whole cache, unused slots too.
@@ -46,7 +47,14 @@ PagedAttention random_call(const ReaderConventions& conventions, const Batch& ba
                            Random& random);
 
 // Sets the global scales, if there are any, as an engine would for these values.
-void fit_global_scales(PagedCache& cache, const KeysAndValues& values);
+void fit_global_scales(PagedCache& cache, const KeysAndValues& values,
+                       const ReaderConventions& reader);
+
+// For probes that read numbers back through the output. Throws Unsupported if it is too coarse.
+ReaderConventions precise_reader(Trials& trials);
+
+// A graph's replay against the reference, beside the same call run eagerly.
+Json::Object compare_with_eager(KernelBackend& backend, const GraphReplay& call);
 
 // The same call on a cache that loses nothing.
 PagedAttention unquantized(const PagedAttention& call, const KeysAndValues& values);

@@ -13,7 +13,6 @@
 namespace quantgate {
 namespace {
 
-constexpr size_t head_size = 64;
 constexpr size_t page_size = 16;
 
 // Two pages. The first has keys of ones and values in the first half of the channels; the second
@@ -23,7 +22,8 @@ class TwoPages {
  public:
   TwoPages(const ReaderConventions& conventions, size_t q_heads, size_t kv_heads, size_t queries,
            float scale)
-      : call{.cache = {conventions.cache, {2, page_size, kv_heads, head_size}},
+      : head_size(conventions.smallest_head),
+        call{.cache = {conventions.cache, {2, page_size, kv_heads, head_size}},
              .q_heads = q_heads,
              .sequences = {{queries, 2 * page_size, {0, 1}}},
              .q = std::vector<float>(queries * q_heads * head_size, 1),
@@ -43,7 +43,7 @@ class TwoPages {
 
   // Each head's K and V scales in turn, as the last query has them. `k_scale` is about what K's is.
   std::vector<float> read(KernelBackend& backend, double k_scale) {
-    call.scale = 2 / (head_size * k_scale);
+    call.scale = 2 / (static_cast<double>(head_size) * k_scale);
     const std::vector<float> output = run_kernel(backend, call).values;
     std::vector<float> scales;
     for (size_t start = output.size() - call.row_values(); start < output.size();
@@ -56,12 +56,14 @@ class TwoPages {
     return scales;
   }
 
+  size_t head_size;
   PagedAttention call;
 };
 
 void observe_codes(Trials& trials) {
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
+  const ReaderConventions conventions = precise_reader(trials);
   const BlockFormat& format = conventions.cache.encoding.block;
+  const size_t head_size = conventions.smallest_head;
   trials.run("V elements", [&](Random& random) {
     const std::vector<float> wanted = elements_to_read(format.element, head_size, random);
     std::vector<float> read;
@@ -91,7 +93,7 @@ void observe_codes(Trials& trials) {
 }
 
 void observe_global_scales(Trials& trials) {
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
+  const ReaderConventions conventions = precise_reader(trials);
   require_global_scales(conventions.cache.encoding);
   for (const size_t queries : {size_t{1}, size_t{4}, 2 * page_size}) {
     trials.run(queries == 1 ? "decode" : fmt::format("{} queries", queries), [&](Random&) {

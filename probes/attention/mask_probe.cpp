@@ -139,7 +139,7 @@ std::vector<std::string> draw_mask(const Visibility& visibility, const Recovered
 // The positions' code is only as good as the reading of its channels.
 bool values_read_back(KernelBackend& backend, const ReaderConventions& conventions,
                       Random& random) {
-  std::vector<float> row(64);
+  std::vector<float> row(conventions.smallest_head);
   std::ranges::generate(row, [&] { return random.pick(std::array{-1.0F, 0.0F, 1.0F, 6.0F}); });
   return std::ranges::equal(
       read_value_row(backend, conventions, row), row,
@@ -172,7 +172,7 @@ Json::Object measure(Trials& trials, const ReaderConventions& conventions, const
 }
 
 void observe(Trials& trials) {
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
+  const ReaderConventions conventions = precise_reader(trials);
   bool wrong = false;
   for (const MaskCase& one : mask_cases(trials.full)) {
     // Finding a fault's edges in a long context takes many calls, and would add nothing.

@@ -12,6 +12,9 @@ namespace {
 
 void observe_output(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
+  if (!conventions.takes_output) {
+    throw Unsupported("this kernel allocates its own output");
+  }
   for (const Batch& batch : {Batch{"one query", {{1, 20}}, 3, 1, 64},
                              Batch{"5 sequences", {{1, 9}, {1, 1}, {1, 16}, {1, 33}, {1, 2}}},
                              Batch{"ragged prefill", {{67, 67}, {3, 20}, {1, 5}}, 2, 2, 64},

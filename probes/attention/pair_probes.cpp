@@ -66,7 +66,7 @@ Json::Object write_then_read(Trials& trials, const CacheFormat& written,
                              Random& random) {
   PagedAttention call = blank_call({conventions, written}, batch, random);
   const KeysAndValues values = draw_operands(call, batch.input, random);
-  fit_global_scales(call.cache, values);
+  fit_global_scales(call.cache, values, conventions);
   const PagedAttention exact = unquantized(call, values);
   write_cache(call, values);
   const double floor = distance(reference_output(call, Precision::bfloat16),

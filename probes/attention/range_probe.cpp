@@ -12,7 +12,6 @@
 namespace quantgate {
 namespace {
 
-constexpr size_t head_size = 64;
 constexpr auto rerun = Lead<PagedAttention>::Test::kernel;
 
 // Among keys of zeros, 32 that hold half of the weight between them, each with a channel of V. To
@@ -20,6 +19,7 @@ constexpr auto rerun = Lead<PagedAttention>::Test::kernel;
 Json::Object find_needles(KernelBackend& backend, const ReaderConventions& conventions, size_t keys,
                           Random& random) {
   constexpr size_t needles = 32;
+  const size_t head_size = conventions.smallest_head;
   PagedAttention call = blank_call(conventions, {"", {{1, keys}}, 1, 1, head_size}, random);
   PagedAttention alone = blank_call(conventions, {"", {{1, needles}}, 1, 1, head_size}, random);
   alone.sinks = {std::log(static_cast<float>(keys - needles))};
@@ -27,7 +27,7 @@ Json::Object find_needles(KernelBackend& backend, const ReaderConventions& conve
   const size_t groups = call.cache.grid().groups;
   for (PagedAttention* one : {&call, &alone}) {
     std::ranges::fill(one->q, 1);
-    one->scale = std::log(static_cast<double>(keys) / needles) / head_size;
+    one->scale = std::log(static_cast<double>(keys) / needles) / static_cast<double>(head_size);
     const Sequence& sequence = one->sequences[0];
     const size_t share = sequence.keys / needles;
     for (size_t needle = 0; needle < needles; ++needle) {
@@ -46,6 +46,8 @@ Json::Object find_needles(KernelBackend& backend, const ReaderConventions& conve
 PagedAttention with_offset_logits(const ReaderConventions& conventions, const Batch& batch,
                                   float sign, Random& random) {
   PagedAttention call = blank_call(conventions, batch, random);
+  const size_t head_size = call.cache.shape.head_size;
+  call.scale = 8 / static_cast<double>(head_size);
   KeysAndValues values = draw_operands(call, Input::gaussian, random);
   for (std::vector<float>* rows : {&values.k, &call.q}) {
     for (size_t start = 0; start < rows->size(); start += head_size) {
@@ -57,6 +59,7 @@ PagedAttention with_offset_logits(const ReaderConventions& conventions, const Ba
 }
 
 void remove_the_offset(PagedAttention& call) {
+  const size_t head_size = call.cache.shape.head_size;
   for (size_t start = 0; start < call.q.size(); start += head_size) {
     std::fill_n(&call.q[start], head_size / 2, 0);
   }
@@ -64,8 +67,8 @@ void remove_the_offset(PagedAttention& call) {
 
 void observe(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
-  for (const Batch& batch : {Batch{"decode", {{1, 150}}, 4, 2, head_size},
-                             Batch{"prefill", {{66, 70}}, 1, 1, head_size}}) {
+  for (const Batch& batch :
+       {Batch{"decode", {{1, 150}}, 4, 2, 64}, Batch{"prefill", {{66, 70}}, 1, 1, 64}}) {
     for (const float sign : {1.0F, -1.0F}) {
       trials.run(fmt::format("{}, logits near {}", batch.name, 144 * sign), [&](Random& random) {
         return compare(

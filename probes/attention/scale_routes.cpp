@@ -179,7 +179,11 @@ void trace_scales_through_attention(Trials& trials, const ReaderConventions& con
   for (const PagedShape& shape : scale_map_shapes(trials.full)) {
     const Routes routes(trials.backend, conventions, fill, shape);
     for (const Side side : {Side::v, Side::k}) {
-      tracer.trace(describe(side, shape), routes.of(side));
+      if (side == Side::k && conventions.fp8_pipeline) {
+        trials.skip(describe(side, shape), "K's scales cannot be read through an FP8 output");
+      } else {
+        tracer.trace(describe(side, shape), routes.of(side));
+      }
     }
   }
 }

@@ -13,6 +13,7 @@ namespace quantgate {
 std::vector<PlantedFault> writer_faults();
 std::vector<PlantedFault> reader_faults();
 std::vector<PlantedFault> mask_faults();
+std::vector<PlantedFault> quantizer_faults();
 std::vector<PlantedFault> gemm_faults();
 std::vector<PlantedFault> moe_faults();
 

@@ -58,6 +58,13 @@ void lose_key_70000(Call& call) {
   --sequence.keys;
 }
 
+template <auto part>
+void keep_captured(GraphReplay& call) {
+  for (size_t i = 0; i < call.replayed.sequences.size(); ++i) {
+    call.replayed.sequences[i].*part = call.captured.sequences[i].*part;
+  }
+}
+
 }  // namespace
 
 std::vector<PlantedFault> mask_faults() {
@@ -124,6 +131,16 @@ std::vector<PlantedFault> mask_faults() {
        .attend = misreads<Call>(lose_key_70000),
        .cause = cause::keys_dropped,
        .format = "fp8"},
+      {.name = "graph-freezes-lengths",
+       .description = "A CUDA graph keeps the lengths that it was captured with",
+       .cause = cause::graph_replay,
+       .format = "fp8",
+       .freeze = keep_captured<&Sequence::keys>},
+      {.name = "graph-freezes-pages",
+       .description = "A CUDA graph keeps the page table that it was captured with",
+       .cause = cause::graph_replay,
+       .format = "fp8",
+       .freeze = keep_captured<&Sequence::pages>},
   };
 }
 

@@ -60,6 +60,9 @@ Json::Object read_table(KernelBackend& backend, Moe call, const Routing& routing
 
 void observe(Trials& trials) {
   const MoeConventions conventions = trials.backend.moe(trials.format);
+  if (!conventions.routes) {
+    throw Unsupported("this kernel has no router: it is handed each token's experts");
+  }
   Moe call = marker_experts(conventions, 16);
   size_t top_k = 3;
   const auto add = [&](RoutingMethod method, const std::string& variant,

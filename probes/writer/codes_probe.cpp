@@ -19,24 +19,6 @@ namespace {
 
 constexpr PagedShape shape{.pages = 1, .page_size = 16, .heads = 1, .head_size = 128};
 
-// Each value, and the points `parts` of the way to the next.
-std::vector<float> points_between(const BlockFormat& format, std::initializer_list<double> parts) {
-  const MiniFloat* type = minifloat_of(format.element);
-  std::vector<float> points;
-  for (const float value : element_values(format.element)) {
-    const double next =
-        type == nullptr ? value + std::copysign(1.0, value) : type->decode(type->encode(value) + 1);
-    // Short of the peak, which a group's scale comes from.
-    if (std::abs(value) < std::abs(format.peak()) && format.round_element(next) == next &&
-        next != -format.peak()) {
-      for (const double part : parts) {
-        points.push_back(static_cast<float>(value + part * (next - value)));
-      }
-    }
-  }
-  return points;
-}
-
 // In whole rows, with the peak first in each group that has a scale.
 std::vector<float> in_groups(const BlockFormat& format, const std::vector<float>& points,
                              Random& random) {

@@ -22,7 +22,7 @@ std::vector<WrongElement> wrong_elements(const BlockFormat& format, std::span<co
                                          const Quantized& stored, size_t group) {
   std::vector<WrongElement> wrong;
   // These formats may divide by the scale before it is rounded.
-  const double slack = format.elements_use_unrounded_scale ? 0x1p-10 : rounding_slack;
+  const double slack = format.elements_use_unrounded_scale ? 0x1p-10 : format.slack();
   for (size_t i = group * format.group_size; i < (group + 1) * format.group_size; ++i) {
     const double ratio =
         stored.scales[group] == 0 ? 0 : static_cast<double>(input[i]) / stored.scales[group];
@@ -44,6 +44,9 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
   };
   if (all([&](WrongElement one) { return std::abs(one.ratio) > std::abs(format.peak()); })) {
     return says(cause::no_saturation, "values past the format's range do not saturate");
+  }
+  if (all([](WrongElement one) { return one.ratio == 0 && std::isnan(one.stored); })) {
+    return Finding{cause::zero_groups, "zeros are stored as NaN, as if divided by a scale of 0"};
   }
   // A few stray elements would fit one of the rest by chance.
   if (wrong.size() < 8) {
@@ -158,7 +161,9 @@ std::vector<float> without_global_scales(std::span<const float> input, size_t co
                                          const GlobalScales& global) {
   std::vector<float> values(input.begin(), input.end());
   for (size_t i = 0; i < values.size(); ++i) {
-    values[i] *= global.divisor(global.tile_of(i / columns, i % columns, columns));
+    // A quantizer may give zeros a scale of zero.
+    values[i] *=
+        values[i] == 0 ? 1 : global.divisor(global.tile_of(i / columns, i % columns, columns));
   }
   return values;
 }

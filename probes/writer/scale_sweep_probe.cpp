@@ -11,6 +11,7 @@
 #include "probes/group_errors.hpp"
 #include "probes/probes.hpp"
 #include "probes/tensor_json.hpp"
+#include "probes/trials.hpp"
 #include "probes/writer/rounding.hpp"
 
 namespace quantgate {
@@ -50,7 +51,8 @@ CacheShape shape_for(const BlockFormat& format, size_t scale_count) {
 }
 
 // One group a scale: a ramp down from the peak, which uses the whole range of elements.
-std::vector<float> ramps(const BlockFormat& format, const std::vector<float>& scales) {
+std::vector<float> ramps(const BlockFormat& format, const std::vector<float>& scales,
+                         bool in_bf16) {
   const auto size = static_cast<float>(format.group_size);
   std::vector<float> values;
   for (const float scale : scales) {
@@ -58,7 +60,7 @@ std::vector<float> ramps(const BlockFormat& format, const std::vector<float>& sc
       values.push_back(format.peak() * (1 - 2 * static_cast<float>(i) / size) * scale);
     }
   }
-  return values;
+  return rounded(std::move(values), in_bf16 ? Precision::bfloat16 : Precision::float64);
 }
 
 void observe(const CacheFormat& cache_format, KernelBackend& backend, Recorder& recorder) {
@@ -67,10 +69,15 @@ void observe(const CacheFormat& cache_format, KernelBackend& backend, Recorder& 
   recorder.observe(key, [&] {
     const std::vector<float> scales = scales_to_try(format);
     const CacheShape shape = shape_for(format, scales.size());
-    std::vector<float> values = ramps(format, scales);
-    values.resize(shape.values());
-    Json::Object sweep =
-        write_both_sides(backend, cache_format, shape, values, recorder.random(key));
+    const auto write = [&](bool in_bf16) {
+      std::vector<float> values = ramps(format, scales, in_bf16);
+      values.resize(shape.values());
+      return write_both_sides(backend, cache_format, shape, values, recorder.random(key));
+    };
+    // A writer that takes only BF16 refuses the exact ramps.
+    const auto exact = if_supported([&] { return write(false); });
+    Json::Object sweep = exact ? *exact : write(true);
+    sweep["in_bf16"] = !exact;
     sweep["scales"] = floats_to_json(scales);
     return sweep;
   });
@@ -124,7 +131,7 @@ std::string describe(Run run, const std::vector<float>& wanted, const Quantized&
 Judgement judge_side(const BlockFormat& format, const Json& observation, Side side) {
   const std::vector<float> wanted = floats_from_json(observation.at("scales"));
   const Quantized stored = stored_side(format, shape_for(format, wanted.size()), observation, side);
-  const std::vector<float> input = ramps(format, wanted);
+  const std::vector<float> input = ramps(format, wanted, observation["in_bf16"] == Json(true));
   const std::vector<GroupError> groups = group_errors(format, input, stored);
   const std::vector<float> right = quantize(format, input).scales;
 

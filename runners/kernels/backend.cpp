@@ -9,6 +9,7 @@ namespace {
 
 constexpr const char* no_writer = "this backend has no KV-cache writer";
 constexpr const char* no_attention = "this backend has no attention";
+constexpr const char* no_quantizer = "this backend has no quantizer";
 constexpr const char* no_gemm = "this backend has no GEMM";
 constexpr const char* no_moe = "this backend has no mixture of experts";
 
@@ -81,6 +82,18 @@ ReaderConventions KernelBackend::reader(std::string_view /*format*/) {
 
 void KernelBackend::attend(const PagedAttention& /*call*/, std::span<float> /*output*/) {
   throw Unsupported(no_attention);
+}
+
+void KernelBackend::attend_in_graph(const GraphReplay& /*call*/, std::span<float> /*output*/) {
+  throw Unsupported("this backend has no CUDA graphs");
+}
+
+QuantizerConventions KernelBackend::quantizer(std::string_view /*format*/) {
+  throw Unsupported(no_quantizer);
+}
+
+Weights KernelBackend::quantize_matrix(const Quantization& /*call*/) {
+  throw Unsupported(no_quantizer);
 }
 
 GemmConventions KernelBackend::gemm(std::string_view /*format*/) {

@@ -21,15 +21,31 @@ class Unsupported : public CheckError {
   using CheckError::CheckError;
 };
 
+// A kernel in another process gave no result. That fails the case, and the run goes on.
+class KernelFailure : public CheckError {
+ public:
+  enum class Kind { crash, hang, malformed_reply, error };
+
+  KernelFailure(Kind failure, const std::string& what, std::string child_stderr)
+      : CheckError(what), kind(failure), output(std::move(child_stderr)) {}
+
+  Kind kind;
+  std::string output;      // the end of the process's stderr
+  std::string saved_case;  // the file that holds the call, if one does
+};
+
 // What a kernel declares. Probes make their input, and the reference its output, to match.
 struct Conventions {
   ActivationFormat activations;      // for attention, the queries
   bool ignores_nan_padding = false;  // if not, memory that it should not use must still be finite
   bool repeatable = true;            // the same call gives the same bits; atomic sums do not
+  bool takes_output = true;          // if not, it allocates its own, and no overrun can show
 };
 
 struct ReaderConventions : Conventions {
   CacheFormat cache;
+  bool fp8_pipeline = false;  // it dequantizes the cache to E4M3, and its output is E4M3
+  size_t smallest_head = 64;  // or 128, for probes that would take the quickest size
 };
 
 struct GemmConventions : Conventions {
@@ -38,6 +54,12 @@ struct GemmConventions : Conventions {
 
 struct MoeConventions : GemmConventions {
   bool up_first = false;
+  bool routes = true;  // if not, it is handed the reference's choice of experts
+};
+
+struct QuantizerConventions {
+  WeightFormat weights;
+  bool fits_global_scales = false;  // it chooses its own, in place of those that it is given
 };
 
 // One call of a writer that keeps K and V apart, as ggml does: row i of `rows` is quantized into
@@ -51,7 +73,8 @@ struct CacheWrite {
 };
 
 // Real kernels. A backend moves bytes and calls them; it does no maths and no judging. It overrides
-// the pairs of functions that it has kernels for. All may throw Unsupported or RunError.
+// the pairs of functions that it has kernels for. All may throw Unsupported, KernelFailure or
+// RunError.
 //
 // A format is named as in check ids. `output` arrives filled, and is longer than the result: the
 // kernel gets it as it is, so that what it leaves unwritten or overruns shows.
@@ -72,11 +95,20 @@ class KernelBackend {
   virtual ReaderConventions reader(std::string_view format);
   virtual void attend(const PagedAttention& call, std::span<float> output);
 
+  // The reader again, under a CUDA graph.
+  virtual void attend_in_graph(const GraphReplay& call, std::span<float> output);
+
+  virtual QuantizerConventions quantizer(std::string_view format);
+  virtual Weights quantize_matrix(const Quantization& call);
+
   virtual GemmConventions gemm(std::string_view format);
   virtual void multiply(const Gemm& call, std::span<float> output);
 
   virtual MoeConventions moe(std::string_view format);
   virtual void mix(const Moe& call, std::span<float> output);
+
+  // The calls that follow are this case's, for a backend that keeps them.
+  virtual void begin_case(const std::string& /*check_id*/, const std::string& /*name*/) {}
 };
 
 // The format of that name, in ggml's conventions where ggml has it.

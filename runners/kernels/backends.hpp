@@ -13,9 +13,13 @@ struct BackendKind {
   std::string name;
   std::string description;
   std::unique_ptr<KernelBackend> (*open)(const Options&);  // throws RunError
+  std::vector<std::string> options;                        // those that it reads
 };
 
 // The first is the default.
 const std::vector<BackendKind>& backend_kinds();
+
+// The kind that `flag` names, "exec:..." included. Throws UsageError.
+const BackendKind& backend_kind(const std::string& flag, const std::string& name);
 
 }  // namespace quantgate

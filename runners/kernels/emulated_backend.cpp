@@ -1,5 +1,7 @@
 #include "runners/kernels/emulated_backend.hpp"
 
+#include <algorithm>
+
 namespace quantgate {
 namespace {
 
@@ -33,6 +35,11 @@ class EmulatedBackend : public KernelBackend {
     return {{activations, true}, {encoding, emulation_.tiling}};
   }
 
+  QuantizerConventions quantizer(std::string_view format) override {
+    return {{encoding_of(format, GlobalScope::tensor, GlobalScope::channel), emulation_.tiling},
+            emulation_.fine_fp8_scales};
+  }
+
   MoeConventions moe(std::string_view format) override {
     return {gemm(format), emulation_.up_first};
   }
@@ -42,6 +49,19 @@ class EmulatedBackend : public KernelBackend {
   }
   void attend(const PagedAttention& call, std::span<float> output) override {
     emulate(call, emulation_.arithmetic, output);
+  }
+  void attend_in_graph(const GraphReplay& call, std::span<float> output) override {
+    attend(call.replayed, output);
+  }
+  Weights quantize_matrix(const Quantization& call) override {
+    Weights weights = call.weights;
+    if (emulation_.fine_fp8_scales && !weights.global.values.empty()) {
+      fit(weights.global, weights.format.encoding.block, call.x, weights.columns);
+    }
+    std::ranges::fill(weights.bytes, 0);
+    weights.store(quantize_rows(weights.format.encoding.block, call.x, weights.columns,
+                                weights.global, emulation_.arithmetic));
+    return weights;
   }
   void multiply(const Gemm& call, std::span<float> output) override {
     emulate(call, emulation_.arithmetic, output);

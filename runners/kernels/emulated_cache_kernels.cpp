@@ -107,22 +107,29 @@ void attend_head(const PagedAttention& call, const Arithmetic& arithmetic, const
 
 }  // namespace
 
+Quantized quantize_rows(const BlockFormat& format, std::span<const float> rows, size_t columns,
+                        const GlobalScales& global, const Arithmetic& arithmetic) {
+  Quantized result{.elements = std::vector<float>(rows.size())};
+  for (size_t start = 0; start < rows.size(); start += format.group_size) {
+    result.scales.push_back(quantize_for_cache(
+        format, rows.subspan(start, format.group_size),
+        global.multiplier(global.tile_of(start / columns, start % columns, columns)), arithmetic,
+        std::span(result.elements).subspan(start, format.group_size)));
+  }
+  return result;
+}
+
 std::vector<uint8_t> emulate(const PagedWrite& call, const Arithmetic& arithmetic) {
   PagedCache cache = call.cache;
-  const BlockFormat& format = cache.format.encoding.block;
   const size_t width = cache.shape.token_values();
-  Quantized token{std::vector<float>(width / format.group_size), std::vector<float>(width)};
   for (const Side side : both_sides) {
-    const GlobalScales& global = cache.global(side);
     for (size_t i = 0; i < call.slots.size(); ++i) {
-      for (size_t start = 0; start < width; start += format.group_size) {
-        token.scales[start / format.group_size] = quantize_for_cache(
-            format, call.rows(side).subspan(i * width + start, format.group_size),
-            global.multiplier(global.tile_of(0, start, width)), arithmetic,
-            std::span(token.elements).subspan(start, format.group_size));
-      }
       if (call.slots[i] >= 0) {
-        cache.store(side, token, call.slots[i]);
+        cache.store(
+            side,
+            quantize_rows(cache.format.encoding.block, call.rows(side).subspan(i * width, width),
+                          width, cache.global(side), arithmetic),
+            call.slots[i]);
       }
     }
   }

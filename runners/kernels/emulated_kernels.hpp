@@ -13,6 +13,9 @@
 // planted faults.
 namespace quantgate {
 
+Quantized quantize_rows(const BlockFormat& format, std::span<const float> rows, size_t columns,
+                        const GlobalScales& global, const Arithmetic& arithmetic);
+
 std::vector<uint8_t> emulate(const PagedWrite& call, const Arithmetic& arithmetic);
 void emulate(const PagedAttention& call, const Arithmetic& arithmetic, std::span<float> output);
 void emulate(const Gemm& call, const Arithmetic& arithmetic, std::span<float> output);

@@ -1,0 +1,136 @@
+#include "probes/replay.hpp"
+
+#include <fmt/core.h>
+
+#include "probes/attention/calls.hpp"
+#include "probes/cache_write.hpp"
+#include "probes/quantizer/quantization.hpp"
+#include "probes/writer/rounding.hpp"
+#include "runners/adapter/conventions.hpp"
+
+namespace quantgate {
+namespace {
+
+// A kernel that was handed another's layout would be blamed for reading its own.
+template <class Format>
+void require_same(const Format& saved, const Format& declared) {
+  const Json theirs = to_json(saved);
+  if (const Json ours = to_json(declared); theirs != ours) {
+    std::string what = "its activations differ";
+    for (const auto& [key, value] : theirs.is_null() ? Json::Object() : theirs.members()) {
+      if (!ours.is_null() && ours[key] != value) {
+        what = fmt::format("{} is {}, not {}", key, value.dump(), ours[key].dump());
+      }
+    }
+    throw CheckError(
+        fmt::format("the case was saved for a kernel of other conventions ({}); "
+                    "replay it with the --backend and --kernel that saved it",
+                    what));
+  }
+}
+
+void require_reader(KernelBackend& backend, const PagedAttention& call) {
+  const ReaderConventions declared = backend.reader(call.cache.format.encoding.block.name);
+  require_same(call.cache.format, declared.cache);
+  require_same(call.query_format, declared.activations);
+}
+
+Json::Object replay(KernelBackend& backend, const PagedWrite& call) {
+  const BlockFormat& format = call.cache.format.encoding.block;
+  require_same(call.cache.format, backend.writer(format.name));
+  const PagedCache written = run_writer(backend, call);
+  const size_t width = written.shape.token_values();
+  PagedCache untouched = call.cache;
+  size_t wrong = 0;
+  std::optional<Finding> finding;
+  for (const Side side : both_sides) {
+    const std::vector<float> input =
+        without_global_scales(call.rows(side), width, written.global(side));
+    for (size_t token = 0; token < call.slots.size(); ++token) {
+      if (call.slots[token] >= 0) {
+        const Quantized stored = written.load(side, call.slots[token], 1);
+        const auto row = std::span(input).subspan(token * width, width);
+        wrong += groups_over_bound(format, row, stored);
+        finding = finding ? finding : explain_rounding(format, row, stored);
+        untouched.store(side, stored, call.slots[token]);
+      }
+    }
+  }
+  if (wrong > 0 && !finding) {
+    finding = {cause::unknown, fmt::format("{} groups are over their bound", wrong)};
+  } else if (wrong == 0 && untouched.bytes != written.bytes) {
+    finding = {cause::overrun, "bytes that no token was sent to have changed"};
+  }
+  return {{"groups_over_bound", wrong}, {"finding", to_json(finding)}};
+}
+
+Json::Object replay(KernelBackend& backend, const PagedAttention& call) {
+  require_reader(backend, call);
+  return compare(backend, call);
+}
+
+Json::Object replay(KernelBackend& backend, const GraphReplay& call) {
+  require_reader(backend, call.replayed);
+  return compare_with_eager(backend, call);
+}
+
+Json::Object replay(KernelBackend& backend, const Quantization& call) {
+  const WeightFormat& format = call.weights.format;
+  require_same(format, backend.quantizer(format.encoding.block.name).weights);
+  return measure_quantization(backend, call);
+}
+
+Json::Object replay(KernelBackend& backend, const Gemm& call) {
+  const GemmConventions declared = backend.gemm(call.weights.format.encoding.block.name);
+  require_same(call.weights.format, declared.weights);
+  require_same(call.activations, declared.activations);
+  return compare(backend, call);
+}
+
+Json::Object replay(KernelBackend& backend, const Moe& call) {
+  const WeightFormat& format = call.experts.at(0).down.format;
+  const MoeConventions declared = backend.moe(format.encoding.block.name);
+  require_same(format, declared.weights);
+  require_same(call.activations, declared.activations);
+  if (call.up_first != declared.up_first) {
+    throw CheckError(
+        "the case was saved with gate and up the other way round; replay it with "
+        "the --backend and --kernel that saved it");
+  }
+  return compare(backend, call);
+}
+
+Judgement judge(const Cases& cases) {
+  const Json& seen = cases.front();
+  if (!seen["deviation"].is_null()) {
+    return judge_comparisons(cases);
+  }
+  if (!seen["format_floor"].is_null()) {
+    return judge_quantizations(cases);
+  }
+  const Json finding = seen.at("finding");
+  return finding.is_null() ? Judgement{Verdict::pass, "no group is over its bound"}
+                           : failed({finding.at("cause").text(), finding.at("text").text()});
+}
+
+}  // namespace
+
+Probe replay_probe(std::optional<KernelCall> call) {
+  static const ProbeKind kind{"replay", "One saved call gives what the reference does",
+                              "One saved call, alone.", nullptr, judge};
+  return {
+      {.id = kind.name,
+       .description = kind.description,
+       .judge = [](const Observations& seen) { return judge_trials(kind, seen.at(kind.name)); }},
+      [call = std::move(call)](KernelBackend& backend, Recorder& recorder) {
+        recorder.observe(kind.name, [&] {
+          Trials trials(backend, "", Depth::standard, recorder, kind.name);
+          trials.run("the saved case", [&](Random&) {
+            return std::visit([&](const auto& one) { return replay(backend, one); }, call.value());
+          });
+          return trials.to_json();
+        });
+      }};
+}
+
+}  // namespace quantgate

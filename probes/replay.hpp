@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "probes/probes.hpp"
+#include "runners/adapter/requests.hpp"
+
+namespace quantgate {
+
+// The check "replay": one saved call, against the reference. Judging alone needs no call.
+Probe replay_probe(std::optional<KernelCall> call = {});
+
+}  // namespace quantgate

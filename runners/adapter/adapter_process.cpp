@@ -1,0 +1,132 @@
+#include "runners/adapter/adapter_process.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace quantgate {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = KernelFailure::Kind;
+using Reason = ChildProcess::Stopped::Reason;
+
+std::string last_line(std::string_view text) {
+  text = trim(text);
+  return excerpt(trim(text.substr(text.rfind('\n') + 1)), 400);
+}
+
+Json parse_reply(std::string_view line, int64_t id) {
+  line.remove_prefix(line.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  if (!trim(line).starts_with('{')) {
+    throw DataError(fmt::format("\"{}\" is no JSON object, and logs belong on stderr",
+                                excerpt(trim(line), 60)));
+  }
+  Json reply = Json::parse(line);
+  if (reply.at("id") != Json(id)) {
+    throw DataError(fmt::format("its id is {}, not {}", excerpt(reply["id"].dump(), 20), id));
+  }
+  return reply;
+}
+
+}  // namespace
+
+AdapterProcess::AdapterProcess(AdapterLaunch launch) : launch_(std::move(launch)) {
+  start();
+}
+
+void AdapterProcess::start() {
+  child_ = std::make_unique<ChildProcess>(launch_.command);
+  child_->send(launch_.preamble);
+  const Message request{{{"operation", "hello"},
+                         {"protocol", adapter_protocol},
+                         {"timeout", launch_.timeout.count()}}};
+  Message hello;
+  try {
+    // Importing an engine can take far longer than a call.
+    hello = ask(request, std::max(launch_.timeout, 60s));
+  } catch (const KernelFailure& failure) {
+    const std::string said = last_line(failure.output);
+    throw RunError(fmt::format("at its start, {}{}; {}", failure.what(),
+                               said.empty() ? "" : ", saying: " + said, launch_.fix));
+  }
+  if (const Json error = Json(hello.fields)["error"]; !error.is_null()) {
+    throw RunError(excerpt(error.text_or(error.dump()), 600));
+  }
+  hello.fields.erase("id");
+  if (!hello_.is_null() && hello_ != Json(hello.fields)) {
+    throw RunError(
+        "the adapter declares other kernels or settings after a restart; check the GPU's state");
+  }
+  hello_ = hello.fields;
+  try {
+    declaration_ = declaration_from_json(hello_);
+  } catch (const DataError& error) {
+    throw RunError(fmt::format(
+        "the adapter's declaration is wrong: {}; see docs/adapter-protocol.md", error.what()));
+  }
+}
+
+void AdapterProcess::exchange(Message request,
+                              const std::function<void(const Message&)>& read_result) {
+  if (!child_) {
+    start();
+  }
+  child_->take_stderr();
+  const Message reply = ask(std::move(request), launch_.timeout);
+  const Json fields = reply.fields;
+  if (const Json reason = fields["unsupported"]; !reason.is_null()) {
+    throw Unsupported(excerpt(reason.text_or(reason.dump()), 400));
+  }
+  if (const Json error = fields["error"]; !error.is_null()) {
+    const KernelFailure failure(
+        Kind::error, "the kernel raised an error: " + excerpt(error.text_or(error.dump()), 400),
+        child_->take_stderr());
+    if (fields["restart"] == Json(true)) {
+      child_.reset();
+    }
+    throw KernelFailure(failure);
+  }
+  try {
+    read_result(reply);
+  } catch (const DataError& error) {
+    throw give_up(Kind::malformed_reply, fmt::format("sent a malformed reply: {}", error.what()));
+  }
+}
+
+Message AdapterProcess::ask(Message request, std::chrono::seconds timeout) {
+  request.fields["id"] = ++last_id_;
+  child_->send(request.on_the_wire());
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  try {
+    std::string line;
+    while (trim(line).empty()) {
+      line = child_->read_line(max_line_bytes, deadline);
+    }
+    const Json fields = parse_reply(line, last_id_);
+    const size_t count = tensor_bytes_after(fields);
+    return {fields.members(),
+            count == 0 ? Tensors() : from_safetensors(child_->read(count, deadline))};
+  } catch (const DataError& error) {
+    throw give_up(Kind::malformed_reply, fmt::format("sent a malformed reply: {}", error.what()));
+  } catch (const ChildProcess::Stopped& stopped) {
+    if (stopped.reason == Reason::ended) {
+      throw give_up(Kind::crash, child_->stop(2s));
+    }
+    if (stopped.reason == Reason::too_long) {
+      throw give_up(Kind::malformed_reply,
+                    fmt::format("sent a line of over {} MiB", max_line_bytes >> 20));
+    }
+    throw give_up(Kind::hang,
+                  fmt::format("gave no whole reply in {} s (--timeout)", timeout.count()));
+  }
+}
+
+KernelFailure AdapterProcess::give_up(Kind kind, const std::string& what) {
+  child_->stop(0s);
+  KernelFailure failure(kind, "the adapter " + what, child_->take_stderr());
+  child_.reset();
+  return failure;
+}
+
+}  // namespace quantgate

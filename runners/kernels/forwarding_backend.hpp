@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "runners/kernels/backend.hpp"
+
+namespace quantgate {
+
+// Hands everything to another backend. A subclass overrides what it changes.
+class ForwardingBackend : public KernelBackend {
+ public:
+  explicit ForwardingBackend(std::unique_ptr<KernelBackend> real) : real_(std::move(real)) {}
+
+  Settings describe() const override { return real().describe(); }
+
+  CacheFormat writer(std::string_view format) override { return real().writer(format); }
+  ReaderConventions reader(std::string_view format) override { return real().reader(format); }
+  QuantizerConventions quantizer(std::string_view format) override {
+    return real().quantizer(format);
+  }
+  GemmConventions gemm(std::string_view format) override { return real().gemm(format); }
+  MoeConventions moe(std::string_view format) override { return real().moe(format); }
+  std::optional<std::string> cannot_write(const BlockFormat& format) override {
+    return real().cannot_write(format);
+  }
+
+  std::vector<uint8_t> write_pages(const PagedWrite& call) override {
+    return real().write_pages(call);
+  }
+  std::vector<uint8_t> write_cache(const CacheWrite& write) override {
+    return real().write_cache(write);
+  }
+  void attend(const PagedAttention& call, std::span<float> output) override {
+    real().attend(call, output);
+  }
+  void attend_in_graph(const GraphReplay& call, std::span<float> output) override {
+    real().attend_in_graph(call, output);
+  }
+  Weights quantize_matrix(const Quantization& call) override {
+    return real().quantize_matrix(call);
+  }
+  void multiply(const Gemm& call, std::span<float> output) override {
+    real().multiply(call, output);
+  }
+  void mix(const Moe& call, std::span<float> output) override { real().mix(call, output); }
+
+  void begin_case(const std::string& check_id, const std::string& name) override {
+    real().begin_case(check_id, name);
+  }
+
+ protected:
+  KernelBackend& real() const { return *real_; }
+
+ private:
+  std::unique_ptr<KernelBackend> real_;
+};
+
+}  // namespace quantgate
