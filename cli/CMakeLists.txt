@@ -1,5 +1,6 @@
 add_executable(quantgate
   audit.cpp
+  checkpoint.cpp
   list.cpp
   main.cpp
   output.cpp

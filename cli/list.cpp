@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "probes/checkpoint/checks.hpp"
 #include "probes/planted_faults.hpp"
 #include "probes/probes.hpp"
 #include "runners/kernels/backends.hpp"
@@ -24,6 +25,7 @@ int list(const Invocation& /*none*/) {
   print_result(
       section("Checks of probe", all_probes(), &Check::id) + '\n' +
       section("Checks of audit", all_suites(), &Check::id) + '\n' +
+      section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' +
       section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
       section("Emulations", emulations(), &Emulation::name) + '\n' +
       section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name));

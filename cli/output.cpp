@@ -58,13 +58,20 @@ ProgressLine::~ProgressLine() {
   }
 }
 
-void ProgressLine::show(const Progress& progress) const {
-  const std::string line =
-      fmt::format("[{}/{}] {}", progress.check_number, progress.check_count, progress.check_id);
+void ProgressLine::show(const Progress& progress) {
+  const bool has_bar = progress.percent >= 0;
+  const std::string line = fmt::format(
+      "[{}/{}] {}{}", progress.check_number, progress.check_count, progress.check_id,
+      has_bar
+          ? fmt::format(" [{:<25}] {}%", std::string(progress.percent / 4, '#'), progress.percent)
+          : "");
+  const auto now = std::chrono::steady_clock::now();
   if (on_terminal_) {
     std::fputs((clear_line + line + " " + std::string(progress.observations, '.')).c_str(), stderr);
-  } else if (progress.observations == 0) {
+  } else if (progress.observations == 0 &&
+             (!has_bar || now - last_logged_ > std::chrono::seconds(10))) {
     print_note(line);
+    last_logged_ = now;
   }
 }
 

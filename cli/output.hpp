@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string_view>
 
 #include "core/job.hpp"
@@ -19,7 +20,8 @@ void print_record(const RunRecord& record, Style style);
 void print_note(std::string_view line);
 void print_error(std::string_view line);
 
-// On a terminal, one line that is written over and finally cleared. In a log, a line a check.
+// On a terminal, one line that is written over and finally cleared. In a log, a line a check, and a
+// bar every 10 seconds.
 class ProgressLine {
  public:
   ProgressLine();
@@ -27,10 +29,11 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();
 
-  void show(const Progress& progress) const;
+  void show(const Progress& progress);
 
  private:
   bool on_terminal_;
+  std::chrono::steady_clock::time_point last_logged_;
 };
 
 }  // namespace quantgate

@@ -128,7 +128,8 @@ void Run::resume(const std::string& command, const Options& given) {
   }
   for (const auto& [name, values] : given.values) {
     if ((!options().has(name) || values != options().all(name)) && !may_change_on_resume(name)) {
-      throw refuse(name == "url" ? "URL" : "--" + name);
+      const std::string word = name == "url" ? "URL" : name;
+      throw refuse(Options::is_positional(name) ? word : "--" + name);
     }
     record_.options.values[name] = values;
   }
@@ -149,7 +150,7 @@ int Run::execute(Job job) {
   };
   catch_interrupts();
   {
-    const ProgressLine line;
+    ProgressLine line;
     run_job(job, record_, *file_, [&](const Progress& progress) { line.show(progress); });
   }
   report();

@@ -44,7 +44,7 @@ std::vector<ExpectedFailure> load_expected_failures(const std::string& path,
   if (text.find('\0') != std::string::npos) {
     throw UsageError(fmt::format("{} is UTF-16, or not text; save it as UTF-8", path));
   }
-  text.erase(0, text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  text = without_bom(text);
   std::istringstream lines(
       replace_all(replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n"), "\u00A0", " "));
   std::vector<ExpectedFailure> expected;

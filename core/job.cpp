@@ -59,6 +59,12 @@ void observe_the_rest(const Job& job, RunRecord& record, RunFile& file,
                         ++progress.observations;
                         on_progress(progress);
                       });
+    recorder.on_progress = [&](double share) {
+      if (const int percent = static_cast<int>(100 * share); percent != progress.percent) {
+        progress.percent = percent;
+        on_progress(progress);
+      }
+    };
     try {
       const Check* check = find_check(job.checks, row.id);
       row.revision = check->revision;

@@ -26,6 +26,7 @@ struct Progress {
   size_t check_count = 0;
   std::string check_id;
   size_t observations = 0;  // that this check has added so far
+  int percent = -1;         // of a long observation, where the check can tell
 };
 
 // Runs whatever `record` still lacks, journalling as it goes, then judges and saves it. An error or

@@ -212,6 +212,20 @@ bool Json::operator==(const Json& other) const {
   return Access::get(*this) == Access::get(other);
 }
 
+std::string with_null_for_python_floats(std::string_view text) {
+  std::string result;
+  size_t copied = 0;
+  scan_structure(text, [&](size_t i, int) {
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (i >= copied && text.substr(i).starts_with(word)) {
+        result.append(text.substr(copied, i - copied)).append("null");
+        copied = i + word.size();
+      }
+    }
+  });
+  return result.append(text.substr(copied));
+}
+
 void for_each_json_member(
     std::string_view object,
     const std::function<void(const std::string& key, std::string_view value)>& visit) {

@@ -34,6 +34,14 @@ class Recorder {
   // The observation under `key`: the stored one, or else what `run` returns, which is then stored.
   Json observe(const std::string& key, const std::function<Json()>& run);
 
+  // For an observation that takes long.
+  void show_progress(size_t done, size_t total) const {
+    if (on_progress && total > 0) {
+      on_progress(static_cast<double>(done) / static_cast<double>(total));
+    }
+  }
+  std::function<void(double share)> on_progress;
+
   const Observations& observations() const { return observations_; }
   uint64_t seed() const { return seed_; }
   Random random(std::string_view purpose) const { return {seed_, purpose}; }

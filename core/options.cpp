@@ -33,13 +33,13 @@ std::optional<int64_t> Options::integer(const std::string& name) const {
 
 std::string Options::command_line(const std::string& command) const {
   std::string line = "quantgate " + shell_quote(command);
-  if (const auto url = text("url")) {
-    line += " " + shell_quote(*url);
+  for (const auto& [name, given] : values) {
+    line += is_positional(name) && !given.empty() ? " " + shell_quote(given.back()) : "";
   }
   for (const auto& [name, given] : values) {
     line += given.empty() ? " " + shell_quote("--" + name) : "";
     for (const std::string& value : given) {
-      line += name == "url" ? "" : " " + shell_quote("--" + name) + " " + shell_quote(value);
+      line += is_positional(name) ? "" : " " + shell_quote("--" + name) + " " + shell_quote(value);
     }
   }
   return line;

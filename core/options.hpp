@@ -8,10 +8,12 @@
 
 namespace quantgate {
 
-// What the user asked of a run, by flag name without dashes; "url" is the positional argument.
+// What the user asked of a run, by flag name without dashes.
 // A record keeps these, so that it can be resumed and can print the command that reruns a check.
 struct Options {
   std::map<std::string, std::vector<std::string>> values;
+
+  static bool is_positional(const std::string& name) { return name == "url" || name == "folder"; }
 
   // A flag that takes no value has an empty list.
   bool has(const std::string& name) const { return values.contains(name); }

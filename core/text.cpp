@@ -92,6 +92,10 @@ std::string excerpt(std::string_view text, size_t limit) {
   return std::string(text.substr(0, limit)) + "...";
 }
 
+std::string_view without_bom(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   const size_t first = text.find_first_not_of(blanks);

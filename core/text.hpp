@@ -21,6 +21,7 @@ std::string printable(std::string_view text);
 // At most `limit` bytes, cut between characters, with "..." where the rest was.
 std::string excerpt(std::string_view text, size_t limit);
 
+std::string_view without_bom(std::string_view text);
 std::string_view trim(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);

@@ -1,5 +1,6 @@
 #include "gate/regrade.hpp"
 
+#include "probes/checkpoint/checks.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
@@ -9,8 +10,10 @@ namespace quantgate {
 
 RunRecord regrade(RunRecord record) {
   std::vector<Check> checks = judges_of(all_probes());
-  for (const std::vector<Check>& more :
-       {judges_of(self_test()), {replay_probe()}, judges_of(all_suites())}) {
+  for (const std::vector<Check>& more : {judges_of(self_test()),
+                                         {replay_probe()},
+                                         judges_of(checkpoint_checks()),
+                                         judges_of(all_suites())}) {
     checks.insert(checks.end(), more.begin(), more.end());
   }
   judge_record(record, checks);

@@ -15,6 +15,19 @@ quantgate_layer(probes
   attention/scale_routes.cpp
   broken_case.cpp
   cache_write.cpp
+  checkpoint/checks.cpp
+  checkpoint/fused_scales_check.cpp
+  checkpoint/kv_scales_check.cpp
+  checkpoint/layers.cpp
+  checkpoint/model_config.cpp
+  checkpoint/rel_l2_check.cpp
+  checkpoint/rope_check.cpp
+  checkpoint/scale_counts.cpp
+  checkpoint/scales_check.cpp
+  checkpoint/shapes_check.cpp
+  checkpoint/shards_check.cpp
+  checkpoint/survey.cpp
+  checkpoint/weight_error.cpp
   code_readings.cpp
   comparison.cpp
   deviation.cpp

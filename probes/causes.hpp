@@ -74,6 +74,21 @@ inline constexpr Name activation = "activation";
 inline constexpr Name shared_expert = "shared-expert";
 inline constexpr Name expert_offset = "expert-offset";
 
+inline constexpr Name missing_shard = "missing-shard";
+inline constexpr Name missing_tensor = "missing-tensor";
+inline constexpr Name repeated_tensor = "repeated-tensor";
+inline constexpr Name wrong_shape = "wrong-shape";
+inline constexpr Name nan_scale = "nan-scale";
+inline constexpr Name negative_scale = "negative-scale";
+inline constexpr Name zero_scale = "zero-scale";
+inline constexpr Name absurd_scale = "absurd-scale";
+inline constexpr Name saturated_scale = "saturated-scale";
+inline constexpr Name not_power_of_two = "not-power-of-two";
+inline constexpr Name fused_scales_differ = "fused-scales-differ";
+inline constexpr Name no_kv_scales = "no-kv-scales";
+inline constexpr Name sliding_rope = "sliding-rope";
+inline constexpr Name weights_differ = "weights-differ";
+
 }  // namespace quantgate::cause
 
 namespace quantgate {

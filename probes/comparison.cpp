@@ -91,6 +91,9 @@ std::string describe_error(const Json& comparison, const Deviation& deviation) {
                        count_of(size_at(comparison, "not_finite"), "value is", "values are"),
                        row.at / heads);
   }
+  if (!std::isfinite(whole.yardstick)) {
+    return "the bytes that the kernel was given hold NaN or infinity, so nothing can be compared";
+  }
   if (whole.error > whole.bound()) {
     return fmt::format("rel-L2 {:.3g} against a bound of {:.2g}", whole.error, whole.bound());
   }

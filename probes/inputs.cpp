@@ -119,7 +119,7 @@ bool is_coarse(const ActivationFormat& activations) {
 
 size_t in_whole_groups(size_t columns, const ActivationFormat& activations) {
   const size_t group = activations.block ? std::max<size_t>(activations.block->group_size, 1) : 1;
-  return (columns + group - 1) / group * group;
+  return round_up(columns, group);
 }
 
 std::vector<float> element_values(Element element) {

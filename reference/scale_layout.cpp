@@ -7,10 +7,6 @@ namespace {
 
 constexpr size_t tile = 4;
 
-size_t round_up(size_t size, size_t multiple) {
-  return (size + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace
 
 ScaleCell swizzled(ScaleCell cell, size_t groups) {

@@ -5,6 +5,10 @@
 
 namespace quantgate {
 
+inline size_t round_up(size_t size, size_t multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
+
 // One side (K or V) of a cache, in row-major order: token, head, channel.
 struct CacheShape {
   size_t tokens;

@@ -89,14 +89,28 @@ std::string describe_broken_bounds(const Judgement& judgement) {
   return text;
 }
 
-std::string describe_problem(const RunRecord& record, const CheckRow& check, bool colour) {
+// A table is shown whatever the verdict.
+std::string describe_table(const Judgement& judgement, bool verbose) {
+  const Json::Array lines = Json(judgement.evidence)["table"].items_or_none();
+  const size_t shown = verbose ? lines.size() : std::min<size_t>(lines.size(), 9);
+  std::string text;
+  for (size_t i = 0; i < shown; ++i) {
+    text += fmt::format("{}  {}\n", detail_indent, printable(lines[i].text_or("")));
+  }
+  return shown == lines.size()
+             ? text
+             : fmt::format("{}{}  --verbose lists the rest\n", text, detail_indent);
+}
+
+std::string describe_problem(const RunRecord& record, const CheckRow& check, bool colour,
+                             bool verbose) {
   const Judgement& judgement = check.judgement;
   std::string text = '\n' + headed(judgement.verdict, check.id, colour);
   text += paragraph(judgement.summary, detail_indent);
   if (const Json cause = Json(judgement.evidence)["cause"]; cause.is_text()) {
     text += paragraph("cause: " + cause.text(), detail_indent);
   }
-  text += describe_broken_bounds(judgement);
+  text += describe_broken_bounds(judgement) + describe_table(judgement, verbose);
   for (const Json& line : Json(judgement.evidence)["figure"].items_or_none()) {
     text += fmt::format("{}  {}\n", detail_indent, printable(line.text_or("")));
   }
@@ -165,9 +179,10 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
     if (!check.observed_in_full && !check.error && verdict != Verdict::fail) {
       ++unfinished;
     } else if (verdict > Verdict::pass && !symptom) {
-      problems += describe_problem(record, check, colour);
+      problems += describe_problem(record, check, colour, verbose);
     } else if (!in_tables || symptom || verdict == Verdict::measured) {
-      others += headed(verdict, check.id + ": " + check.judgement.summary, colour);
+      others += headed(verdict, check.id + ": " + check.judgement.summary, colour) +
+                describe_table(check.judgement, verbose);
     }
   }
   if (unfinished > 0) {

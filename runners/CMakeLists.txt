@@ -9,6 +9,9 @@ quantgate_layer(runners
   adapter/saved_cases.cpp
   adapter/serve.cpp
   adapter/to_request.cpp
+  checkpoint/checkpoint.cpp
+  checkpoint/mapped_bytes.cpp
+  checkpoint/revision.cpp
   child_process.cpp
   endpoint/chat.cpp
   endpoint/endpoint.cpp
@@ -43,3 +46,4 @@ add_custom_command(OUTPUT python_sources.cpp
   DEPENDS ${modules} adapter/embed_python.cmake VERBATIM)
 target_sources(quantgate_runners PRIVATE python_sources.cpp)
 
+add_subdirectory(cuda)

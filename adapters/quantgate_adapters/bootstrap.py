@@ -34,5 +34,5 @@ class TextImporter:
 if __name__ == "__main__":
     # A container's working folder may hold a checkout named vllm, which is not what is installed.
     sys.path = [entry for entry in sys.path if entry]
-    sys.meta_path.insert(0, TextImporter(globals()["SOURCES"]))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, TextImporter(globals()["SOURCES"]))
     importlib.import_module(f"{PACKAGE}.server").serve(sys.argv[1])

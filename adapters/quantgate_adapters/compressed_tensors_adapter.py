@@ -13,12 +13,11 @@ from compressed_tensors.quantization.utils import calculate_qparams, generate_gp
 from quantgate_adapters.kernel import Json, Kernel, Machine, Request, Tensors, quantized
 
 
-def calibrate(layer: torch.nn.Linear) -> None:
+def calibrate(layer: torch.nn.Linear, global_scale: torch.Tensor | None) -> None:
     """What llm-compressor's min-max observer does: the range of the values under each scale."""
     weight, rules = layer.weight.data, layer.quantization_scheme.weights
-    global_scale = getattr(layer, "weight_global_scale", None)
     if global_scale is not None:
-        global_scale.data.copy_(generate_gparam(weight.min(), weight.max()))
+        layer.weight_global_scale.data.copy_(global_scale)
     rows, columns = (*layer.weight_scale.shape, 1)[:2]
     if rules.block_structure:
         height, width = rules.block_structure
@@ -34,7 +33,8 @@ def compress(preset: str, request: Request) -> Tensors:
     layer = torch.nn.Linear(x.shape[1], x.shape[0], bias=False, device=x.device, dtype=x.dtype)
     layer.weight.data.copy_(x)
     initialize_module_for_quantization(layer, preset_name_to_scheme(preset, ["Linear"]))
-    calibrate(layer)
+    has_global_scale = hasattr(layer, "weight_global_scale")
+    calibrate(layer, generate_gparam(x.min(), x.max()) if has_global_scale else None)
     compress_module(layer)
     saved = layer.state_dict()
     elements = saved.get("weight_packed", saved.get("weight"))

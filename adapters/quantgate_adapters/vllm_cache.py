@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from types import SimpleNamespace
 
 import torch
 from vllm import _custom_ops as ops
 from vllm.platforms import current_platform
+from vllm.v1.attention.backends.triton_attn import TritonAttentionImpl
 from vllm.v1.attention.ops.triton_reshape_and_cache_flash import triton_reshape_and_cache_flash
-from vllm.v1.attention.ops.triton_unified_attention import unified_attention
-from vllm.v1.kv_cache_interface import get_kv_quant_mode
 
 from quantgate_adapters import flashinfer_cache
-from quantgate_adapters.kernel import FP8, Json, Kernel, Machine, Request, Tensors
+from quantgate_adapters.kernel import Json, Kernel, Machine, Request, Tensors
 from quantgate_adapters.pages import Pages
 from quantgate_adapters.reader import Reader, attend
 
@@ -43,61 +43,83 @@ def write_with(writer: Callable[..., None], request: Request) -> Tensors:
     return pages.reply()
 
 
-class VllmReader(Reader):
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
-        self.k, self.v = (self.pages.by_token(side) for side in self.pages.data)
-        if request["format"] != "bf16":
-            # Both of vLLM's own backends view every 8-bit cache as E4M3.
-            self.k, self.v = self.k.view(FP8), self.v.view(FP8)
-        by_head = (request["sequences"], request["kv_heads"])
-        self.arguments = {
-            "k": self.k,
-            "v": self.v,
-            "out": self.out,
-            "cu_seqlens_q": self.query_starts,
-            "max_seqlen_q": request["queries"],
-            "seqused_k": self.lengths,
-            "max_seqlen_k": request["keys"],
-            "softmax_scale": request["scale"],
-            "causal": request["causal"],
-            "window_size": (self.window_left, 0 if request["window"] else -1),
-            "block_table": self.page_table,
-            "softcap": request["soft_cap"],
-            "q_descale": request.scalar(1).expand(by_head) if self.fp8_queries else None,
-            "k_descale": self.pages.k_scale.expand(by_head),
-            "v_descale": self.pages.v_scale.expand(by_head),
-        }
+class NoneUnlessGiven(SimpleNamespace):
+    def __getattr__(self, _: str) -> None:
+        return None
 
 
-class TritonReader(VllmReader):
+class TritonReader(Reader):
+    """Goes through the backend's own forward(), so the cache's type is what vLLM makes of it."""
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
+        self.backend = TritonAttentionImpl(
+            request["q_heads"],
+            request["head_size"],
+            request["scale"],
+            request["kv_heads"],
+            alibi_slopes=None,
+            sliding_window=request["window"] or None,
+            kv_cache_dtype=KV_CACHE_DTYPES[request["format"]],
+            logits_soft_cap=request["soft_cap"],
+            sinks=self.sinks,
+        )
+        self.layer = SimpleNamespace(
+            _q_scale=request.scalar(1), _k_scale=self.pages.k_scale, _v_scale=self.pages.v_scale
+        )
+        self.cache = self.pages.by_token(self.pages.memory.flatten(-2)).transpose(1, 2)
+        if request["format"] == "bf16":
+            self.cache = self.cache.view(torch.bfloat16)
+        rows = 128 // request["kv_heads"]
+        splits = torch.empty(rows, request["q_heads"], SPLITS, device=self.q.device)
         # Splitting multiplies the interpreter's work, so there only long calls are offered it.
-        if self.q.is_cuda or request["keys"] > 257:
-            rows = 128 // request["kv_heads"]
-            splits = torch.empty(rows, request["q_heads"], SPLITS, device=self.q.device)
-            self.arguments |= {
-                "seq_threshold_3D": rows,
-                "num_par_softmax_segments": SPLITS,
-                "softmax_segm_output": splits.new_empty(*splits.shape, request["head_size"]),
-                "softmax_segm_max": splits,
-                "softmax_segm_expsum": torch.empty_like(splits),
-            }
+        may_split = self.q.is_cuda or request["keys"] > 257
+        self.metadata = NoneUnlessGiven(
+            num_actual_tokens=request["tokens"],
+            query_start_loc=self.query_starts,
+            max_query_len=request["queries"],
+            seq_lens=self.lengths,
+            max_seq_len=request["keys"],
+            block_table=self.page_table,
+            causal=request["causal"],
+            seq_threshold_3D=rows if may_split else None,
+            num_par_softmax_segments=SPLITS,
+            softmax_segm_output=splits.new_empty(*splits.shape, request["head_size"]),
+            softmax_segm_max=splits,
+            softmax_segm_expsum=torch.empty_like(splits),
+        )
 
     def launch(self) -> None:
-        mode = get_kv_quant_mode(KV_CACHE_DTYPES[self.request["format"]])
-        unified_attention(q=self.queries(), sinks=self.sinks, kv_quant_mode=mode, **self.arguments)
+        self.backend.forward(
+            self.layer, self.queries(), None, None, self.cache, self.metadata, self.out
+        )
 
 
-class FlashAttentionReader(VllmReader):
+class FlashAttentionReader(Reader):
     def launch(self) -> None:
         from vllm.v1.attention.backends import fa_utils
 
-        sinks = None if self.sinks is None else self.sinks.to(self.q.dtype)
-        version = fa_utils.get_flash_attn_version(head_size=self.request["head_size"])
+        request, pages = self.request, self.pages
+        by_head = (request["sequences"], request["kv_heads"])
         fa_utils.flash_attn_varlen_func(
-            q=self.queries(), s_aux=sinks, fa_version=version, **self.arguments
+            q=self.queries(),
+            k=pages.by_token(pages.data[0]),
+            v=pages.by_token(pages.data[1]),
+            out=self.out,
+            cu_seqlens_q=self.query_starts,
+            max_seqlen_q=request["queries"],
+            seqused_k=self.lengths,
+            max_seqlen_k=request["keys"],
+            softmax_scale=request["scale"],
+            causal=request["causal"],
+            window_size=[self.window_left, 0] if request["window"] else None,
+            block_table=self.page_table,
+            softcap=request["soft_cap"],
+            q_descale=torch.ones_like(pages.k_scale).expand(by_head),
+            k_descale=pages.k_scale.expand(by_head),
+            v_descale=pages.v_scale.expand(by_head),
+            s_aux=None if self.sinks is None else self.sinks.to(self.q.dtype),
+            fa_version=fa_utils.get_flash_attn_version(head_size=request["head_size"]),
         )
 
 

@@ -1,4 +1,4 @@
-"""What vLLM's Triton paths need of a GPU, for the interpreter: answers, and three small CUDA ops."""
+"""What vLLM's Triton paths need of a GPU: two answers about it, and three small CUDA ops."""
 
 from typing import Any
 

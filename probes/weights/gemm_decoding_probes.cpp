@@ -153,8 +153,8 @@ void observe_scale_map(Trials& trials) {
     sizes.insert(sizes.end(), {{1600, 192}, {132, 2880}});
   }
   for (const auto& [rows, columns] : sizes) {
-    const Weights blank(conventions.weights, rows, columns);
-    tracer.trace(fmt::format("{} x {}", rows, columns),
+    const Weights blank(conventions.weights, round_up(rows, conventions.row_multiple), columns);
+    tracer.trace(fmt::format("{} x {}", blank.rows, columns),
                  route_through_gemm(trials.backend, conventions, blank));
   }
 }

@@ -32,9 +32,9 @@ Gemm call_on(const GemmConventions& conventions, size_t rows, const std::vector<
 
 Gemm random_call(const GemmConventions& conventions, const Sizes& sizes, Random& random) {
   const size_t columns = in_whole_groups(sizes.columns, conventions.activations);
-  const std::vector<float> weights =
-      draw(random, sizes.rows * columns, 0.05F, sizes.input, columns);
-  return call_on(conventions, sizes.rows, weights,
+  const size_t rows = round_up(sizes.rows, conventions.row_multiple);
+  const std::vector<float> weights = draw(random, rows * columns, 0.05F, sizes.input, columns);
+  return call_on(conventions, rows, weights,
                  draw(random, sizes.tokens * columns, 1, sizes.input, columns));
 }
 
@@ -64,12 +64,12 @@ void observe_accuracy(Trials& trials) {
     }
   }
   for (const Sizes& sizes : all) {
-    trials.run(
-        fmt::format("{} x {} x {}, {}", sizes.tokens, sizes.rows,
-                    in_whole_groups(sizes.columns, conventions.activations), name_of(sizes.input)),
-        [&](Random& random) {
-          return compare(trials.backend, random_call(conventions, sizes, random));
-        });
+    trials.run(fmt::format(
+                   "{} x {} x {}, {}", sizes.tokens, round_up(sizes.rows, conventions.row_multiple),
+                   in_whole_groups(sizes.columns, conventions.activations), name_of(sizes.input)),
+               [&](Random& random) {
+                 return compare(trials.backend, random_call(conventions, sizes, random));
+               });
   }
   if (has_global_scale(conventions.activations)) {
     trials.run("activations with subnormal scales", [&](Random& random) {
@@ -107,8 +107,10 @@ void observe_accumulation(Trials& trials) {
         std::ranges::for_each(values, [](float& x) { x = round_to_bf16(x + 1); });
         return values;
       };
-      const std::vector<float> weights = offset(16);
-      Json::Object measured = compare(trials.backend, call_on(conventions, 16, weights, offset(2)));
+      const size_t outputs = round_up(16, conventions.row_multiple);
+      const std::vector<float> weights = offset(outputs);
+      Json::Object measured =
+          compare(trials.backend, call_on(conventions, outputs, weights, offset(2)));
       measured.insert({{"series", "columns"}, {"length", columns}});
       return measured;
     });

@@ -17,7 +17,7 @@ std::string last_line(std::string_view text) {
 }
 
 Json parse_reply(std::string_view line, int64_t id) {
-  line.remove_prefix(line.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  line = without_bom(line);
   if (!trim(line).starts_with('{')) {
     throw DataError(fmt::format("\"{}\" is no JSON object, and logs belong on stderr",
                                 excerpt(trim(line), 60)));

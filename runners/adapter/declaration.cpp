@@ -56,8 +56,8 @@ Json::Object read_shapes(const Json& json) {
     const Json rule = overlay(
         {{"min", 0}, {"max", INT64_MAX}, {"multiple_of", 1}, {"one_of", Json::Array()}}, given);
     rule.at("one_of").numbers();  // throws unless they are
-    if (rule.at("multiple_of").integer() < 1 ||
-        rule.at("min").integer() > rule.at("max").integer()) {
+    if (const int64_t unit = rule.at("multiple_of").integer();
+        unit < 1 || unit > 4096 || rule.at("min").integer() > rule.at("max").integer()) {
       throw DataError(fmt::format("no {} fits {}", name, given.dump()));
     }
     shapes[name] = rule;
@@ -118,6 +118,7 @@ DeclaredKernel read_kernel(const Json& given, const std::string& adapter) {
     kernel.features.insert(feature);
   }
   read_conventions(json, kernel);
+  kernel.mixture.row_multiple = kernel.shapes.at("rows").at("multiple_of").integer();
   if (!limit_broken(kernel.shapes.at("head_size"), 64).empty()) {
     kernel.reader.smallest_head = 128;
   }

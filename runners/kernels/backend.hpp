@@ -50,6 +50,7 @@ struct ReaderConventions : Conventions {
 
 struct GemmConventions : Conventions {
   WeightFormat weights;
+  size_t row_multiple = 1;  // awkward sizes are rounded up to it
 };
 
 struct MoeConventions : GemmConventions {

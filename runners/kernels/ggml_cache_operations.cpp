@@ -5,10 +5,6 @@ namespace {
 
 using Tensor = GgmlGraph::Tensor;
 
-size_t round_up(size_t size, size_t multiple) {
-  return (size + multiple - 1) / multiple * multiple;
-}
-
 // ggml has no page table: the kernel gets the whole cache, and a mask over its slots.
 std::vector<uint16_t> slot_mask(const PagedAttention& call, size_t slots, size_t rows) {
   constexpr uint16_t minus_infinity = 0xFC00;  // in FP16

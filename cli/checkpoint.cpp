@@ -1,0 +1,50 @@
+#include "cli/run.hpp"
+#include "core/errors.hpp"
+#include "probes/checkpoint/checks.hpp"
+
+namespace quantgate {
+namespace {
+
+Inspected open_folders(const Options& options) {
+  const std::optional<std::string> folder = options.text("folder");
+  if (!folder) {
+    throw UsageError("no folder was given; give the model's, as in `quantgate checkpoint ./model`");
+  }
+  Inspected inspected{.checkpoint = Checkpoint(*folder),
+                      .kv_dtype = options.text("kv-dtype").value_or("")};
+  if (const std::optional<std::string> original = options.text("against")) {
+    inspected.original.emplace(*original);
+  }
+  return inspected;
+}
+
+int checkpoint(const Invocation& invocation) {
+  Run run("checkpoint", invocation);
+  Inspected inspected = open_folders(run.options());
+  const std::vector<CheckpointCheck> checks = checkpoint_checks();
+  return run.execute(
+      {.checks = judges_of(checks),
+       .connect = [&] { return describe(inspected); },
+       .observe = [&](size_t i, Recorder& recorder) { checks[i].observe(inspected, recorder); }});
+}
+
+}  // namespace
+
+Command checkpoint_command() {
+  return {"checkpoint",
+          "Check a quantized checkpoint's scales before it is served",
+          {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
+           "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
+          with_run_flags({
+              {"folder", "DIR", "A Hugging Face folder, with its .safetensors files"},
+              {.name = "--kv-dtype",
+               .value_name = "TYPE",
+               .help = "The KV cache that you plan to serve it with",
+               .choices = {"auto", "bf16", "bfloat16", "float16", "fp8", "fp8_e4m3", "fp8_e5m2",
+                           "nvfp4"}},
+              {"--against", "DIR", "The unquantized model, to compare each matrix with"},
+          }),
+          checkpoint};
+}
+
+}  // namespace quantgate

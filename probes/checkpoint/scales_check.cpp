@@ -1,0 +1,172 @@
+// Is every scale a number that a quantizer could have chosen?
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "probes/checkpoint/scale_counts.hpp"
+#include "probes/checkpoint/survey.hpp"
+
+namespace quantgate {
+namespace {
+
+// Bounds on the largest value that a scale stands for. Weights, keys and values fit FP16; some
+// models' activations do not. Under FP16's smallest value, a whole tensor is as good as zero.
+constexpr double largest_value = 0x1p16;
+constexpr double largest_activation = 0x1p24;
+constexpr double smallest_range = 0x1p-24;
+
+bool is_all_zeros(const Checkpoint& checkpoint, const Linear& linear, Tile tile, size_t index) {
+  const TensorShape shape = *linear.matrix();
+  const size_t across = tile.grid(shape[0], shape[1])[1];
+  const size_t row_bytes = linear.elements->size / shape[0];
+  const size_t width = tile.columns == 0 ? row_bytes : tile.columns * row_bytes / shape[1];
+  const size_t start = index % across * width;
+  const size_t first = index / across * tile.rows;
+  const uint8_t magnitude = linear.holds_fp4() ? 0x77 : 0x7F;
+  for (size_t row = first; row < std::min(first + tile.rows, shape[0]); ++row) {
+    const MappedBytes window = checkpoint.map(*linear.elements, row * row_bytes + start,
+                                              std::min(width, row_bytes - start));
+    if (std::ranges::any_of(window.bytes(),
+                            [&](uint8_t byte) { return (byte & magnitude) != 0; })) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Some quantizers give a block of zeros the scale 0, which loses nothing.
+bool zeros_are_harmless(const Checkpoint& checkpoint, const CountedScales& found,
+                        const ModelConfig& config) {
+  const Linear& linear = found.linear;
+  const std::optional<Tile> declared = linear.tile(config.tiles);
+  const std::optional<Tile> tile = declared ? declared : linear.tile();
+  if (found.scale.role != ScaleRole::weights || found.counts.zero == found.counts.all || !tile ||
+      element_count(linear.scales->shape) != found.counts.all) {
+    return false;
+  }
+  for (size_t first = 0; first < found.counts.all; first += values_at_once) {
+    const auto scales =
+        checkpoint.floats(found.tensor, first, std::min(values_at_once, found.counts.all - first));
+    for (size_t i = 0; i < scales.size(); ++i) {
+      if (scales[i] == 0 && !is_all_zeros(checkpoint, linear, *tile, first + i)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+std::optional<std::string> find_absurdity(const CountedScales& found) {
+  const ScaleCounts& counts = found.counts;
+  const ScaleRole role = found.scale.role;
+  if (counts.most == 0 || found.tensor.dtype == "F8_E4M3") {
+    return std::nullopt;
+  }
+  double reach = found.linear.holds_integers() ? 7 : 448;
+  if (role == ScaleRole::weights_global || found.scale.divides) {
+    reach = 2688;
+  } else if (role == ScaleRole::weights && found.linear.holds_fp4()) {
+    reach = 6;
+  }
+  const double range = reach * (found.scale.divides ? 1 / counts.least : counts.most);
+  if (range >= smallest_range &&
+      range <= (role == ScaleRole::input ? largest_activation : largest_value)) {
+    return std::nullopt;
+  }
+  return fmt::format("{} {:.3g}, which stands for values of up to {:.3g}",
+                     counts.all == 1 ? "is" : "reaches",
+                     found.scale.divides ? counts.least : counts.most, range);
+}
+
+// A fitted global scale puts the largest block at 448, and few others. Even weights drawn evenly
+// from a range have about as many at 416; only clipping piles them up.
+bool is_saturated(const CountedScales& found) {
+  const ScaleCounts& counts = found.counts;
+  const auto below = static_cast<double>(counts.at_416);
+  return found.tensor.dtype == "F8_E4M3" && 100 * counts.at_448 > counts.all &&
+         static_cast<double>(counts.at_448) > 1.5 * below + 4 * std::sqrt(below) + 8;
+}
+
+void observe(const Inspected& inspected, Survey& survey) {
+  const Checkpoint& checkpoint = inspected.checkpoint;
+  const ModelConfig config(checkpoint);
+  size_t values = 0;
+  const auto any = [](const ScaleName&, const StoredTensor&) { return true; };
+  count_scales(checkpoint, survey, any, [&](const CountedScales& found) {
+    const ScaleCounts& counts = found.counts;
+    const auto add = [&](size_t count, cause::Name cause, const char* what) {
+      if (count > 0) {
+        survey.add_fault(found.name, cause,
+                         counts.all == 1
+                             ? fmt::format("is {}", what)
+                             : fmt::format("is {} in {} of {} places", what, count, counts.all));
+      }
+    };
+    ++survey.examined;
+    values += counts.all;
+    if (counts.all == 0) {
+      survey.add_fault(found.name, cause::wrong_shape,
+                       fmt::format("is {} {}, which holds no scale", found.tensor.dtype,
+                                   describe(found.tensor.shape)));
+    }
+    add(counts.not_finite, cause::nan_scale, "NaN or infinite");
+    // An integer format may put a group's sign in its scale.
+    const bool signed_scale = found.scale.role == ScaleRole::weights &&
+                              found.linear.holds_integers() && found.linear.elements->dtype != "U8";
+    add(signed_scale ? 0 : counts.negative, cause::negative_scale, "negative");
+    add(counts.zero > 0 && !zeros_are_harmless(checkpoint, found, config) ? counts.zero : 0,
+        cause::zero_scale, "zero");
+    if (const std::optional<std::string> text = find_absurdity(found)) {
+      survey.add_fault(found.name, cause::absurd_scale, *text);
+    }
+    add(is_saturated(found) ? counts.at_448 : 0, cause::saturated_scale, "saturated at 448");
+  });
+  survey.summary = survey.examined == 0
+                       ? "the folder holds no scales"
+                       : fmt::format("{} in {} are sound", count_of(values, "scale", "scales"),
+                                     count_of(survey.examined, "tensor", "tensors"));
+  survey.fix = "quantize it again, and see that calibration reaches every layer and expert";
+}
+
+void observe_ue8m0(const Inspected& inspected, Survey& survey) {
+  if (!ModelConfig(inspected.checkpoint).declares_ue8m0) {
+    survey.summary = "the config does not declare UE8M0 scales";
+    return;
+  }
+  // A byte of E8M0 can be nothing else.
+  const auto wide = [](const ScaleName& scale, const StoredTensor& tensor) {
+    return scale.role == ScaleRole::weights && dtype_bits(tensor.dtype) > 8;
+  };
+  count_scales(inspected.checkpoint, survey, wide, [&](const CountedScales& found) {
+    ++survey.examined;
+    if (const ScaleCounts& counts = found.counts; counts.not_power_of_two > 0) {
+      survey.add_fault(found.name, cause::not_power_of_two,
+                       fmt::format("is no power of two in {} of {} places, such as {:.6g}",
+                                   counts.not_power_of_two, counts.all, counts.not_a_power));
+    }
+  });
+  survey.summary = survey.examined == 0
+                       ? "no weight scale is stored in a type that holds other values"
+                       : fmt::format("all scales in {} are powers of two",
+                                     count_of(survey.examined, "tensor", "tensors"));
+  survey.fix =
+      "a UE8M0 kernel keeps only the exponent, so quantize with such scales, or drop the "
+      "declaration";
+}
+
+}  // namespace
+
+CheckpointCheck scales_check() {
+  return survey_check(
+      "scales", "No scale is NaN, zero, negative, absurd or saturated",
+      "Scales: every value, by itself. One that is plausible and wrong needs --against.", observe);
+}
+
+CheckpointCheck ue8m0_check() {
+  return survey_check("ue8m0", "Scales that are declared UE8M0 are powers of two", "",
+                      observe_ue8m0);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,39 @@
+// Is every file there, with the tensors that the index gives it?
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "probes/checkpoint/survey.hpp"
+
+namespace quantgate {
+namespace {
+
+void observe(const Inspected& inspected, Survey& survey) {
+  const Checkpoint& checkpoint = inspected.checkpoint;
+  const auto add_all = [&](const SomeNames& some, cause::Name cause, const std::string& text) {
+    for (size_t i = 0; i < some.count; ++i) {
+      survey.add_fault(i < some.names.size() ? some.names[i] : "", cause, text);
+    }
+  };
+  add_all(checkpoint.missing_shards, cause::missing_shard, "is missing");
+  add_all(checkpoint.missing_tensors, cause::missing_tensor, "is in the index, and in no shard");
+  add_all(checkpoint.repeated_tensors, cause::repeated_tensor,
+          "is stored twice, and an engine may load either");
+  // Whole files are no pass by themselves: that would pass a folder with nothing to check.
+  survey.examined = checkpoint.tensors.empty() ? 0 : checkpoint.shards.size();
+  survey.summary =
+      checkpoint.tensors.empty()
+          ? "the folder holds no tensor"
+          : fmt::format("{} whole{}", count_of(checkpoint.shards.size(), "shard is", "shards are"),
+                        checkpoint.has_index ? ", with all that the index lists" : "");
+  survey.fix = "download or export the model again, into an empty folder";
+}
+
+}  // namespace
+
+CheckpointCheck shards_check() {
+  return survey_check("shards", "Every shard and tensor of the index is there",
+                      "Shards: their headers and sizes. No checksum is verified.", observe);
+}
+
+}  // namespace quantgate
