@@ -11,6 +11,7 @@ QUANTGATE_CACHE=$(cd "$QUANTGATE_CACHE" && pwd)
 model_name=SmolLM2-135M-Instruct
 model_file=$QUANTGATE_CACHE/$model_name-Q8_0.gguf
 engine=$QUANTGATE_CACHE/llama.cpp
+cuda=$QUANTGATE_CACHE/cuda # only where the machine has no CUDA 13 of its own
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 4; }
@@ -71,9 +72,9 @@ download_micromamba() {
   mv "$target.part" "$target"
 }
 
-# need_conda_packages PREFIX SPEC
+# need_conda_packages PREFIX SPEC...
 need_conda_packages() {
-  local prefix=$1 spec=$2 installer
+  local prefix=$1 spec=${*:2} installer
   [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "$spec" ]] || return 0
   if ! installer=$(type -P micromamba || type -P mamba || type -P conda); then
     installer=$QUANTGATE_CACHE/micromamba
@@ -83,7 +84,7 @@ need_conda_packages() {
   say "Installing $spec from conda-forge into $prefix"
   rm -rf "$prefix"
   "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "$spec" >&2 || die "$installer could not install $spec; see its message above"
+    "${@:2}" >&2 || die "$installer could not install $spec; see its message above"
   echo "$spec" >"$prefix/installed.txt"
 }
 

@@ -13,7 +13,7 @@ add_library(test_support STATIC
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE
   QUANTGATE_BINARY="$<TARGET_FILE:quantgate>"
-  QUANTGATE_FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
+  QUANTGATE_SOURCE="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support
   PUBLIC quantgate::gate quantgate::reports fmt::fmt GTest::gmock_main
   PRIVATE quantgate_simd PkgConfig::httplib Threads::Threads)
@@ -39,6 +39,7 @@ quantgate_tests(tests SOURCES
 quantgate_tests(probe_tests SOURCES
   expected_failures_test.cpp
   judging_test.cpp
+  narrow_kernels_test.cpp
   real_ggml_test.cpp
   self_test_test.cpp
   unlisted_faults_test.cpp
@@ -50,6 +51,27 @@ quantgate_tests(reference_tests SOURCES
   moe_test.cpp
   nvfp4_test.cpp
   reference_test.cpp)
+
+add_executable(wrapped_adapter support/wrapped_adapter.cpp)
+target_link_libraries(wrapped_adapter PRIVATE quantgate::runners)
+
+quantgate_tests(backend_tests SOURCES
+  adapter_test.cpp
+  checkpoint_test.cpp
+  cuda_test.cpp
+  real_checkpoint_test.cpp
+  real_kernels_test.cpp)
+add_dependencies(backend_tests wrapped_adapter)
+# Without a toolkit these are empty, and the tests that need one fail.
+find_package(CUDAToolkit 13.0 QUIET)
+find_file(cuda_driver_stub libcuda.so NO_DEFAULT_PATH
+  PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs ${CUDAToolkit_TARGET_DIR}/lib/stubs)
+list(JOIN QUANTGATE_CUDA_TARGETS " " cuda_targets)
+target_compile_definitions(backend_tests PRIVATE
+  WRAPPED_ADAPTER="$<TARGET_FILE:wrapped_adapter>"
+  NVCC="${CUDAToolkit_NVCC_EXECUTABLE}"
+  CUDA_DRIVER_STUB="${cuda_driver_stub}"
+  CUDA_TARGETS="${cuda_targets}")
 
 # llama-server spins on every core, so these run alone.
 quantgate_tests(real_server_tests SOURCES real_server_test.cpp PROPERTIES RUN_SERIAL ON)

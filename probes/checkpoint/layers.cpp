@@ -77,8 +77,14 @@ std::string leaf_of(const std::string& module) {
 }
 
 std::optional<DecoderLayer> decoder_layer_of(const std::string& name) {
-  constexpr std::string_view marker = "layers.";
-  const size_t at = name.find(marker);
+  std::string_view marker;
+  size_t at = std::string::npos;
+  for (const char* usual : {"layers.", "blocks.", ".h."}) {
+    if (name.find(usual) < at) {
+      marker = usual;
+      at = name.find(usual);
+    }
+  }
   const auto comes_before = [&](const char* word) { return name.find(word) < at; };
   if (at == std::string::npos || std::ranges::any_of(std::array{"vis", "audio", "encoder", "mtp",
                                                                 "tower", "projector", "talker"},

@@ -65,6 +65,8 @@ struct Matrix {
     BlockFormat format = linear.elements->dtype == "F8_E5M2" ? plain_fp8_e5m2 : plain_fp8;
     if (type == "F8_E8M0" && tile.rows == 1) {
       format = linear.holds_fp4() ? mxfp4 : mxfp8;
+      // Of the three rules in use, the one that loses least.
+      format.scale_rule = linear.holds_fp4() ? ScaleRule::eased_e8m0 : ScaleRule::ceil_e8m0;
     } else if (linear.holds_fp4()) {
       format = nvfp4;
     }

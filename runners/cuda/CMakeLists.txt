@@ -10,8 +10,9 @@ if(NOT QUANTGATE_CUDA OR NOT CUDAToolkit_FOUND)
 endif()
 
 # Only the targets that end in a or f convert to E2M1 in hardware. Later GPUs get the PTX.
+set(QUANTGATE_CUDA_TARGETS 80 86 89 90 100f 110f 120f 121a CACHE INTERNAL "")
 set(targets -gencode=arch=compute_80,code=compute_80)
-foreach(sm 80 86 89 90 100f 110f 120f 121a)
+foreach(sm IN LISTS QUANTGATE_CUDA_TARGETS)
   list(APPEND targets -gencode=arch=compute_${sm},code=sm_${sm})
 endforeach()
 

@@ -59,7 +59,8 @@ def with_compressed_tensors(name, preset, share=True, kv_scale=None):
 
 
 def with_modelopt(name, config):
-    model = copy.deepcopy(ORIGINAL)
+    # Its export copies any layer that the folder it came from has, and the model lacks.
+    model = AutoModelForCausalLM.from_pretrained(FOLDER / "original")
     mtq.quantize(model, config, lambda one: one(torch.arange(3, 67)[None]))
     export_hf_checkpoint(model, torch.bfloat16, export_dir=FOLDER / name)
 

@@ -114,7 +114,19 @@ def pretend_vllm():
     hold_to_schemas(
         "_C",
         nothing(
-            ["scaled_fp4_quant.out", "static_scaled_fp8_quant", "dynamic_per_token_scaled_fp8_quant", "per_token_group_fp8_quant", "cutlass_scaled_fp4_mm", "cutlass_scaled_mm", "silu_and_mul", "get_cutlass_moe_mm_data", "scaled_fp4_experts_quant", "cutlass_fp4_group_mm", "silu_and_mul_scaled_fp4_experts_quant"]
+            [
+                "scaled_fp4_quant.out",
+                "static_scaled_fp8_quant",
+                "dynamic_per_token_scaled_fp8_quant",
+                "per_token_group_fp8_quant",
+                "cutlass_scaled_fp4_mm",
+                "cutlass_scaled_mm",
+                "silu_and_mul",
+                "get_cutlass_moe_mm_data",
+                "scaled_fp4_experts_quant",
+                "cutlass_fp4_group_mm",
+                "silu_and_mul_scaled_fp4_experts_quant",
+            ]
         ),
     )
     hold_to_schemas(

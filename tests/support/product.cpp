@@ -38,8 +38,12 @@ void expect_eighty_columns(const std::string& text) {
   }
 }
 
+std::string source_path(const std::string& name) {
+  return QUANTGATE_SOURCE "/" + name;
+}
+
 std::string fixture_path(const std::string& name) {
-  return QUANTGATE_FIXTURES "/" + name;
+  return source_path("fixtures/" + name);
 }
 
 Json fixture(const std::string& name) {

@@ -26,6 +26,7 @@ std::string repeated(std::string_view unit, size_t times);
 // A rerun line may be longer: it must stay one line, to be copied.
 void expect_eighty_columns(const std::string& text);
 
+std::string source_path(const std::string& name);
 std::string fixture_path(const std::string& name);
 Json fixture(const std::string& name);
 

@@ -11,7 +11,7 @@ namespace {
 std::string cached(const std::string& name) {
   std::string path = cache_folder() + "/" + name;
   if (!std::filesystem::exists(path)) {
-    throw std::runtime_error(path + " is missing; run scripts/fetch-engine");
+    throw std::runtime_error(path + " is missing; run scripts/test, which fetches it");
   }
   return path;
 }
@@ -38,6 +38,14 @@ std::vector<std::string> server_command(const std::vector<std::string>& flags) {
 
 std::string engine_folder() {
   return cached("llama.cpp");
+}
+
+std::string kernels_python() {
+  return cached("kernels/bin/python");
+}
+
+std::string original_model() {
+  return cached("SmolLM2-135M-Instruct");
 }
 
 RealServer::RealServer(const std::vector<std::string>& flags)

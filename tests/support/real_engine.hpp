@@ -5,11 +5,17 @@
 
 #include "tests/support/process.hpp"
 
-// What scripts/fetch-engine put in the cache. Its absence fails a test; it never skips one.
+// What the scripts fetched into the cache. Its absence fails a test; it never skips one.
 namespace quantgate::test {
 
 // llama.cpp's install prefix.
 std::string engine_folder();
+
+// The interpreter that has vLLM, FlashInfer and the quantizers.
+std::string kernels_python();
+
+// The small model, as the Hub has it.
+std::string original_model();
 
 // llama-server with the small model, on a free loopback port.
 class RealServer {

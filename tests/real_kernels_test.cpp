@@ -1,0 +1,214 @@
+// The Python adapters, on the versions that scripts/requirements-kernels.txt pins, with no GPU.
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <filesystem>
+
+#include "core/environment.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "tests/support/product.hpp"
+#include "tests/support/real_engine.hpp"
+
+namespace quantgate::test {
+namespace {
+
+using testing::HasSubstr;
+
+Environment no_gpu() {
+  return {{"CUDA_VISIBLE_DEVICES", ""}, {"PATH", environment_variable("PATH")}};
+}
+
+Outcome probe(Arguments arguments, const Arguments& globs,
+              const Environment& environment = no_gpu()) {
+  arguments.insert(arguments.begin(), "probe");
+  for (const std::string& glob : globs) {
+    arguments.insert(arguments.end(), {"--only", glob});
+  }
+  return run_recorded(arguments, environment);
+}
+
+Outcome probe_library(const std::string& backend, const Arguments& globs, Arguments flags = {}) {
+  flags.insert(flags.end(), {"--backend", backend, "--python", kernels_python()});
+  return probe(flags, globs);
+}
+
+TEST(Vllm, TheTritonWriterIsRightForE4m3AndStoresItWhenAskedForE5m2) {
+  const Outcome run =
+      probe_library("vllm", {"kv-write/fp8/*", "*/fp8-e5m2/codes", "kv-write/nvfp4/codes"});
+  EXPECT_EQ(run.record.summary(), "9 checks: 2 fail, 6 pass, 1 skipped") << run.out << run.err;
+  const Judgement& codes = run.check("kv-write/fp8-e5m2/codes");
+  EXPECT_THAT(codes.summary, HasSubstr("E4M3 is stored where E5M2 was asked for"));
+  EXPECT_EQ(codes.evidence.at("cause"), Json("element-type"));
+  EXPECT_EQ(run.check("attention/fp8-e5m2/codes").summary, "E5M2 bytes are read as E4M3");
+  EXPECT_EQ(run.check("kv-write/nvfp4/codes").summary, "it needs a GPU");
+  EXPECT_EQ(run.record.target.at("vllm").value, "0.35.0");
+  EXPECT_EQ(run.record.target.at("kv-write/fp8,fp8-e5m2,bf16").value,
+            "triton (interpreter), triton_reshape_and_cache_flash");
+}
+
+TEST(Vllm, PagedAttentionPasses) {
+  const Outcome run = probe_library("vllm", {"attention/fp8/*", "kv-pair/fp8/*", "kv-pair/bf16/*"});
+  EXPECT_EQ(run.record.summary(), "16 checks: 15 pass, 1 skipped") << run.out << run.err;
+}
+
+TEST(Vllm, Fp8QueriesPassOnlyWithinTheBoundOfFp8AndAFaultStillShows) {
+  const Outcome run = probe_library("vllm", {"attention/fp8/soft-cap", "attention/fp8/sinks"},
+                                    {"--kernel", "triton-fp8-queries", "--plant", "sinks-dropped"});
+  const Judgement& healthy = run.check("attention/fp8/soft-cap");
+  EXPECT_EQ(healthy.verdict, Verdict::pass) << run.out << run.err;
+  EXPECT_GT(healthy.metrics.at("rel_l2"), 0.01);
+  EXPECT_THAT(healthy.bounds.at("rel_l2").source, HasSubstr("E4M3"));
+  EXPECT_EQ(run.check("attention/fp8/sinks").evidence.at("cause"), Json("sinks"));
+}
+
+TEST(Vllm, TheQuantizerGemmsRouterAndFusedMixturePass) {
+  const Outcome run = probe_library("vllm", {"*/fp8-block/*", "gemm/fp8/*", "moe/bf16/accuracy"});
+  EXPECT_EQ(run.record.summary(), "19 checks: 19 pass") << run.out << run.err;
+}
+
+TEST(Vllm, TheInterpreterAsReleasedIsAFaultThatTheProbesCatch) {
+  const std::string program =
+      "import sys; sys.path[0] = sys.argv[1]; import os; os.environ['TRITON_INTERPRET'] = '1'; "
+      "from quantgate_adapters import interpreter, server; interpreter.repair = lambda: None; "
+      "server.serve('vllm')";
+  const Outcome run =
+      probe({"--backend", fmt::format("exec:{} -B -c {} {}", kernels_python(), shell_quote(program),
+                                      shell_quote(source_path("adapters")))},
+            {"kv-write/fp8/codes"});
+  EXPECT_EQ(run.exit_code, 1) << run.err;
+  EXPECT_GT(run.check("kv-write/fp8/codes").metrics.at("groups_over_bound"), 0);
+}
+
+TEST(FlashInfer, ItsSwizzledCacheHandedToALinearReaderIsNamed) {
+  const Outcome run =
+      probe({"--backend", "cuda-host", "--writer", "flashinfer", "--python", kernels_python()},
+            {"kv-*/nvfp4/*"});
+  EXPECT_EQ(run.record.summary(), "10 checks: 2 fail, 6 pass, 2 skipped") << run.out << run.err;
+  const Judgement& map = run.check("kv-pair/nvfp4/scale-map");
+  EXPECT_EQ(map.evidence.at("map"), Json("v-scale-swizzle"));
+  EXPECT_NEAR(map.metrics.at("rel_l2"), 0.33, 0.015);
+  EXPECT_NEAR(map.metrics.at("rel_l2_once_undone"), 0.095, 0.001);
+}
+
+TEST(FlashInfer, TheSameCacheHandedToASwizzledReaderPasses) {
+  const Outcome run = probe({"--backend", "cuda-host", "--kernel", "swizzled", "--writer",
+                             "flashinfer", "--python", kernels_python()},
+                            {"kv-pair/nvfp4/*"});
+  EXPECT_EQ(run.record.summary(), "2 checks: 2 pass") << run.out << run.err;
+}
+
+TEST(Quantizers, CompressedTensorsAndModelOptPass) {
+  for (const char* backend : {"compressed-tensors", "modelopt"}) {
+    const Outcome run = probe_library(backend, {"quantize/*"});
+    EXPECT_EQ(run.record.summary(), "16 checks: 16 pass") << run.out << run.err;
+  }
+}
+
+// Like `docker exec -i`: a command, with none of our files or variables on its far side.
+TEST(Quantizers, TorchaoRunsThroughACommandAndStoresARowOfZerosAsNan) {
+  const Outcome run =
+      probe({"--backend", "torchao", "--python", "cd / && env -i " + kernels_python() + " -I"},
+            {"quantize/*"});
+  EXPECT_EQ(run.record.summary(), "16 checks: 1 fail, 15 pass") << run.out << run.err;
+  EXPECT_EQ(run.check("quantize/fp8/accuracy").evidence.at("cause"), Json("zero-groups"));
+}
+
+TEST(Python, AnEnvironmentWithoutTheLibraryIsExit4WithTheFix) {
+  const Finished run =
+      run_quantgate({"probe", "--backend", "vllm", "--python", kernels_python() + " -S"});
+  EXPECT_EQ(run.exit_code, 4);
+  EXPECT_THAT(run.err, HasSubstr("has no module torch; install it, or give --python"));
+}
+
+TEST(Python, TheExampleIsShortIsThePagesAndPasses) {
+  const std::string example = read_file(source_path("adapters/example.py"));
+  EXPECT_LT(std::ranges::count(example, '\n'), 80);
+  EXPECT_THAT(read_file(source_path("docs/adapter-protocol.md")), HasSubstr(example));
+  const Outcome run = probe({"--backend", "exec:" + kernels_python() + " " +
+                                              shell_quote(source_path("adapters/example.py"))},
+                            {"*/fp8/*"});
+  EXPECT_EQ(run.record.summary(), "34 checks: 11 pass, 23 skipped") << run.out << run.err;
+}
+
+struct PretendGpu {
+  std::string name;
+  std::string adapter;
+  int sm;
+  Arguments flags;
+  std::map<std::string, std::string> serves_with;
+  std::vector<std::string> reaches;
+};
+
+class GpuOnlyCalls : public testing::TestWithParam<PretendGpu> {};
+INSTANTIATE_TEST_SUITE_P(
+    Each, GpuOnlyCalls,
+    testing::Values(
+        PretendGpu{"VllmOnSm90",
+                   "vllm",
+                   90,
+                   {"--kernel", "static", "--only", "moe/bf16/routing"},
+                   {{"kv-write/nvfp4", "flashinfer"}, {"attention/fp8,bf16", "flash-attn"}},
+                   {"_vllm_fa3_C::fwd", "batch_prefill.paged_run", "_C::static_scaled_fp8_quant",
+                    "_moe_C::grouped_topk", "_moe_C::topk_sigmoid", "triton fused_moe_kernel"}},
+        PretendGpu{
+            "VllmOnSm100",
+            "vllm",
+            100,
+            {},
+            {{"kv-write/nvfp4,fp8,fp8-e5m2,bf16", "native"},
+             {"attention/nvfp4,fp8,bf16", "flashinfer (gpu), trtllm"}},
+            {"_C_cache_ops::reshape_and_cache_flash", "trtllm_paged_attention_decode",
+             "trtllm_paged_attention_context", "_C::scaled_fp4_quant", "_C::cutlass_scaled_fp4_mm",
+             "_C::cutlass_scaled_mm", "_C::cutlass_fp4_group_mm"}},
+        PretendGpu{
+            "VllmOnSm120",
+            "vllm",
+            120,
+            {},
+            {{"kv-write/nvfp4", "flashinfer"}, {"attention/nvfp4,fp8", "flashinfer (gpu), XQA"}},
+            {"page.nvfp4_quantize_append", "xqa.xqa", "_vllm_fa2_C::varlen_fwd"}},
+        PretendGpu{"FlashInferOnSm120",
+                   "flashinfer",
+                   120,
+                   {"--kernel", "xqa", "--only", "attention/nvfp4/mask"},
+                   {{"kv-write/nvfp4", "append"}, {"attention/nvfp4,fp8,bf16", "xqa"}},
+                   {"xqa.xqa", "fp4_quantize", "mm_fp4", "cutlass_fused_moe"}}),
+    [](const auto& test) { return test.param.name; });
+
+TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
+  const PretendGpu& gpu = GetParam();
+  const TempFolder folder;
+  // vLLM's compiled operators load against the toolkit's stub of the driver.
+  std::filesystem::create_symlink(CUDA_DRIVER_STUB, folder / "libcuda.so.1");
+  Environment environment = no_gpu();
+  environment["LD_LIBRARY_PATH"] = folder / "";
+  Arguments arguments = gpu.flags;
+  arguments.insert(
+      arguments.end(),
+      {"--backend", fmt::format("exec:{} -B {} {} {} {}", kernels_python(),
+                                shell_quote(source_path("tests/support/pretend_gpu.py")),
+                                gpu.adapter, gpu.sm, folder / "log")});
+  const Outcome run =
+      probe(arguments,
+            {"kv-write/*/slots", "attention/*/output", "attention/*/sinks", "attention/*/graph",
+             "quantize/*/codes", "gemm/*/repeat", "moe/*/activation"},
+            environment);
+  ASSERT_FALSE(run.record.partial()) << run.err;
+  for (const CheckRow& check : run.record.checks) {
+    EXPECT_FALSE(check.judgement.evidence.contains("broken"))
+        << check.id << ": " << Json(check.judgement.evidence)["stderr"].text_or("");
+  }
+  for (const auto& [kernels, name] : gpu.serves_with) {
+    EXPECT_THAT(run.record.target.at(kernels).value, testing::StartsWith(name));
+  }
+  const std::string log = read_file(folder / "log");
+  EXPECT_THAT(log, HasSubstr("CUDAGraph.replay"));
+  for (const std::string& entry : gpu.reaches) {
+    EXPECT_THAT(log, HasSubstr(entry));
+  }
+}
+
+}  // namespace
+}  // namespace quantgate::test
