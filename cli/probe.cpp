@@ -79,7 +79,7 @@ std::unique_ptr<KernelBackend> open_part(Options options, const std::string& nam
     return options.has("writer") && choice.starts_with("kv-write=") != is_writer;
   });
   if (!kernels.empty() && std::ranges::count(kind.options, "kernel") == 0) {
-    throw RunError(
+    throw UsageError(
         fmt::format("{} has no choice of kernels; give --kernel as kv-write=NAME for "
                     "--writer, and in any other form for --backend",
                     name));

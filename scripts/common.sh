@@ -11,7 +11,6 @@ QUANTGATE_CACHE=$(cd "$QUANTGATE_CACHE" && pwd)
 model_name=SmolLM2-135M-Instruct
 model_file=$QUANTGATE_CACHE/$model_name-Q8_0.gguf
 engine=$QUANTGATE_CACHE/llama.cpp
-cuda=$QUANTGATE_CACHE/cuda # only where the machine has no CUDA 13 of its own
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 4; }

@@ -152,19 +152,21 @@ TEST(Adapter, IsSentNothingThatItDidNotDeclareAndThatIsNoPass) {
 }
 
 TEST(Adapter, FlagsThatWouldDoNothingAreRefused) {
-  for (const Arguments& flags : std::vector<Arguments>{{"--backend", "exec:"},
-                                                       {"--python", "python3"},
-                                                       {"--backend", "cuda", "--python", "python3"},
-                                                       {"--kernel", "triton"},
-                                                       {"--writer", "nothing"},
-                                                       {"--self-test", "--writer", "vllm"}}) {
+  for (const Arguments& flags :
+       std::vector<Arguments>{{"--backend", "exec:"},
+                              {"--python", "python3"},
+                              {"--backend", "cuda", "--python", "python3"},
+                              {"--backend", "vllm", "--python", "/no/such/python"},
+                              {"--kernel", "triton"},
+                              {"--writer", "nothing"},
+                              {"--self-test", "--writer", "vllm"}}) {
     Arguments arguments = {"probe"};
     arguments.insert(arguments.end(), flags.begin(), flags.end());
     EXPECT_EQ(run_quantgate(arguments).exit_code, 2) << join(flags, " ");
   }
   const Finished run =
       run_quantgate({"probe", "--backend", wrapped("plain"), "--kernel", "gemm=fast"});
-  EXPECT_EQ(run.exit_code, 4);
+  EXPECT_EQ(run.exit_code, 2);
   EXPECT_THAT(run.err, HasSubstr("has no --kernel gemm=fast; give one of: attention=wrapped"));
 }
 

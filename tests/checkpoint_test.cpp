@@ -7,6 +7,7 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "probes/checkpoint/checks.hpp"
 #include "probes/inputs.hpp"
 #include "runners/adapter/message.hpp"
 #include "tests/support/product.hpp"
@@ -105,6 +106,22 @@ TEST(Checkpoint, AHealthyOnePasses) {
               testing::ContainsRegex("0\\.09[0-9]+  0\\.09[0-9]+  model.layers.0.mlp.up_proj\n"));
   EXPECT_THAT(run.record.rerun_command(run.record.checks[0]),
               testing::StartsWith("quantgate checkpoint " + model.folder / "model"));
+}
+
+TEST(Checkpoint, ReadingScalesAndWeightsShowsItsProgress) {
+  const Model model;
+  model.write();
+  Inspected inspected{Checkpoint(model.file("")), Checkpoint(model.folder / "original")};
+  for (const CheckpointCheck& check : {scales_check(), rel_l2_check()}) {
+    Observations observations;
+    Recorder recorder(observations, 1);
+    std::vector<double> shares;
+    recorder.on_progress = [&](double share) { shares.push_back(share); };
+    check.observe(inspected, recorder);
+    ASSERT_GE(shares.size(), 6) << check.id;
+    EXPECT_TRUE(std::ranges::is_sorted(shares));
+    EXPECT_EQ(shares.back(), 1);
+  }
 }
 
 TEST(Checkpoint, EachDamagedValueFails) {

@@ -34,6 +34,17 @@ Outcome probe_library(const std::string& backend, const Arguments& globs, Argume
   return probe(flags, globs);
 }
 
+// An adapter that has run some Python of the test's own first.
+std::string patched(const std::string& adapter, const std::string& patch) {
+  const std::string program = fmt::format(
+      "import os, subprocess, sys, time\nsys.path[0] = sys.argv[1]\nos.environ['TRITON_INTERPRET'] "
+      "= '1'\n"
+      "{}\nfrom quantgate_adapters import server\nserver.serve('{}')",
+      patch, adapter);
+  return fmt::format("exec:{} -B -c {} {}", kernels_python(), shell_quote(program),
+                     shell_quote(source_path("adapters")));
+}
+
 TEST(Vllm, TheTritonWriterIsRightForE4m3AndStoresItWhenAskedForE5m2) {
   const Outcome run =
       probe_library("vllm", {"kv-write/fp8/*", "*/fp8-e5m2/codes", "kv-write/nvfp4/codes"});
@@ -69,14 +80,11 @@ TEST(Vllm, TheQuantizerGemmsRouterAndFusedMixturePass) {
 }
 
 TEST(Vllm, TheInterpreterAsReleasedIsAFaultThatTheProbesCatch) {
-  const std::string program =
-      "import sys; sys.path[0] = sys.argv[1]; import os; os.environ['TRITON_INTERPRET'] = '1'; "
-      "from quantgate_adapters import interpreter, server; interpreter.repair = lambda: None; "
-      "server.serve('vllm')";
-  const Outcome run =
-      probe({"--backend", fmt::format("exec:{} -B -c {} {}", kernels_python(), shell_quote(program),
-                                      shell_quote(source_path("adapters")))},
-            {"kv-write/fp8/codes"});
+  const Outcome run = probe(
+      {"--backend",
+       patched("vllm",
+               "from quantgate_adapters import interpreter\ninterpreter.repair = lambda: None")},
+      {"kv-write/fp8/codes"});
   EXPECT_EQ(run.exit_code, 1) << run.err;
   EXPECT_GT(run.check("kv-write/fp8/codes").metrics.at("groups_over_bound"), 0);
 }
@@ -120,6 +128,28 @@ TEST(Python, AnEnvironmentWithoutTheLibraryIsExit4WithTheFix) {
       run_quantgate({"probe", "--backend", "vllm", "--python", kernels_python() + " -S"});
   EXPECT_EQ(run.exit_code, 4);
   EXPECT_THAT(run.err, HasSubstr("has no module torch; install it, or give --python"));
+}
+
+TEST(Python, CompilingIsNoHangAndAChangedSignatureIsNoFault) {
+  const TempFolder folder;
+  std::filesystem::create_symlink("/bin/sleep", folder / "ninja");
+  const std::string patch = fmt::format(R"(
+from quantgate_adapters import torchao_adapter as ao
+ao.to_nvfp4 = lambda request, real=ao.to_nvfp4: (subprocess.run(["{}", "5"]), real(request))[1]
+ao.to_mx = lambda: None
+def to_fp8(granularity, request):
+    time.sleep(60)
+ao.to_fp8 = to_fp8)",
+                                        folder / "ninja");
+  const Outcome run = probe({"--backend", patched("torchao", patch), "--timeout", "3"},
+                            {"quantize/nvfp4/codes", "quantize/mxfp4/codes", "quantize/fp8/codes"});
+  EXPECT_EQ(run.check("quantize/nvfp4/codes").verdict, Verdict::pass) << run.out << run.err;
+  const Judgement& changed = run.check("quantize/mxfp4/codes");
+  EXPECT_EQ(changed.verdict, Verdict::error);
+  EXPECT_THAT(changed.summary, HasSubstr("the adapter does not fit this version"));
+  const Json hung = run.check("quantize/fp8/codes").evidence;
+  EXPECT_EQ(hung["cause"], Json("hang"));
+  EXPECT_THAT(hung["stderr"].text_or(""), HasSubstr("in to_fp8"));
 }
 
 TEST(Python, TheExampleIsShortIsThePagesAndPasses) {
@@ -195,7 +225,7 @@ TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
             {"kv-write/*/slots", "attention/*/output", "attention/*/sinks", "attention/*/graph",
              "quantize/*/codes", "gemm/*/repeat", "moe/*/activation"},
             environment);
-  ASSERT_FALSE(run.record.partial()) << run.err;
+  ASSERT_FALSE(run.record.partial()) << run.out << run.err;
   for (const CheckRow& check : run.record.checks) {
     EXPECT_FALSE(check.judgement.evidence.contains("broken"))
         << check.id << ": " << Json(check.judgement.evidence)["stderr"].text_or("");

@@ -46,6 +46,17 @@ def gpu_is_usable() -> bool:
     return True
 
 
+def fix_for(error: Exception) -> str | None:
+    """What to do about an error that is not the kernel's fault. None if it may be."""
+    if isinstance(error, TypeError | AttributeError | ImportError):
+        return "the adapter does not fit this version; docs/backends.md names those that it has met"
+    if isinstance(error, torch.OutOfMemoryError):
+        return "free 1 GiB of the GPU, which a running server takes nearly all of"
+    if isinstance(error, FileNotFoundError) or "Ninja build failed" in str(error):
+        return "the kernel could not be compiled, so check nvcc and ninja in that environment"
+    return None
+
+
 class Adapter:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -78,5 +89,7 @@ class Adapter:
             return {"unsupported": str(reason)}, b""
         except Exception as error:
             traceback.print_exc()
+            if fix := fix_for(error):
+                return {"cannot_run": f"{type(error).__name__}: {str(error)[:300]}; {fix}"}, b""
             restart = self.machine.has_gpu and not gpu_is_usable()
             return {"error": f"{type(error).__name__}: {error}", "restart": restart}, b""

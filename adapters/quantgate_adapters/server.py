@@ -1,29 +1,69 @@
 """The adapter's side of the protocol. It needs only the standard library until the hello."""
 
+import contextlib
 import faulthandler
 import importlib
 import json
 import os
 import signal
 import sys
+import threading
+import time
 import traceback
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 
-def private_stdout() -> IO[bytes]:
-    """Engines log to stdout, from C too. From here on that goes to stderr."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return replies
+class Replies:
+    """Takes stdout for itself. Engines log there, from C too, and that now goes to stderr."""
+
+    def __init__(self) -> None:
+        self.stream = os.fdopen(os.dup(1), "wb")
+        self.lock = threading.RLock()
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+    def send(self, request_id: int, fields: dict[str, Any], payload: bytes = b"") -> None:
+        line = json.dumps({**fields, "id": request_id, "bytes": len(payload)})
+        with self.lock:
+            self.stream.write(line.encode() + b"\n" + payload)
+            self.stream.flush()
 
 
-def watch(seconds: int) -> None:
+def is_compiling() -> bool:
+    """FlashInfer builds a kernel through ninja at its first call, which can take half an hour."""
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            name, _, rest = path.read_bytes().rpartition(b") ")
+            if name.endswith(b"(ninja") and int(rest.split()[1]) == os.getpid():
+                return True
+    return False
+
+
+class Watchdog:
     """Shows where a hang is, and then ends it: killing `docker exec` leaves its process running."""
-    faulthandler.cancel_dump_traceback_later()
-    signal.alarm(seconds + 5 if seconds else 0)
-    if seconds:
-        faulthandler.dump_traceback_later(0.9 * seconds)
+
+    def __init__(self, replies: Replies, timeout: int) -> None:
+        self.replies = replies
+        self.timeout = timeout
+        self.request_id: int | None = None
+        threading.Thread(target=self.excuse_compiling, daemon=True).start()
+
+    def watch(self, request_id: int | None) -> None:
+        with self.replies.lock:
+            self.request_id = request_id
+            faulthandler.cancel_dump_traceback_later()
+            signal.alarm(0 if request_id is None else self.timeout + 5)
+            if request_id is not None:
+                faulthandler.dump_traceback_later(0.9 * self.timeout)
+
+    def excuse_compiling(self) -> None:
+        while True:
+            time.sleep(self.timeout / 4)
+            with self.replies.lock:
+                if self.request_id is not None and is_compiling():
+                    self.replies.send(self.request_id, {"working": True})
+                    self.watch(self.request_id)
 
 
 def cannot_start(name: str, error: Exception) -> str:
@@ -39,26 +79,22 @@ def cannot_start(name: str, error: Exception) -> str:
 
 
 def serve(name: str) -> None:
-    replies = private_stdout()
+    replies = Replies()
     faulthandler.enable()
-
-    def send(request: dict[str, Any], fields: dict[str, Any], payload: bytes = b"") -> None:
-        line = json.dumps({**fields, "id": request["id"], "bytes": len(payload)})
-        replies.write(line.encode() + b"\n" + payload)
-        replies.flush()
-
     hello = json.loads(sys.stdin.buffer.readline())
     try:
         adapter = importlib.import_module("quantgate_adapters.adapter").Adapter(name)
     except Exception as error:
         traceback.print_exc()
-        send(hello, {"error": cannot_start(name, error)})
+        replies.send(hello["id"], {"cannot_run": cannot_start(name, error)})
         return
-    send(hello, {"protocol": 1, "name": name, **adapter.declaration()})
+    replies.send(hello["id"], {"protocol": 1, "name": name, **adapter.declaration()})
+    watchdog = Watchdog(replies, hello["timeout"])
     for line in sys.stdin.buffer:
         request = json.loads(line)
         payload = sys.stdin.buffer.read(request["bytes"])
-        watch(hello["timeout"])
-        send(request, *adapter.answer(request, payload))
-        watch(0)
+        watchdog.watch(request["id"])
+        reply = adapter.answer(request, payload)
+        watchdog.watch(None)
+        replies.send(request["id"], *reply)
     os._exit(0)  # tearing an engine down takes seconds

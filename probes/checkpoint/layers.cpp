@@ -7,6 +7,9 @@
 namespace quantgate {
 namespace {
 
+// Rows are read whole, and no model has longer ones.
+constexpr size_t longest_row = size_t{1} << 19;
+
 struct KnownPart {
   std::string_view part;
   ScaleRole role;
@@ -133,7 +136,7 @@ StoredTensor Linear::typed_scales() const {
 
 std::optional<TensorShape> Linear::matrix() const {
   if (elements == nullptr || elements->shape.size() != 2 || elements->size == 0 ||
-      holds_integers()) {
+      holds_integers() || elements->shape[1] > longest_row) {
     return std::nullopt;
   }
   const size_t rows = elements->shape[0];
@@ -157,6 +160,11 @@ std::optional<Tile> Linear::tile(const std::vector<Tile>& tiles) const {
     }
   }
   return std::nullopt;
+}
+
+std::optional<Tile> Linear::likeliest_tile(const ModelConfig& config) const {
+  const std::optional<Tile> declared = tile(config.tiles);
+  return declared ? declared : tile({});
 }
 
 void for_each_linear(const Checkpoint& checkpoint,

@@ -51,7 +51,10 @@ struct Linear {
   std::optional<TensorShape> matrix() const;
 
   // Which of `tiles` its scales' shape fits, or with none, which of the usual ones.
-  std::optional<Tile> tile(const std::vector<Tile>& tiles = {}) const;
+  std::optional<Tile> tile(const std::vector<Tile>& tiles) const;
+
+  // A declared one, or failing that a usual one.
+  std::optional<Tile> likeliest_tile(const ModelConfig& config) const;
 };
 
 // Each module that has weights or their scales, once.

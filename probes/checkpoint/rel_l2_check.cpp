@@ -52,6 +52,15 @@ std::string sign_of_other_weights(const Checkpoint& checkpoint, const Checkpoint
   return "";
 }
 
+bool can_decode(const Linear& linear) {
+  const bool has_its_global_scale =
+      linear.global == nullptr
+          ? !linear.holds_fp4() || linear.scales->dtype != "F8_E4M3"
+          : holds_floats(*linear.global) && element_count(linear.global->shape) == 1;
+  return has_its_global_scale && dtype_bits(linear.elements->dtype) <= 8 &&
+         holds_floats(linear.typed_scales());
+}
+
 std::vector<Pairing> pair_up(const Checkpoint& checkpoint, const Checkpoint& source,
                              SomeNames& left_out, SomeNames& misshapen) {
   const ModelConfig config(checkpoint);
@@ -61,15 +70,8 @@ std::vector<Pairing> pair_up(const Checkpoint& checkpoint, const Checkpoint& sou
       return;
     }
     const StoredTensor* original = source.find(linear.module + ".weight");
-    const std::optional<Tile> declared = linear.tile(config.tiles);
-    const std::optional<Tile> tile = declared ? declared : linear.tile();
-    const bool readable =
-        tile && dtype_bits(linear.elements->dtype) <= 8 && holds_floats(linear.typed_scales()) &&
-        (linear.global == nullptr
-             ? !linear.holds_fp4() || linear.scales->dtype != "F8_E4M3"
-             : holds_floats(*linear.global) && element_count(linear.global->shape) == 1) &&
-        (*linear.matrix())[1] <= values_at_once;
-    if (!readable || original == nullptr || !holds_floats(*original) ||
+    const std::optional<Tile> tile = linear.likeliest_tile(config);
+    if (!tile || !can_decode(linear) || original == nullptr || !holds_floats(*original) ||
         dtype_bits(original->dtype) < 16) {
       left_out.add(linear.module);
     } else if (original->shape != linear.matrix()) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "probes/checkpoint/scale_counts.hpp"
 #include "probes/checkpoint/survey.hpp"
@@ -17,19 +18,24 @@ constexpr double largest_value = 0x1p16;
 constexpr double largest_activation = 0x1p24;
 constexpr double smallest_range = 0x1p-24;
 
-bool is_all_zeros(const Checkpoint& checkpoint, const Linear& linear, Tile tile, size_t index) {
+// `scales` are those of whole rows of tiles, from `first_row` of the weights on.
+bool zeros_cover_zeros(const Checkpoint& checkpoint, const Linear& linear, Tile tile,
+                       size_t first_row, const std::vector<float>& scales) {
   const TensorShape shape = *linear.matrix();
   const size_t across = tile.grid(shape[0], shape[1])[1];
   const size_t row_bytes = linear.elements->size / shape[0];
   const size_t width = tile.columns == 0 ? row_bytes : tile.columns * row_bytes / shape[1];
-  const size_t start = index % across * width;
-  const size_t first = index / across * tile.rows;
+  const size_t rows = std::min(scales.size() / across * tile.rows, shape[0] - first_row);
+  const MappedBytes window =
+      checkpoint.map(*linear.elements, first_row * row_bytes, rows * row_bytes);
   const uint8_t magnitude = linear.holds_fp4() ? 0x77 : 0x7F;
-  for (size_t row = first; row < std::min(first + tile.rows, shape[0]); ++row) {
-    const MappedBytes window = checkpoint.map(*linear.elements, row * row_bytes + start,
-                                              std::min(width, row_bytes - start));
-    if (std::ranges::any_of(window.bytes(),
-                            [&](uint8_t byte) { return (byte & magnitude) != 0; })) {
+  for (size_t i = 0; i < rows * across; ++i) {
+    const size_t row = i / across;
+    const size_t start = i % across * width;
+    if (scales[row / tile.rows * across + i % across] == 0 &&
+        std::ranges::any_of(
+            window.bytes().subspan(row * row_bytes + start, std::min(width, row_bytes - start)),
+            [&](uint8_t byte) { return (byte & magnitude) != 0; })) {
       return false;
     }
   }
@@ -40,19 +46,21 @@ bool is_all_zeros(const Checkpoint& checkpoint, const Linear& linear, Tile tile,
 bool zeros_are_harmless(const Checkpoint& checkpoint, const CountedScales& found,
                         const ModelConfig& config) {
   const Linear& linear = found.linear;
-  const std::optional<Tile> declared = linear.tile(config.tiles);
-  const std::optional<Tile> tile = declared ? declared : linear.tile();
+  const std::optional<Tile> tile = linear.likeliest_tile(config);
   if (found.scale.role != ScaleRole::weights || found.counts.zero == found.counts.all || !tile ||
-      element_count(linear.scales->shape) != found.counts.all) {
+      tile->rows == 0 || element_count(linear.scales->shape) != found.counts.all) {
     return false;
   }
-  for (size_t first = 0; first < found.counts.all; first += values_at_once) {
-    const auto scales =
-        checkpoint.floats(found.tensor, first, std::min(values_at_once, found.counts.all - first));
-    for (size_t i = 0; i < scales.size(); ++i) {
-      if (scales[i] == 0 && !is_all_zeros(checkpoint, linear, *tile, first + i)) {
-        return false;
-      }
+  const TensorShape shape = *linear.matrix();
+  const TensorShape grid = tile->grid(shape[0], shape[1]);
+  const size_t at_once = std::max<size_t>(values_at_once / (tile->rows * shape[1]), 1);
+  for (size_t first = 0; first < grid[0]; first += at_once) {
+    throw_if_interrupted();
+    const auto scales = checkpoint.floats(found.tensor, first * grid[1],
+                                          std::min(at_once, grid[0] - first) * grid[1]);
+    if (std::ranges::count(scales, 0) > 0 &&
+        !zeros_cover_zeros(checkpoint, linear, *tile, first * tile->rows, scales)) {
+      return false;
     }
   }
   return true;

@@ -150,11 +150,14 @@ void check_parts(const Checkpoint& checkpoint, Survey& survey) {
     any_global = any_global || (linear.holds_fp4() && linear.global != nullptr);
   });
   for_each_linear(checkpoint, [&](const Linear& linear) {
+    if (linear.elements == nullptr) {
+      return;
+    }
     if (linear.scales == nullptr && scaled_types.contains(linear.elements->dtype)) {
       survey.add_fault(linear.module, cause::missing_tensor,
                        "has quantized weights and no scales, unlike other layers");
-    } else if (any_global && linear.holds_fp4() && linear.global == nullptr &&
-               linear.scales->dtype == "F8_E4M3") {
+    } else if (any_global && linear.scales != nullptr && linear.holds_fp4() &&
+               linear.global == nullptr && linear.scales->dtype == "F8_E4M3") {
       survey.add_fault(linear.module, cause::missing_tensor,
                        "has no global scale, unlike other NVFP4 layers");
     }

@@ -19,7 +19,7 @@ void observe(const Inspected& inspected, Survey& survey) {
   add_all(checkpoint.missing_tensors, cause::missing_tensor, "is in the index, and in no shard");
   add_all(checkpoint.repeated_tensors, cause::repeated_tensor,
           "is stored twice, and an engine may load either");
-  // Whole files are no pass by themselves: that would pass a folder with nothing to check.
+
   survey.examined = checkpoint.tensors.empty() ? 0 : checkpoint.shards.size();
   survey.summary =
       checkpoint.tensors.empty()

@@ -132,8 +132,8 @@ class AdapterBackend : public KernelBackend {
       }
       names.insert(kernel.operation + "=" + kernel.name);
     }
-    throw RunError(fmt::format("--backend {} has no --kernel {}; give one of: {}", name_, flag,
-                               join({names.begin(), names.end()}, ", ")));
+    throw UsageError(fmt::format("--backend {} has no --kernel {}; give one of: {}", name_, flag,
+                                 join({names.begin(), names.end()}, ", ")));
   }
 
   const DeclaredKernel& kernel_for(std::string_view operation, std::string_view format) const {

@@ -5,7 +5,8 @@
 #include "core/options.hpp"
 #include "runners/adapter/adapter_process.hpp"
 
-// Kernels in another process. These read the options "kernel" and "timeout", and throw RunError.
+// Kernels in another process. These read the options "kernel" and "timeout", and throw RunError
+// or UsageError.
 namespace quantgate {
 
 std::unique_ptr<KernelBackend> open_adapter(AdapterLaunch launch, const Options& options);

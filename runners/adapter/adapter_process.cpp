@@ -16,6 +16,11 @@ std::string last_line(std::string_view text) {
   return excerpt(trim(text.substr(text.rfind('\n') + 1)), 400);
 }
 
+std::optional<std::string> text_at(const Message& reply, const char* key) {
+  const Json value = Json(reply.fields)[key];
+  return value.is_null() ? std::nullopt : std::optional(excerpt(value.text_or(value.dump()), 600));
+}
+
 Json parse_reply(std::string_view line, int64_t id) {
   line = without_bom(line);
   if (!trim(line).starts_with('{')) {
@@ -50,8 +55,10 @@ void AdapterProcess::start() {
     throw RunError(fmt::format("at its start, {}{}; {}", failure.what(),
                                said.empty() ? "" : ", saying: " + said, launch_.fix));
   }
-  if (const Json error = Json(hello.fields)["error"]; !error.is_null()) {
-    throw RunError(excerpt(error.text_or(error.dump()), 600));
+  for (const char* key : {"cannot_run", "error"}) {
+    if (const std::optional<std::string> trouble = text_at(hello, key)) {
+      throw RunError(*trouble);
+    }
   }
   hello.fields.erase("id");
   if (!hello_.is_null() && hello_ != Json(hello.fields)) {
@@ -74,18 +81,18 @@ void AdapterProcess::exchange(Message request,
   }
   child_->take_stderr();
   const Message reply = ask(std::move(request), launch_.timeout);
-  const Json fields = reply.fields;
-  if (const Json reason = fields["unsupported"]; !reason.is_null()) {
-    throw Unsupported(excerpt(reason.text_or(reason.dump()), 400));
+  if (const std::optional<std::string> reason = text_at(reply, "unsupported")) {
+    throw Unsupported(*reason);
   }
-  if (const Json error = fields["error"]; !error.is_null()) {
-    const KernelFailure failure(
-        Kind::error, "the kernel raised an error: " + excerpt(error.text_or(error.dump()), 400),
-        child_->take_stderr());
-    if (fields["restart"] == Json(true)) {
+  if (const std::optional<std::string> trouble = text_at(reply, "cannot_run")) {
+    throw CheckError(*trouble);
+  }
+  if (const std::optional<std::string> error = text_at(reply, "error")) {
+    const std::string output = child_->take_stderr();
+    if (Json(reply.fields)["restart"] == Json(true)) {
       child_.reset();
     }
-    throw KernelFailure(failure);
+    throw KernelFailure(Kind::error, "the kernel raised an error: " + *error, output);
   }
   try {
     read_result(reply);
@@ -97,13 +104,18 @@ void AdapterProcess::exchange(Message request,
 Message AdapterProcess::ask(Message request, std::chrono::seconds timeout) {
   request.fields["id"] = ++last_id_;
   child_->send(request.on_the_wire());
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
   try {
-    std::string line;
-    while (trim(line).empty()) {
-      line = child_->read_line(max_line_bytes, deadline);
-    }
-    const Json fields = parse_reply(line, last_id_);
+    ChildProcess::Deadline deadline;
+    Json fields;
+    // An adapter that is compiling its kernel says so, and gets the time again.
+    do {
+      deadline = std::chrono::steady_clock::now() + timeout;
+      std::string line;
+      while (trim(line).empty()) {
+        line = child_->read_line(max_line_bytes, deadline);
+      }
+      fields = parse_reply(line, last_id_);
+    } while (fields["working"] == Json(true));
     const size_t count = tensor_bytes_after(fields);
     return {fields.members(),
             count == 0 ? Tensors() : from_safetensors(child_->read(count, deadline))};

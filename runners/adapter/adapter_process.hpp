@@ -14,7 +14,7 @@ struct AdapterLaunch {
   std::string command;                // for the shell
   std::string preamble;               // what its stdin gets before the protocol starts
   std::string fix;                    // what to try if it does not start
-  std::chrono::seconds timeout{300};  // of each request, which may have kernels to compile
+  std::chrono::seconds timeout{300};  // of each request
 };
 
 // The talk with one adapter. After a crash, a hang or a malformed reply, it is started afresh.
@@ -26,7 +26,8 @@ class AdapterProcess {
   const Declaration& declaration() const { return declaration_; }
 
   // `read_result` throws DataError if the reply lacks something. This throws Unsupported if the
-  // adapter declines, KernelFailure if it gives no result, and RunError if it does not restart.
+  // adapter declines, CheckError if it cannot make the call, KernelFailure if it gives no result,
+  // and RunError if it does not restart.
   void exchange(Message request, const std::function<void(const Message&)>& read_result);
 
  private:

@@ -19,7 +19,17 @@ std::string python_command(const std::string& given) {
   if (fs::is_regular_file(fs::path(given) / "bin/python", unreadable)) {
     return shell_quote((fs::absolute(given) / "bin/python").string());
   }
-  return fs::is_regular_file(given, unreadable) ? shell_quote(fs::absolute(given).string()) : given;
+  if (fs::is_regular_file(given, unreadable)) {
+    return shell_quote(fs::absolute(given).string());
+  }
+  if (trim(given).empty() ||
+      (given.find('/') != std::string::npos && given.find(' ') == std::string::npos)) {
+    throw UsageError(
+        fmt::format("--python '{}' is no file and no virtual environment; give one, or a command "
+                    "that runs Python",
+                    given));
+  }
+  return given;
 }
 
 }  // namespace

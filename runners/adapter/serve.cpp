@@ -16,6 +16,8 @@ void serve_requests(const std::function<Message(const Message& request)>& answer
       reply = answer({fields.members(), payload.empty() ? Tensors() : from_safetensors(payload)});
     } catch (const Unsupported& reason) {
       reply.fields = {{"unsupported", reason.what()}};
+    } catch (const CheckError& trouble) {
+      reply.fields = {{"cannot_run", trouble.what()}};
     } catch (const std::exception& error) {
       reply.fields = {{"error", error.what()}, {"restart", true}};
     }

@@ -9,6 +9,9 @@
 namespace quantgate::cuda {
 
 void check(cudaError_t status, const char* call) {
+  if (status == cudaErrorMemoryAllocation) {
+    throw CheckError("the GPU is out of memory; stop what else runs on it");
+  }
   if (status != cudaSuccess) {
     throw RunError(
         fmt::format("{} gave {}: {}", call, cudaGetErrorName(status), cudaGetErrorString(status)));
