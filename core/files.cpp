@@ -15,19 +15,16 @@
 #include "core/errors.hpp"
 
 namespace quantgate {
-namespace {
 
-void check(bool succeeded) {
+void check_system_call(bool succeeded) {
   if (!succeeded) {
     throw std::system_error(errno, std::generic_category());
   }
 }
 
-}  // namespace
-
 File::File(const std::string& path, int open_flags)
     : descriptor_(open(path.c_str(), open_flags | O_CLOEXEC, 0666)) {
-  check(descriptor_ >= 0);
+  check_system_call(descriptor_ >= 0);
 }
 
 File::~File() {
@@ -37,14 +34,14 @@ File::~File() {
 void File::write_durably(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-    check(written >= 0);
+    check_system_call(written >= 0);
     bytes.remove_prefix(static_cast<size_t>(written));
   }
-  check(fdatasync(descriptor_) == 0);
+  check_system_call(fdatasync(descriptor_) == 0);
 }
 
 void File::truncate(size_t size) const {
-  check(ftruncate(descriptor_, static_cast<off_t>(size)) == 0);
+  check_system_call(ftruncate(descriptor_, static_cast<off_t>(size)) == 0);
 }
 
 bool File::try_lock() const {
@@ -74,7 +71,7 @@ void write_file_atomically(const std::string& path, std::string_view content) {
   const std::string temporary = fmt::format("{}.{}.tmp", path, getpid());
   try {
     File(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW).write_durably(content);
-    check(std::rename(temporary.c_str(), path.c_str()) == 0);
+    check_system_call(std::rename(temporary.c_str(), path.c_str()) == 0);
   } catch (const std::system_error&) {
     std::remove(temporary.c_str());
     throw;

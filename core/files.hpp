@@ -7,6 +7,9 @@ namespace quantgate {
 
 inline constexpr size_t max_file_bytes = size_t{256} << 20;
 
+// Throws std::system_error, from errno, unless it did.
+void check_system_call(bool succeeded);
+
 // An open file descriptor. Failures throw std::system_error.
 class File {
  public:
@@ -14,6 +17,8 @@ class File {
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
+
+  int descriptor() const { return descriptor_; }
 
   // Returns once the bytes are on disk.
   void write_durably(std::string_view bytes) const;

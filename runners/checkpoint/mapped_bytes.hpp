@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace quantgate {
 
@@ -23,8 +24,8 @@ class MappedBytes {
   }
 
  private:
-  void* mapping_ = nullptr;
-  size_t mapped_ = 0;
+  std::span<uint8_t> mapping_;
+  std::vector<uint8_t> copy_;  // in its place, for a few bytes
   std::span<const uint8_t> bytes_;
 };
 
