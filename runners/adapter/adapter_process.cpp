@@ -61,9 +61,9 @@ void AdapterProcess::start() {
     }
   }
   hello.fields.erase("id");
-  if (!hello_.is_null() && hello_ != Json(hello.fields)) {
-    throw RunError(
-        "the adapter declares other kernels or settings after a restart; check the GPU's state");
+  // Not its settings, which may hold a process id.
+  if (!hello_.is_null() && hello_["kernels"] != Json(hello.fields)["kernels"]) {
+    throw RunError("the adapter declares other kernels after a restart; check the GPU's state");
   }
   hello_ = hello.fields;
   try {
