@@ -12,8 +12,12 @@ find_package(CURL 7.85 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
+find_package(ICU 70 REQUIRED COMPONENTS uc)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 
 # No fused multiply-add: a saved run must get the same verdicts on every processor.
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers

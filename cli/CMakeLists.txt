@@ -1,5 +1,6 @@
 add_executable(quantgate
   audit.cpp
+  audit_options.cpp
   checkpoint.cpp
   list.cpp
   main.cpp
@@ -7,7 +8,8 @@ add_executable(quantgate
   parser.cpp
   probe.cpp
   report.cpp
-  run.cpp)
+  run.cpp
+  scan.cpp)
 target_link_libraries(quantgate PRIVATE quantgate::gate quantgate::reports CLI11::CLI11 fmt::fmt)
 set_target_properties(quantgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(TARGET quantgate-cuda)

@@ -1,89 +1,77 @@
-#include <algorithm>
+#include <fmt/core.h>
 
+#include "cli/audit_options.hpp"
 #include "cli/run.hpp"
-#include "core/environment.hpp"
 #include "core/errors.hpp"
+#include "core/text.hpp"
+#include "runners/endpoint/configuration.hpp"
 #include "suites/suites.hpp"
 
 namespace quantgate {
 namespace {
 
-// The record gets the URL without its credentials.
-std::optional<ServerUrl> take_url(Invocation& invocation) {
-  const std::optional<std::string> typed = invocation.given.text("url");
-  if (!typed) {
-    return std::nullopt;
+using Pairs = std::map<std::string, std::string>;
+
+Settings connect(Audit& audit, const Options& options, const Pairs& expected) {
+  Settings settings = audit.endpoint.connect();
+  if (audit.gpus) {
+    settings.merge(audit.gpus->begin());
   }
-  const ServerUrl url(*typed);
-  invocation.given.values["url"] = {url.shown()};
-  std::replace(invocation.arguments.begin(), invocation.arguments.end(), *typed, url.shown());
-  return url;
+  check_expected(settings, expected);
+  if (options.has("sampler")) {
+    settings["sampler"] = {join(options.all("sampler"), " "), "the command line"};
+  }
+  audit.settings = with_declared(settings, options.pairs("declare", "kv_dtype=fp8"));
+  audit.last_counters = audit.endpoint.counters();
+  return settings;
 }
 
-EndpointOptions endpoint_options(const Options& options) {
-  EndpointOptions chosen{.model = options.text("model")};
-  if (const auto variable = options.text("api-key-env")) {
-    // Not quoted: a user who misread the flag has typed the key itself.
-    if (environment_variable(*variable).empty()) {
-      throw UsageError(
-          "the variable that --api-key-env names is not set; export the key in it, "
-          "and give the variable's name");
-    }
-    chosen.key_variable = *variable;
+void announce(Audit& audit, const std::vector<size_t>& pending) {
+  constexpr double usual_rate = 60;
+  for (const size_t index : pending) {
+    expect_suite(audit, index);
   }
-  if (const auto seconds = options.integer("timeout")) {
-    chosen.stall_timeout = std::chrono::seconds(*seconds);
-  }
-  return chosen;
+  const Cost cost = audit.forecast.left();
+  print_note(fmt::format(
+      "estimate: {} prompt and {} output tokens ({} at {:g} tokens/s), plus any reasoning",
+      cost.prompt_tokens, cost.output_tokens,
+      duration_text(static_cast<double>(cost.output_tokens) / usual_rate), usual_rate));
 }
 
 int audit(const Invocation& typed) {
-  Invocation invocation = typed;
-  const std::optional<ServerUrl> given_url = take_url(invocation);
-  if (!given_url && !invocation.given.text("resume")) {
+  const std::optional<std::string> given_url = typed.given.text("url");
+  if (!given_url && !typed.given.text("resume")) {
     throw UsageError("audit needs the server's URL; give one like http://localhost:8000");
   }
+  Invocation invocation = typed;
+  hide_secrets(invocation);
   Run run("audit", std::move(invocation));
   const Options& options = run.options();
-  const ServerUrl url = given_url ? *given_url : ServerUrl(options.text("url").value_or(""));
-  Audit audit{Endpoint(url, endpoint_options(options)), options.integer("max-tokens"),
-              options.integer("needle-tokens")};
+  const Pairs expected = options.pairs("expect", "kv_dtype=nvfp4");
+  check_expectable(expected);
+  const ServerUrl url(given_url.value_or(options.text("url").value_or("")));
+  Audit audit{Endpoint(url, endpoint_options(options, typed.given)), audit_options(options),
+              gpu_watch(options, url)};
   const std::vector<Suite> suites = all_suites();
   return run.execute(
       {.checks = judges_of(suites),
-       .connect = [&] { return audit.endpoint.connect(); },
-       .observe = [&](size_t i, Recorder& recorder) { suites[i].observe(audit, recorder); }});
+       .connect = [&] { return connect(audit, options, expected); },
+       .observe = [&](size_t i, Recorder& recorder) { suites[i].observe(audit, recorder); },
+       .usual = usual_suites(audit),
+       .announce = [&](const std::vector<size_t>& pending) { announce(audit, pending); },
+       .seconds_left = [&] { return audit.forecast.seconds_left(); }});
 }
 
 }  // namespace
 
 Command audit_command() {
-  constexpr auto value = Flag::Takes::value;
   return {"audit",
           "Test one running OpenAI-compatible server",
           {"quantgate audit localhost:8000",
-           "quantgate audit localhost:8000 --needle-tokens 30000 --out run.json",
+           "quantgate audit localhost:8000 --profile standard --expect kv_dtype=nvfp4",
+           "quantgate audit localhost:8000 --request captured.json --repeat 50",
            "quantgate audit --resume run.json"},
-          with_run_flags({
-              {"url", "URL", "host:port, with or without http:// and /v1"},
-              {"--model", "NAME", "The model (default: the only one listed)"},
-              {"--api-key-env", "VARIABLE", "Where the API key is (default OPENAI_API_KEY)"},
-              {"--max-tokens",
-               "N",
-               "Budget of an answer, reasoning included (default 2048)",
-               value,
-               {{1, 1'000'000}}},
-              {"--needle-tokens",
-               "N",
-               "Length of the needle prompts (default 3000)",
-               value,
-               {{256, 2'000'000}}},
-              {"--timeout",
-               "SECONDS",
-               "Longest wait for the next token (default 300)",
-               value,
-               {{1, 86'400}}},
-          }),
+          with_run_flags(audit_flags()),
           audit};
 }
 

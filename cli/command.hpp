@@ -38,6 +38,7 @@ struct Command {
 // Each has a file of its own.
 Command probe_command();
 Command audit_command();
+Command scan_command();
 Command checkpoint_command();
 Command report_command();
 Command list_command();

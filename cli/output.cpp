@@ -50,6 +50,14 @@ void print_error(std::string_view line) {
   print_note(fmt::format("error: {}", line));
 }
 
+std::string duration_text(double seconds) {
+  if (seconds < 100) {
+    return fmt::format("{:.0f} s", seconds);
+  }
+  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60)
+                        : fmt::format("{:.1f} h", seconds / 3600);
+}
+
 ProgressLine::ProgressLine() : on_terminal_(takes_escape_codes(STDERR_FILENO)) {}
 
 ProgressLine::~ProgressLine() {
@@ -58,18 +66,21 @@ ProgressLine::~ProgressLine() {
   }
 }
 
-void ProgressLine::show(const Progress& progress) {
+void ProgressLine::show(const Progress& progress, std::optional<double> seconds_left) {
+  constexpr size_t most_dots = 20;
   const bool has_bar = progress.percent >= 0;
   const std::string line = fmt::format(
-      "[{}/{}] {}{}", progress.check_number, progress.check_count, progress.check_id,
+      "[{}/{}] {}{}{}", progress.check_number, progress.check_count, progress.check_id,
       has_bar
           ? fmt::format(" [{:<25}] {}%", std::string(progress.percent / 4, '#'), progress.percent)
-          : "");
+          : "",
+      seconds_left ? ", ETA " + duration_text(*seconds_left) : "");
   const auto now = std::chrono::steady_clock::now();
+  const bool is_due = (has_bar || seconds_left) && now - last_logged_ > std::chrono::seconds(10);
   if (on_terminal_) {
-    std::fputs((clear_line + line + " " + std::string(progress.observations, '.')).c_str(), stderr);
-  } else if (progress.observations == 0 &&
-             (!has_bar || now - last_logged_ > std::chrono::seconds(10))) {
+    const std::string dots(progress.observations % most_dots, '.');
+    std::fputs((clear_line + line + " " + dots).c_str(), stderr);
+  } else if (is_due || (progress.observations == 0 && !has_bar)) {
     print_note(line);
     last_logged_ = now;
   }

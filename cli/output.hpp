@@ -20,8 +20,11 @@ void print_record(const RunRecord& record, Style style);
 void print_note(std::string_view line);
 void print_error(std::string_view line);
 
-// On a terminal, one line that is written over and finally cleared. In a log, a line a check, and a
-// bar every 10 seconds.
+// "40 s", "3 min" or "2.5 h".
+std::string duration_text(double seconds);
+
+// On a terminal, one line that is written over and finally cleared. In a log, a line a check, and
+// another every 10 seconds while it has a bar or an estimate to show.
 class ProgressLine {
  public:
   ProgressLine();
@@ -29,7 +32,7 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();
 
-  void show(const Progress& progress);
+  void show(const Progress& progress, std::optional<double> seconds_left);
 
  private:
   bool on_terminal_;

@@ -20,6 +20,9 @@ void add_flag(CLI::App& app, const Flag& flag) {
     option->expected(0, 1);
   } else if (flag.takes == Flag::Takes::repeated_value) {
     option->take_all();
+    if (!flag.name.starts_with('-')) {
+      option->expected(0, -1)->allow_extra_args();
+    }
   }
 }
 

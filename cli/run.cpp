@@ -48,48 +48,33 @@ std::string path_to_resume(const std::string& named, const std::optional<std::st
 
 // These change how the server is reached, not what it is asked.
 bool may_change_on_resume(const std::string& option) {
-  return option == "timeout" || option == "api-key-env";
-}
-
-Settings declared_settings(const Options& options) {
-  Settings settings;
-  for (const std::string& pair : options.all("declare")) {
-    const size_t equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos || equals + 1 == pair.size()) {
-      throw UsageError(fmt::format("--declare is '{}'; give KEY=VALUE, as in kv_dtype=fp8", pair));
-    }
-    settings[pair.substr(0, equals)] = {pair.substr(equals + 1), ""};
-  }
-  return settings;
-}
-
-Settings with_declared(Settings observed, const Settings& declared) {
-  for (const auto& [name, setting] : declared) {
-    const Setting& kept = observed.try_emplace(name, setting).first->second;
-    if (kept.value != setting.value) {
-      throw RunError(fmt::format("--declare says that {} is {}, but it is {}; correct one of them",
-                                 name, setting.value, kept.value));
-    }
-  }
-  return observed;
+  return option == "timeout" || option == "api-key-env" || option == "header" ||
+         option == "proxy" || option == "ca-cert";
 }
 
 }  // namespace
+
+std::vector<Flag> with_record_flags(std::vector<Flag> own) {
+  using Takes = Flag::Takes;
+  own.insert(
+      own.end(),
+      {{"--only", "GLOB", "Run only the checks whose ids match; repeatable", Takes::repeated_value},
+       {"--out", "FILE", "The run record (default: in ~/.local/state/quantgate)"},
+       {"--expect-failures", "FILE", "Faults to live with, as lines of CHECK [CAUSE]: REASON"},
+       {"--verbose", "", "List every check, in place of tables", Takes::nothing},
+       {"--json", "", "Print the run record, and nothing else, on stdout", Takes::nothing}});
+  return own;
+}
 
 std::vector<Flag> with_run_flags(std::vector<Flag> own) {
   using Takes = Flag::Takes;
   own.insert(
       own.end(),
-      {{"--only", "GLOB", "Run only the checks whose ids match; repeatable", Takes::repeated_value},
-       {"--seed", "N", "Seed of every input (default 1)", Takes::value, {{0, UINT32_MAX}}},
+      {{"--seed", "N", "Seed of every input (default 1)", Takes::value, {{0, UINT32_MAX}}},
        {"--declare", "KEY=VALUE", "Record a setting that cannot be observed; repeatable",
         Takes::repeated_value},
-       {"--out", "FILE", "The run record (default: in ~/.local/state/quantgate)"},
-       {"--resume", "[FILE]", "Finish the run in FILE, or in --out", Takes::optional_value},
-       {"--expect-failures", "FILE", "Faults to live with, as lines of CHECK [CAUSE]: REASON"},
-       {"--verbose", "", "List every check, in place of tables", Takes::nothing},
-       {"--json", "", "Print the run record, and nothing else, on stdout", Takes::nothing}});
-  return own;
+       {"--resume", "[FILE]", "Finish the run in FILE, or in --out", Takes::optional_value}});
+  return with_record_flags(std::move(own));
 }
 
 Run::Run(const std::string& command, Invocation invocation) : style_(take_style(invocation.given)) {
@@ -138,20 +123,39 @@ void Run::resume(const std::string& command, const Options& given) {
   }
 }
 
+void Run::plan(const std::vector<Check>& checks, const std::vector<std::string>& usual) {
+  record_.checks = plan_checks(checks, options().all("only"), usual);
+  if (const std::optional<std::string> path = options().text("expect-failures")) {
+    record_.expected_failures = load_expected_failures(*path, checks);
+  }
+}
+
+int Run::conclude(const std::vector<Check>& checks, Observations observations) {
+  record_.options.values.erase("seed");  // nothing was drawn
+  plan(checks, {});
+  record_.observations = std::move(observations);
+  for (CheckRow& row : record_.checks) {
+    row.observed_in_full = true;
+  }
+  judge_record(record_, checks);
+  file_->finish(record_);
+  report();
+  return exit_code(record_.verdict());
+}
+
 int Run::execute(Job job) {
   if (record_.checks.empty()) {
-    record_.checks = plan_checks(job.checks, options().all("only"));
-    if (const std::optional<std::string> path = options().text("expect-failures")) {
-      record_.expected_failures = load_expected_failures(*path, job.checks);
-    }
+    plan(job.checks, job.usual);
   }
-  job.connect = [connect = job.connect, declared = declared_settings(options())] {
+  job.connect = [connect = job.connect, declared = options().pairs("declare", "kv_dtype=fp8")] {
     return with_declared(connect(), declared);
   };
   catch_interrupts();
   {
     ProgressLine line;
-    run_job(job, record_, *file_, [&](const Progress& progress) { line.show(progress); });
+    run_job(job, record_, *file_, [&](const Progress& progress) {
+      line.show(progress, job.seconds_left ? job.seconds_left() : std::nullopt);
+    });
   }
   report();
   return exit_code(record_.verdict());

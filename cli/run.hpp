@@ -10,7 +10,10 @@
 
 namespace quantgate {
 
-// The flags of every command that makes a run, after its own.
+// The flags of every command that writes a record, after its own.
+std::vector<Flag> with_record_flags(std::vector<Flag> own);
+
+// Those, and the flags of a run that has a target and takes time.
 std::vector<Flag> with_run_flags(std::vector<Flag> own);
 
 // One run of a command, new or resumed, from its flags to its exit code.
@@ -27,9 +30,13 @@ class Run {
 
   int execute(Job job);
 
+  // For a run that has all its observations already.
+  int conclude(const std::vector<Check>& checks, Observations observations);
+
  private:
   void start(const std::string& command, const Invocation& invocation);
   void resume(const std::string& command, const Options& given);
+  void plan(const std::vector<Check>& checks, const std::vector<std::string>& usual);
   void report() const;
 
   Style style_;

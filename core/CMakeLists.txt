@@ -14,6 +14,7 @@ quantgate_layer(core
   record_json.cpp
   run_file.cpp
   safetensors.cpp
+  settings.cpp
   statistics.cpp
   text.cpp
   verdict.cpp)

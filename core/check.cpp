@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/errors.hpp"
 
@@ -38,7 +39,7 @@ Judgement judge_row(const RunRecord& record, const CheckRow& row, const Check* c
 }  // namespace
 
 bool matches(const std::string& glob, const std::string& id) {
-  return fnmatch(glob.c_str(), id.c_str(), 0) == 0;
+  return glob == id || fnmatch(glob.c_str(), id.c_str(), 0) == 0;
 }
 
 const Check* find_check(const std::vector<Check>& checks, const std::string& id) {
@@ -48,19 +49,27 @@ const Check* find_check(const std::vector<Check>& checks, const std::string& id)
 }
 
 std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
-                                  const std::vector<std::string>& globs) {
-  for (const std::string& glob : globs) {
-    if (std::none_of(checks.begin(), checks.end(),
-                     [&](const Check& check) { return matches(glob, check.id); })) {
+                                  const std::vector<std::string>& globs,
+                                  const std::vector<std::string>& usual) {
+  std::set<std::string> chosen;
+  for (const std::string& glob : globs.empty() ? std::vector<std::string>{"*"} : globs) {
+    std::vector<std::string> ids = usual;
+    std::erase_if(ids, [&](const std::string& id) { return !matches(glob, id); });
+    const bool among_usual = !ids.empty();
+    for (const Check& check : checks) {
+      if (!among_usual && matches(glob, check.id)) {
+        ids.push_back(check.id);
+      }
+    }
+    if (ids.empty()) {
       throw UsageError(fmt::format(
           "--only '{}' matches no check of this command; `quantgate list` shows their ids", glob));
     }
+    chosen.insert(ids.begin(), ids.end());
   }
   std::vector<CheckRow> rows;
   for (const Check& check : checks) {
-    if (globs.empty() || std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-          return matches(glob, check.id);
-        })) {
+    if (chosen.contains(check.id)) {
       rows.push_back({.id = check.id, .revision = check.revision});
     }
   }
@@ -68,8 +77,12 @@ std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
 }
 
 void judge_record(RunRecord& record, const std::vector<Check>& checks) {
+  std::map<std::string, const Check*> by_id;  // a scan may have a hundred thousand
+  for (const Check& check : checks) {
+    by_id.emplace(check.id, &check);
+  }
   for (CheckRow& row : record.checks) {
-    const Check* check = find_check(checks, row.id);
+    const Check* check = by_id[row.id];
     row.judgement = judge_row(record, row, check);
     apply_expected_failures(record.expected_failures, row);
     if (check != nullptr) {

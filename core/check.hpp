@@ -43,10 +43,12 @@ bool matches(const std::string& glob, const std::string& id);
 
 const Check* find_check(const std::vector<Check>& checks, const std::string& id);
 
-// A row for each check that one of `globs` matches, or for all when there are no globs. A glob that
-// matches nothing is a UsageError: a mistyped one would otherwise test less without a word.
+// A row for each check that one of `globs` matches; no globs is "*". A glob that matches any of the
+// `usual` ids selects only among those. One that matches nothing is a UsageError: a mistyped glob
+// would otherwise test less without a word.
 std::vector<CheckRow> plan_checks(const std::vector<Check>& checks,
-                                  const std::vector<std::string>& globs);
+                                  const std::vector<std::string>& globs,
+                                  const std::vector<std::string>& usual = {});
 
 // Gives each row its verdict, from the record's observations and expected failures alone.
 void judge_record(RunRecord& record, const std::vector<Check>& checks);

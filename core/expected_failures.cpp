@@ -40,11 +40,7 @@ ExpectedFailure parse_entry(std::string_view line, const std::vector<Check>& che
 
 std::vector<ExpectedFailure> load_expected_failures(const std::string& path,
                                                     const std::vector<Check>& checks) {
-  std::string text = read_file(path, max_expected_failures_bytes);
-  if (text.find('\0') != std::string::npos) {
-    throw UsageError(fmt::format("{} is UTF-16, or not text; save it as UTF-8", path));
-  }
-  text = without_bom(text);
+  const std::string text = read_text_file(path, max_expected_failures_bytes);
   std::istringstream lines(
       replace_all(replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n"), "\u00A0", " "));
   std::vector<ExpectedFailure> expected;

@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "core/errors.hpp"
+#include "core/text.hpp"
 
 namespace quantgate {
 
@@ -65,6 +66,15 @@ std::string read_file(const std::string& path, size_t limit) {
     throw UsageError(fmt::format("cannot read {}: {}; check the path", path, std::strerror(errno)));
   }
   return content;
+}
+
+std::string read_text_file(const std::string& path, size_t limit) {
+  std::string text = read_file(path, limit);
+  // A model may write a NUL, but hardly as one of its first two characters.
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') < 4) {
+    throw UsageError(fmt::format("{} is UTF-16, or not text; save it as UTF-8", path));
+  }
+  return text.erase(0, text.size() - without_bom(text).size());
 }
 
 void write_file_atomically(const std::string& path, std::string_view content) {

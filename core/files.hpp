@@ -34,6 +34,9 @@ class File {
 // Throws UsageError when the file is unreadable or larger than `limit`, a whole number of MiB.
 std::string read_file(const std::string& path, size_t limit = max_file_bytes);
 
+// The same, without a byte order mark. UTF-16 is a UsageError.
+std::string read_text_file(const std::string& path, size_t limit = max_file_bytes);
+
 // A reader sees the old content or the new, never a mixture. Throws std::system_error.
 void write_file_atomically(const std::string& path, std::string_view content);
 

@@ -10,17 +10,12 @@ namespace {
 
 // Results from two configurations must never share one verdict.
 void refuse_changed_target(const Settings& before, const Settings& now) {
-  Settings either = before;
-  either.insert(now.begin(), now.end());
-  for (const auto& entry : either) {
-    const auto value_in = [&](const Settings& settings) {
-      const auto found = settings.find(entry.first);
-      return found == settings.end() ? "unknown" : found->second.value;
-    };
-    if (value_in(before) != value_in(now)) {
+  for (const auto& [name, was] : before) {
+    const Setting is = now.contains(name) ? now.at(name) : Setting::unknown();
+    if (was.known() && was.value != is.value && !is.varies_by_boot) {
       throw UsageError(fmt::format(
           "cannot resume: {} was {} and is now {}; restore it, or start a run with another --out",
-          entry.first, value_in(before), value_in(now)));
+          name, was.value, is.value));
     }
   }
 }
@@ -45,6 +40,15 @@ void observe_the_rest(const Job& job, RunRecord& record, RunFile& file,
   }
   record.target = target;
   file.log_target(target);
+  if (job.announce) {
+    std::vector<size_t> pending;
+    for (const CheckRow& row : record.checks) {
+      if (!row.observed_in_full) {
+        pending.push_back(find_check(job.checks, row.id) - job.checks.data());
+      }
+    }
+    job.announce(pending);
+  }
 
   for (size_t i = 0; i < record.checks.size(); ++i) {
     CheckRow& row = record.checks[i];

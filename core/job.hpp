@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,15 @@ struct Job {
 
   // Gathers the observations of checks[index]. Throws CheckError, RunError or Interrupted.
   std::function<void(size_t index, Recorder&)> observe;
+
+  // The ids that run unless --only names others. Empty: all.
+  std::vector<std::string> usual;
+
+  // Optional. Told, once connected, the indices of the checks that are yet to run.
+  std::function<void(const std::vector<size_t>&)> announce;
+
+  // Optional. The time that those will still take, once that can be told.
+  std::function<std::optional<double>()> seconds_left;
 };
 
 struct Progress {

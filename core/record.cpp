@@ -48,7 +48,13 @@ std::string RunRecord::summary() const {
 }
 
 std::string RunRecord::rerun_command(const CheckRow& check) const {
-  Options alone = options;
+  Options alone;
+  // Of all the files that were given, only the check's own.
+  const auto file = check.judgement.evidence.find("file");
+  for (const auto& [name, values] : options.values) {
+    const bool narrowed = name == "files" && file != check.judgement.evidence.end();
+    alone.values[name] = narrowed ? std::vector{file->second.text_or("")} : values;
+  }
   alone.values["only"] = {check.id};
   return alone.command_line(command);
 }

@@ -9,6 +9,7 @@
 #include "core/json.hpp"
 #include "core/observations.hpp"
 #include "core/options.hpp"
+#include "core/settings.hpp"
 #include "core/verdict.hpp"
 
 namespace quantgate {
@@ -37,13 +38,6 @@ struct CheckRow {
   std::optional<std::string> error;  // what stopped this check alone
   Judgement judgement;
 };
-
-// One fact about the thing under test.
-struct Setting {
-  std::string value;
-  std::string source;  // where it was observed; empty when the user declared it
-};
-using Settings = std::map<std::string, Setting>;
 
 // The JSON form is described in docs/run-record.md.
 struct RunRecord {

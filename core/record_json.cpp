@@ -69,7 +69,9 @@ Json to_json(const Settings& settings) {
   Json::Object all;
   for (const auto& [name, setting] : settings) {
     Json::Object one{{"value", setting.value}, {"origin", "declared"}};
-    if (!setting.source.empty()) {
+    if (!setting.known()) {
+      one["origin"] = "unknown";
+    } else if (!setting.source.empty()) {
       one["origin"] = "observed";
       one["source"] = setting.source;
     }
@@ -81,7 +83,9 @@ Json to_json(const Settings& settings) {
 Settings settings_from_json(const Json& json) {
   Settings settings;
   for (const auto& [name, setting] : json.members()) {
-    settings[name] = {setting.at("value").text(), setting["source"].text_or("")};
+    settings[name] = setting["origin"].text_or("") == "unknown"
+                         ? Setting::unknown()
+                         : Setting{setting.at("value").text(), setting["source"].text_or("")};
   }
   return settings;
 }

@@ -11,6 +11,16 @@ double log_choose(size_t n, size_t k) {
   return log_factorial(n) - log_factorial(k) - log_factorial(n - k);
 }
 
+// The rate at which at least `seen.hits` hits have this chance.
+double rate_with_upper_tail(Tally seen, double chance) {
+  Interval bracket;
+  for (int step = 0; step < 50; ++step) {
+    const double middle = (bracket.low + bracket.high) / 2;
+    (binomial_upper_tail(seen, middle) < chance ? bracket.low : bracket.high) = middle;
+  }
+  return bracket.low;
+}
+
 }  // namespace
 
 double binomial_upper_tail(Tally seen, double rate) {
@@ -20,6 +30,18 @@ double binomial_upper_tail(Tally seen, double rate) {
                     static_cast<double>(seen.trials - k) * std::log1p(-rate));
   }
   return std::min(sum, 1.0);
+}
+
+Interval rate_interval(Tally seen, double confidence) {
+  const double tail = (1 - confidence) / 2;
+  const Tally misses{seen.trials - seen.hits, seen.trials};
+  return {seen.hits == 0 ? 0 : rate_with_upper_tail(seen, tail),
+          misses.hits == 0 ? 1 : 1 - rate_with_upper_tail(misses, tail)};
+}
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values.empty() ? NAN : (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 double fisher_less(Tally first, Tally second) {

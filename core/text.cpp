@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
+#include <cmath>
 
 #include "core/errors.hpp"
 
@@ -14,10 +16,16 @@ namespace {
 constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 constexpr std::string_view hex_digits = "0123456789abcdef";
 
-struct Character {
-  char32_t code_point = 0;
-  size_t length = 0;  // 0: not valid UTF-8
-};
+bool steers_a_terminal(char32_t c) {
+  return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
+         (c >= 0x2066 && c <= 0x2069);
+}
+
+}  // namespace
+
+bool is_continuation(char byte) {
+  return (static_cast<uint8_t>(byte) & 0xC0) == 0x80;
+}
 
 Character first_character(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text.front());
@@ -43,24 +51,17 @@ Character first_character(std::string_view text) {
   return {code_point, length};
 }
 
-bool steers_a_terminal(char32_t c) {
-  return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
-         (c >= 0x2066 && c <= 0x2069);
-}
-
-}  // namespace
-
-bool is_continuation(char byte) {
-  return (static_cast<uint8_t>(byte) & 0xC0) == 0x80;
-}
-
 std::string to_valid_utf8(std::string_view text) {
   std::string valid;
   valid.reserve(text.size());
   while (!text.empty()) {
-    const size_t length = first_character(text).length;
-    valid += length == 0 ? replacement_character : text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
+    size_t good = 0;
+    for (size_t length = 1; good < text.size() && length > 0; good += length) {
+      length =
+          static_cast<uint8_t>(text[good]) < 0x80 ? 1 : first_character(text.substr(good)).length;
+    }
+    valid.append(text.substr(0, good)).append(good < text.size() ? replacement_character : "");
+    text.remove_prefix(std::min(good + 1, text.size()));
   }
   return valid;
 }
@@ -122,6 +123,32 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
     text.remove_prefix(at + from.size());
   }
   return replaced.append(text);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  return lower;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    lines.push_back(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0)));
+  }
+  return lines;
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value);
+  const bool whole = parsed.ec == std::errc() && parsed.ptr == end;
+  return whole && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
 std::string count_of(size_t count, std::string_view one, std::string_view many) {

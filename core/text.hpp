@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,14 @@ namespace quantgate {
 
 // A byte inside a UTF-8 character, after its first.
 bool is_continuation(char byte);
+
+struct Character {
+  char32_t code_point = 0;
+  size_t length = 0;  // 0: not valid UTF-8
+};
+
+// `text` must not be empty.
+Character first_character(std::string_view text);
 
 // Replaces each byte that is not part of a UTF-8 character by U+FFFD.
 std::string to_valid_utf8(std::string_view text);
@@ -25,6 +34,15 @@ std::string_view without_bom(std::string_view text);
 std::string_view trim(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+// Of ASCII letters.
+std::string lower_case(std::string_view text);
+
+// Without their line ends, which may be CRLF.
+std::vector<std::string_view> lines_of(std::string_view text);
+
+// The whole text as a finite number.
+std::optional<double> parse_number(std::string_view text);
 
 // "1 reply", "3 replies".
 std::string count_of(size_t count, std::string_view one, std::string_view many);

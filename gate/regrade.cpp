@@ -4,6 +4,7 @@
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
+#include "suites/scan.hpp"
 #include "suites/suites.hpp"
 
 namespace quantgate {
@@ -15,6 +16,12 @@ RunRecord regrade(RunRecord record) {
                                          judges_of(checkpoint_checks()),
                                          judges_of(all_suites())}) {
     checks.insert(checks.end(), more.begin(), more.end());
+  }
+  if (record.command == "scan") {
+    checks.clear();
+    for (const CheckRow& row : record.checks) {
+      checks.push_back(scan_check(row.id));
+    }
   }
   judge_record(record, checks);
   return record;

@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t width = 80;
 constexpr size_t most_listed = 24;  // checks; more go into tables
+constexpr size_t most_passes_listed = 40;
 constexpr std::string_view detail_indent = "      ";
 
 // `start` is already on the first line, and takes `start_width` columns.
@@ -63,13 +64,27 @@ std::string headed(Verdict verdict, std::string_view text, bool colour) {
   return wrap(shown + "  ", label.size() + 2, text, detail_indent);
 }
 
-std::string describe_target(const RunRecord& record) {
+std::string describe_target(const RunRecord& record, bool verbose) {
   std::string text;
+  std::vector<std::string> unknown;
   for (const auto& [name, setting] : record.target) {
-    text += fmt::format("{}{}: {}{}\n", detail_indent, printable(name), printable(setting.value),
-                        setting.source.empty() ? " (declared)" : "");
+    const std::vector<std::string_view> lines = lines_of(setting.value);
+    const std::string source = verbose ? " (" + setting.source + ")" : "";
+    if (!setting.known()) {
+      unknown.push_back(name);
+    } else if (lines.size() > 1 && !verbose) {
+      text += fmt::format("{}{}: {} lines, which --verbose shows\n", detail_indent, printable(name),
+                          lines.size());
+    } else {
+      for (const std::string_view line :
+           lines.empty() ? std::vector<std::string_view>{""} : lines) {
+        text += fmt::format("{}{}: {}{}\n", detail_indent, printable(name), printable(line),
+                            setting.source.empty() ? " (declared)" : printable(source));
+      }
+    }
   }
-  return text;
+  return text +
+         (unknown.empty() ? "" : paragraph("unknown: " + join(unknown, ", "), detail_indent));
 }
 
 std::string describe_broken_bounds(const Judgement& judgement) {
@@ -166,11 +181,13 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
   std::ranges::stable_sort(checks, std::greater(), [&](const CheckRow& check) {
     return std::pair(check.judgement.verdict, has_cause(check));
   });
-  const bool in_tables =
-      !verbose && checks.size() > most_listed && std::ranges::all_of(checks, is_in_a_table);
+  // A path may have the shape of a probe's id.
+  const bool in_tables = !verbose && record.command != "scan" && checks.size() > most_listed &&
+                         std::ranges::all_of(checks, is_in_a_table);
   std::string problems;
   std::string others;
   size_t unfinished = 0;
+  size_t unlisted = 0;
   for (const CheckRow& check : checks) {
     const Verdict verdict = check.judgement.verdict;
     // One fault fails many checks. Beside those that name it, the rest need only a line.
@@ -180,10 +197,16 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
       ++unfinished;
     } else if (verdict > Verdict::pass && !symptom) {
       problems += describe_problem(record, check, colour, verbose);
+    } else if (verdict == Verdict::pass && !verbose && !in_tables &&
+               checks.size() > most_passes_listed) {
+      ++unlisted;
     } else if (!in_tables || symptom || verdict == Verdict::measured) {
       others += headed(verdict, check.id + ": " + check.judgement.summary, colour) +
                 describe_table(check.judgement, verbose);
     }
+  }
+  if (unlisted > 0) {
+    others += count_of(unlisted, "check", "checks") + " passed; --verbose lists them.\n";
   }
   if (unfinished > 0) {
     others += count_of(unfinished, "check", "checks") + " did not finish.\n";
@@ -193,8 +216,9 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
                                        : "";
   // A long list of passes' reaches would push the failures off the screen.
   const std::string reach = in_tables && !problems.empty() ? "" : describe_reach(record);
-  return headed(record.verdict(), record.summary(), colour) + describe_target(record) + problems +
-         (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) + reach;
+  return headed(record.verdict(), record.summary(), colour) + describe_target(record, verbose) +
+         problems + (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) +
+         reach;
 }
 
 }  // namespace quantgate

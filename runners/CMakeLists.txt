@@ -13,14 +13,31 @@ quantgate_layer(runners
   checkpoint/mapped_bytes.cpp
   checkpoint/revision.cpp
   child_process.cpp
-  endpoint/chat.cpp
+  endpoint/batch.cpp
+  endpoint/chunk.cpp
+  endpoint/configuration.cpp
+  endpoint/connection.cpp
+  endpoint/dialect.cpp
+  endpoint/dialects/llama_cpp.cpp
+  endpoint/dialects/ollama.cpp
+  endpoint/dialects/sglang.cpp
+  endpoint/dialects/tensorrt_llm.cpp
+  endpoint/dialects/vllm.cpp
   endpoint/endpoint.cpp
   endpoint/failure.cpp
   endpoint/http.cpp
+  endpoint/model_list.cpp
+  endpoint/prometheus.cpp
+  endpoint/reply.cpp
   endpoint/reply_stream.cpp
+  endpoint/request.cpp
   endpoint/secrets.cpp
+  endpoint/server_log.cpp
   endpoint/server_url.cpp
   endpoint/sse.cpp
+  endpoint/thinking.cpp
+  gpu/gpu_watch.cpp
+  gpu/nvml.cpp
   kernels/backend.cpp
   kernels/backends.cpp
   kernels/emulated_arithmetic.cpp
@@ -36,7 +53,7 @@ quantgate_layer(runners
   kernels/paired_backend.cpp)
 target_link_libraries(quantgate_runners
   PUBLIC quantgate::reference
-  PRIVATE CURL::libcurl ${CMAKE_DL_LIBS})
+  PRIVATE CURL::libcurl PkgConfig::re2 simdjson::simdjson ${CMAKE_DL_LIBS})
 
 set(adapters ${PROJECT_SOURCE_DIR}/adapters/quantgate_adapters)
 file(GLOB modules CONFIGURE_DEPENDS ${adapters}/*.py)

@@ -1,10 +1,38 @@
 quantgate_layer(suites
+  asker.cpp
   audit.cpp
+  census.cpp
+  copy.cpp
+  detector/detector.cpp
+  detector/garbage.cpp
+  detector/recycling.cpp
+  detector/repetition.cpp
+  detector/symptom.cpp
   determinism.cpp
+  edges.cpp
+  filler.cpp
+  forecast.cpp
   fork.cpp
+  gpu.cpp
   haystack.cpp
+  isolation.cpp
+  leaks.cpp
+  liveness.cpp
+  long_answers.cpp
   loops.cpp
   needle.cpp
+  provocations.cpp
+  recall.cpp
+  scan.cpp
+  seen.cpp
+  short_prompts.cpp
+  soak.cpp
+  speculation.cpp
+  speed.cpp
   suites.cpp
-  termination.cpp)
-target_link_libraries(quantgate_suites PUBLIC quantgate::runners)
+  termination.cpp
+  timing.cpp
+  transcripts.cpp
+  truncation.cpp
+  twins.cpp)
+target_link_libraries(quantgate_suites PUBLIC quantgate::runners PRIVATE ICU::uc)

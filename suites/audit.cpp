@@ -2,84 +2,65 @@
 
 #include <algorithm>
 
-#include "core/statistics.hpp"
-#include "suites/loops.hpp"
+#include "core/text.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr int64_t default_answer_budget = 2048;
-constexpr std::string_view died_suffix = "/server-died";
+constexpr int64_t least_budget = 32;
+constexpr int64_t unknown_context_rung = 3000;  // a reported CUDA-graph fault starts at 2,500
+constexpr int64_t quick_rung = 16000;
 
 }  // namespace
 
-size_t most_tolerated(size_t replies) {
-  size_t bad = 0;
-  while (bad < replies && binomial_upper_tail({bad + 1, replies}, tolerated_rate) >= significance) {
-    ++bad;
-  }
-  return bad;
+std::optional<int64_t> Audit::count(const std::string& setting) const {
+  const double value = parse_number(value_of(settings, setting).value_or("")).value_or(0);
+  return value >= 1 && value <= 1e8 ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
 }
 
 int64_t Audit::answer_budget() const {
-  // vLLM and SGLang refuse a request whose prompt and budget together overflow the context.
-  const int64_t room = endpoint.context_tokens().value_or(4 * default_answer_budget) / 4;
-  return max_tokens.value_or(std::clamp<int64_t>(room, 1, default_answer_budget));
+  const int64_t room = count("context_tokens").value_or(4 * default_answer_budget) / 4;
+  return options.max_tokens.value_or(std::clamp<int64_t>(room, 1, default_answer_budget));
 }
 
-Exchange ask(Audit& audit, Recorder& recorder, const std::string& key, ChatRequest request,
-             const Json& expected) {
-  request.reason_to_cancel = [suite_reason = request.reason_to_cancel, watch = LoopWatch()](
-                                 const Reply& reply) mutable -> std::optional<std::string> {
-    if (watch.is_looping(reply)) {
-      return "it is looping";
-    }
-    return suite_reason ? suite_reason(reply) : std::nullopt;
-  };
-  const Json body = request.body(audit.endpoint.model());
-  try {
-    recorder.observe(key, [&] {
-      return Json::Object{{"request", body},
-                          {"expected", expected},
-                          {"reply", to_json(audit.endpoint.chat(request))}};
-    });
-  } catch (const ServerDied& death) {
-    // Under a key of its own, so that a resumed run sends the request again and keeps the finding.
-    recorder.observe(key + std::string(died_suffix), [&] {
-      return Json::Object{{"request", body}, {"message", death.what()}};
-    });
-    throw;
+int64_t Audit::budget_after(int64_t prompt_tokens, int64_t wanted) const {
+  const int64_t sizing_error = prompt_tokens / 50 + 8;
+  const int64_t room = count("context_tokens").value_or(INT32_MAX) - prompt_tokens - sizing_error;
+  return std::min(wanted, std::max(room, least_budget));
+}
+
+int64_t Audit::longest_prompt() const {
+  const std::optional<int64_t> context = count("context_tokens");
+  if (!context) {
+    return options.needle_tokens.value_or(unknown_context_rung);
   }
-  return exchange_at(recorder.observations(), key);
+  // However large --max-tokens is, half of the context is left for the prompt.
+  const int64_t for_answer = std::min(options.max_tokens.value_or(2 * least_budget), *context / 2);
+  return std::min({*context * 92 / 100, *context - for_answer,
+                   count("longest_prompt").value_or(INT32_MAX) * 92 / 100});
 }
 
-Exchange exchange_at(const Observations& observations, const std::string& key) {
-  const Json& stored = observations.at(key);
-  return {key, stored.at("request"), stored.at("expected"), reply_from_json(stored.at("reply"))};
+int64_t Audit::top_rung() const {
+  return options.needle_tokens.value_or(
+      std::min(longest_prompt(), by_profile<int64_t>(quick_rung, INT32_MAX, INT32_MAX)));
 }
 
-std::vector<Exchange> exchanges_under(const Observations& observations, const std::string& prefix) {
-  std::vector<Exchange> exchanges;
-  for (const auto& [key, stored] : observations.under(prefix)) {
-    if (!stored["reply"].is_null()) {
-      exchanges.push_back(exchange_at(observations, key));
-    }
+int64_t Audit::cached_prompt(int64_t wanted) const {
+  const int64_t paged = count("block_size").value_or(0) * 5 / 2;
+  return std::min(std::max(wanted, paged), count("context_tokens") ? longest_prompt() : INT32_MAX);
+}
+
+size_t Audit::load() const {
+  return static_cast<size_t>(options.concurrency.value_or(by_profile(4, 8, 16)));
+}
+
+size_t Audit::fitting_together(size_t wanted, int64_t tokens_each) const {
+  const std::optional<int64_t> context = count("context_tokens");
+  if (!context || !endpoint.dialect().slots_share_context) {
+    return wanted;
   }
-  return exchanges;
-}
-
-std::optional<Json> fatal_request_under(const Observations& observations,
-                                        const std::string& prefix) {
-  for (const auto& [key, stored] : observations.under(prefix)) {
-    if (key.ends_with(died_suffix)) {
-      return stored;
-    }
-  }
-  return std::nullopt;
-}
-
-int64_t sampler_seed(Random random) {
-  return 1 + static_cast<int64_t>(random.below(1'000'000'000));
+  return std::clamp<size_t>(*context / std::max<int64_t>(tokens_each, 1), 1, wanted);
 }
 
 }  // namespace quantgate

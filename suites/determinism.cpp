@@ -9,7 +9,7 @@
 
 #include "core/text.hpp"
 #include "suites/fork.hpp"
-#include "suites/suites.hpp"
+#include "suites/suite.hpp"
 
 namespace quantgate {
 namespace {
@@ -21,47 +21,36 @@ constexpr std::array prompts = {"Tell me a short story about a lighthouse keeper
                                 "Explain how a bicycle pump works.",
                                 "Write a Python function that reverses a string."};
 
-// BF16 logits between 16 and 32 are 1/8 apart. A fork sets two of them against each other in each
-// of two replies, and each of the four may round either way.
-constexpr double rounding_nats = 4 * 0.125;
-
 struct Sampling {
-  std::string id;
   double temperature;
 
   bool greedy() const { return temperature == 0; }
-  std::string key(size_t prompt, std::string_view name) const {
-    return fmt::format("{}/{}/{}", id, prompt, name);
-  }
-  std::string repeat_key(size_t prompt, size_t repeat) const {
-    return key(prompt, std::to_string(repeat));
-  }
 };
 
-void observe(const Sampling& sampling, Audit& audit, Recorder& recorder) {
+std::string first_name(size_t prompt) {
+  return fmt::format("{}/first", prompt);
+}
+
+std::string repeat_name(size_t prompt, size_t repeat) {
+  return fmt::format("{}/{}", prompt, repeat);
+}
+
+void observe(const Sampling& sampling, Asker& asker) {
+  const int listed = logprobs_on_offer(asker, top_logprobs);
   for (size_t i = 0; i < prompts.size(); ++i) {
-    ChatRequest request{.prompt = prompts.at(i),
-                        .max_tokens = std::min(reply_tokens, audit.answer_budget()),
-                        .temperature = sampling.temperature,
-                        .seed = sampler_seed(recorder.random(sampling.key(i, "seed"))),
-                        .top_logprobs = top_logprobs};
+    const ChatRequest request{.prompt = prompts.at(i),
+                              .max_tokens = std::min(reply_tokens, asker.audit().answer_budget()),
+                              .temperature = sampling.temperature,
+                              .seed = asker.sampler_seed(fmt::format("{}/seed", i)),
+                              .top_logprobs = listed};
     // This first request leaves the prompt cached for all the repeats alike, since cold and cached
     // prefill may round differently. With its own seed, it also shows that sampling takes place.
     ChatRequest first = request;
     ++first.seed;
     first.max_tokens = sampling.greedy() ? 1 : request.max_tokens;
-    const std::string first_key = sampling.key(i, "first");
-    try {
-      ask(audit, recorder, first_key, first);
-    } catch (const RequestRefused&) {
-      first.top_logprobs = 0;
-      ask(audit, recorder, first_key, first);
-    }
-    if (exchange_at(recorder.observations(), first_key).request["logprobs"].is_null()) {
-      request.top_logprobs = 0;
-    }
+    asker.ask({first_name(i), first});
     for (size_t repeat = 0; repeat < repeats; ++repeat) {
-      ask(audit, recorder, sampling.repeat_key(i, repeat), request);
+      asker.ask({repeat_name(i, repeat), request});
     }
   }
 }
@@ -73,17 +62,17 @@ struct Comparison {
   bool seed_matters = false;
 };
 
-Comparison compare(const Sampling& sampling, const Observations& observations) {
+Comparison compare(const Seen& seen) {
   Comparison comparison;
   for (size_t i = 0; i < prompts.size(); ++i) {
-    const Exchange base = exchange_at(observations, sampling.repeat_key(i, 0));
-    const Exchange other_seed = exchange_at(observations, sampling.key(i, "first"));
+    const Exchange base = seen.exchange(repeat_name(i, 0));
+    const Exchange other_seed = seen.exchange(first_name(i));
     comparison.any_empty |= trim(base.reply.text()).empty();
     comparison.seed_matters |= other_seed.reply.text() != base.reply.text();
     bool at_once = false;
     for (size_t repeat = 1; repeat < repeats; ++repeat) {
-      if (auto fork = find_fork(base, exchange_at(observations, sampling.repeat_key(i, repeat)))) {
-        at_once |= fork->shared_text.find(' ') == std::string::npos;
+      if (auto fork = find_fork(base, seen.exchange(repeat_name(i, repeat)))) {
+        at_once |= fork->is_in_first_word();
         comparison.forks.push_back(*fork);
       }
     }
@@ -112,7 +101,7 @@ Judgement judge_forks(const Sampling& sampling, const Comparison& comparison) {
   const std::string differ = fmt::format("{} of {} repeats differ, one {}", forks.size(),
                                          prompts.size() * (repeats - 1), worst.where());
 
-  Judgement judgement{.evidence = {{"observations", worst.keys}}};
+  Judgement judgement{.evidence = worst.evidence()};
   if (worst.nats) {
     judgement.metrics["logprob_gap"] = *worst.nats;
     judgement.bounds["logprob_gap"] = {rounding_nats, "four BF16 steps of a logit under 32"};
@@ -142,34 +131,35 @@ Judgement judge_forks(const Sampling& sampling, const Comparison& comparison) {
                   "ignored seed from corruption; enable them, or audit it with no other traffic");
 }
 
-Judgement judge(const Sampling& sampling, const Observations& observations) {
-  const Comparison comparison = compare(sampling, observations);
+Judgement judge(const Sampling& sampling, const Seen& seen) {
+  const Comparison comparison = compare(seen);
   Judgement judgement = comparison.forks.empty() ? judge_identical(sampling, comparison)
                                                  : judge_forks(sampling, comparison);
   judgement.metrics["repeats_that_differ"] = static_cast<double>(comparison.forks.size());
-  const Json request = exchange_at(observations, sampling.repeat_key(0, 0)).request;
-  judgement.reach = fmt::format(
-      "Determinism: short prompts sent before, up to {} output tokens, one request at a time. "
-      "Cold against cached, and under load, were not tested.",
-      request.at("max_tokens").integer());
+  judgement.reach =
+      fmt::format("Repeats: short prompts sent before, up to {} output tokens, one at a time.",
+                  seen.exchange(repeat_name(0, 0)).request["max_tokens"].dump());
   return judgement;
 }
 
-Suite determinism_suite(const Sampling& sampling, const std::string& description) {
-  return {{.id = sampling.id,
-           .description = description,
-           .judge = [sampling](const Observations& seen) { return judge(sampling, seen); }},
-          [sampling](Audit& audit, Recorder& recorder) { observe(sampling, audit, recorder); }};
+SuiteRecipe recipe(const char* id, Sampling sampling, const char* description) {
+  return {.id = id,
+          .description = description,
+          .observe = [sampling](Asker& asker) { observe(sampling, asker); },
+          .judge = [sampling](const Seen& seen) { return judge(sampling, seen); },
+          .cost =
+              [sampling](const Audit&) {
+                const auto replies =
+                    static_cast<int64_t>(prompts.size() * (repeats + (sampling.greedy() ? 0 : 1)));
+                return Cost{40 * replies, reply_tokens * replies};
+              }};
 }
 
 }  // namespace
 
-Suite greedy_determinism_suite() {
-  return determinism_suite({"determinism/greedy", 0}, "Temperature 0 gives the same text again");
-}
-
-Suite seeded_determinism_suite() {
-  return determinism_suite({"determinism/seed", 1}, "A fixed seed gives the same sample again");
+std::vector<SuiteRecipe> determinism_suites() {
+  return {recipe("determinism/greedy", {0}, "Temperature 0 gives the same text again"),
+          recipe("determinism/seed", {1}, "A fixed seed gives the same sample again")};
 }
 
 }  // namespace quantgate

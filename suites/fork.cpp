@@ -38,16 +38,34 @@ void measure(const GeneratedToken& own, const GeneratedToken& other, bool greedy
   }
 }
 
+size_t tokens_shared(const Reply& first, const Reply& second) {
+  const auto same = [](const GeneratedToken& a, const GeneratedToken& b) {
+    return a.token == b.token;
+  };
+  return std::mismatch(first.tokens.begin(), first.tokens.end(), second.tokens.begin(),
+                       second.tokens.end(), same)
+             .first -
+         first.tokens.begin();
+}
+
 void measure(const Reply& first, const Reply& second, bool greedy, Fork& fork) {
-  const auto [a, b] = std::mismatch(
-      first.tokens.begin(), first.tokens.end(), second.tokens.begin(), second.tokens.end(),
-      [](const GeneratedToken& x, const GeneratedToken& y) { return x.token == y.token; });
-  if (a != first.tokens.end() && b != second.tokens.end() && has_usable_logprobs(*a) &&
-      has_usable_logprobs(*b)) {
-    fork.nats_are_exact = true;
-    measure(*a, *b, greedy, fork);
-    measure(*b, *a, greedy, fork);
+  const size_t at = tokens_shared(first, second);
+  if (at == first.tokens.size() || at == second.tokens.size()) {
+    return;
   }
+  fork.token = at;
+  const GeneratedToken& a = first.tokens[at];
+  const GeneratedToken& b = second.tokens[at];
+  if (has_usable_logprobs(a) && has_usable_logprobs(b)) {
+    fork.nats_are_exact = true;
+    measure(a, b, greedy, fork);
+    measure(b, a, greedy, fork);
+  }
+}
+
+// Engines trim blanks around reasoning differently when they stream.
+std::string text_of(const Reply& reply) {
+  return reply.thoughts() + reply.answer();
 }
 
 }  // namespace
@@ -56,23 +74,53 @@ std::string Fork::where() const {
   const auto quoted = [](const std::string& text) {
     return "\"" + printable(excerpt(text, 20)) + "\"";
   };
-  return fmt::format("{} ({} or {})",
+  return fmt::format("{}{} ({} or {})",
                      shared_text.empty() ? "from the start"
                                          : "after " + count_of(shared_text.size(), "byte", "bytes"),
-                     quoted(first_goes_on), quoted(second_goes_on));
+                     token ? fmt::format(", at token {}", *token + 1) : "", quoted(first_goes_on),
+                     quoted(second_goes_on));
+}
+
+Json::Object Fork::evidence() const {
+  return {
+      {"observations", keys},
+      {"byte", shared_text.size()},
+      {"token_index", token},
+      {"continuations", std::vector{excerpt(first_goes_on, 200), excerpt(second_goes_on, 200)}}};
 }
 
 std::optional<Fork> find_fork(const Exchange& first, const Exchange& second) {
-  const std::string a = first.reply.text();
-  const std::string b = second.reply.text();
+  const std::string a = text_of(first.reply);
+  const std::string b = text_of(second.reply);
   if (a == b) {
     return std::nullopt;
   }
   const auto shared =
       static_cast<size_t>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
   Fork fork{{first.key, second.key}, a.substr(0, shared), a.substr(shared), b.substr(shared)};
-  measure(first.reply, second.reply, first.request.at("temperature").number() == 0, fork);
+  measure(first.reply, second.reply, first.request["temperature"].if_number() == 0, fork);
   return fork;
+}
+
+double drift_before_fork(const Reply& first, const Reply& second) {
+  double most = 0;
+  for (size_t i = 0, end = tokens_shared(first, second); i < end; ++i) {
+    const GeneratedToken& a = first.tokens[i];
+    const GeneratedToken& b = second.tokens[i];
+    if (has_usable_logprobs(a) && has_usable_logprobs(b)) {
+      most = std::max(most,
+                      std::abs(std::max_element(a.top.begin(), a.top.end(), less_likely)->logprob -
+                               std::max_element(b.top.begin(), b.top.end(), less_likely)->logprob));
+    }
+  }
+  return most;
+}
+
+int logprobs_on_offer(Asker& asker, int wanted) {
+  return asker.accepts(fmt::format("top-{}-logprobs", wanted),
+                       {.prompt = "Name a fruit.", .top_logprobs = wanted})
+             ? wanted
+             : 0;
 }
 
 }  // namespace quantgate

@@ -1,128 +1,183 @@
-#include "suites/loops.hpp"
+// How often does the model break down on tasks that provoke it, or on the user's own request?
+
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <vector>
+#include <numeric>
 
-#include "core/text.hpp"
+#include "core/errors.hpp"
+#include "suites/census.hpp"
+#include "suites/provocations.hpp"
+#include "suites/suite.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr size_t min_repeats = 4;
-constexpr size_t max_period = 4096;
-constexpr size_t max_flood_period = 8;
-constexpr size_t shortest_stretch = 32;
-constexpr size_t shortest_loop = 64;
-constexpr size_t long_loop = 512;
-constexpr size_t certain_loop = 1024;
+// One kind of task that always breaks is a fifth of the runs, which a short audit cannot show to be
+// over the limit. This many out of as many shows that it is over half, at p < 0.01.
+constexpr size_t runs_to_convict_a_kind = 7;
 
-// "step 9, step 10" repeats once every number reads the same.
-std::string mask_numbers(std::string_view text) {
-  std::string masked;
-  bool in_number = false;
-  for (const char c : text) {
-    const bool digit = c >= '0' && c <= '9';
-    if (!digit || !in_number) {
-      masked += digit ? 'N' : c;
+// `advice` says how to get more replies.
+Judgement judge_rate(const Census& census, bool (*bad)(Ending), double limit, const char* advice) {
+  if (auto fault = census.fault(bad, limit)) {
+    return *fault;
+  }
+  if (census.replies() == 0) {
+    throw DataError("it has no replies");
+  }
+  const Tally tally{census.count(bad), census.replies()};
+  Judgement judgement{Verdict::pass, fmt::format("{} replies broke down", with_interval(tally))};
+  census.add_details(judgement);
+  judgement.metrics["breakdowns"] = static_cast<double>(tally.hits);
+  judgement.metrics["rate_upper_bound"] = rate_interval(tally).high;
+  if (tally.hits > 0) {
+    judgement.summary += ": " + census.example();
+  }
+  if (tally.hits > most_tolerated(tally.trials, limit, suspicion)) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary += fmt::format("; that suggests a rate over {:g}% without showing it, so {}",
+                                     100 * limit, advice);
+  }
+  return judgement;
+}
+
+struct Runs {
+  Census all;
+  std::map<std::string_view, Census> by_kind;
+  int64_t budget = 0;
+};
+
+Runs runs_of(const Seen& seen) {
+  Runs runs;
+  for (const auto& [run, exchange] : run_endings(seen, provoked_runs)) {
+    // Runs that were added for one kind alone would bias the overall rate.
+    if (run <
+        static_cast<size_t>(seen.at(seen.has("more") ? "more" : "plan").at("runs").integer())) {
+      runs.all.add(exchange);
     }
-    in_number = digit;
+    runs.by_kind[kind_of_run(run)].add(exchange);
+    runs.budget = exchange.request["max_tokens"].if_integer().value_or(0);
   }
-  return masked;
+  return runs;
 }
 
-// Visits repetitions, the shortest periods first, until `is_enough` says so.
-template <class Visitor>
-void visit_repetitions(std::string_view text, size_t min_length, Visitor is_enough) {
-  for (size_t period = 1; period <= std::min(max_period, text.size() / min_repeats); ++period) {
-    // A long enough run of text[i] == text[i + period] must hold one of the sampled places.
-    const size_t needed = std::max(min_length, min_repeats * period) - period;
-    const auto repeats_at = [&](size_t i) {
-      return i + period < text.size() && text[i] == text[i + period];
-    };
-    for (size_t sample = 0; sample + period < text.size();) {
-      size_t first = sample;
-      size_t end = sample;
-      while (repeats_at(end)) {
-        ++end;
-      }
-      while (first > 0 && repeats_at(first - 1)) {
-        --first;
-      }
-      if (end - first >= needed && is_enough(Repetition{first, period, end - first + period})) {
-        return;
-      }
-      sample = end + needed;
+std::vector<size_t> first_runs(size_t count) {
+  std::vector<size_t> runs(count);
+  std::iota(runs.begin(), runs.end(), 0);
+  return runs;
+}
+
+void observe_provoked(Asker& asker) {
+  const int64_t budget = first_budget(asker.audit());
+  const size_t planned = planned_runs(asker.audit());
+  asker.remember("plan", Json::Object{{"runs", planned}});
+  play_runs(asker, provoked_runs, first_runs(planned), budget);
+  const auto verdict = [&] {
+    return judge_rate(runs_of(asker).all, is_breakdown, loop_limit(asker), "").verdict;
+  };
+  if (asker.has("more") || verdict() == Verdict::inconclusive) {
+    asker.remember("more", Json::Object{{"runs", planned + 15}});
+    play_runs(asker, provoked_runs, first_runs(planned + 15), budget);
+  }
+  for (size_t run = 0; run < runs_to_convict_a_kind * provocation_kinds.size(); ++run) {
+    const Census kind = runs_of(asker).by_kind[kind_of_run(run)];
+    if (kind.count(is_breakdown) == kind.replies() && verdict() != Verdict::fail) {
+      play_runs(asker, provoked_runs, {run}, budget);
     }
   }
 }
 
-// A broken model often hops from one flood to the next, so their lengths are added up. Returns the
-// longest, and the period that it took to cover half of the text.
-std::optional<std::pair<Repetition, size_t>> covering_half(std::string_view text) {
-  std::vector<bool> covered(text.size());
-  size_t missing = std::max(shortest_loop, text.size() / 2);
-  Repetition longest{};
-  size_t period = 0;
-  visit_repetitions(text, shortest_stretch, [&](const Repetition& found) {
-    longest = found.length > longest.length ? found : longest;
-    period = found.period;
-    for (size_t i = found.start; i < found.start + found.length && missing > 0; ++i) {
-      missing -= covered[i] ? 0 : 1;
-      covered[i] = true;
+Judgement judge_provoked(const Seen& seen) {
+  const Runs runs = runs_of(seen);
+  const double limit = loop_limit(seen);
+  Judgement judgement = judge_rate(runs.all, is_breakdown, limit, "try a longer --profile");
+  for (const auto& [kind, census] : runs.by_kind) {
+    if (auto fault = census.fault(is_breakdown, std::max(limit, 0.5));
+        fault && judgement.verdict != Verdict::fail) {
+      fault->summary = fmt::format("on the {} task, {}", kind, fault->summary);
+      return *fault;
     }
-    return missing == 0;
-  });
-  return missing == 0 ? std::optional(std::pair(longest, period)) : std::nullopt;
+  }
+  judgement.reach = fmt::format(
+      "Loops: the first {} output tokens of {} kinds of task, with the production sampler.{}",
+      runs.budget, runs.by_kind.size(),
+      runs.by_kind.contains("tool-error") ? ""
+                                          : " The server refuses tools, so they were not tested.");
+  return judgement;
 }
 
-Loop describe(std::string_view text, const Repetition& found, bool flood) {
-  // The stretch may start inside a character; a later turn of it does not.
-  size_t start = found.start;
-  while (start < found.start + 3 && is_continuation(text[start])) {
-    ++start;
-  }
-  return {flood ? Loop::Kind::flood : Loop::Kind::cycle,
-          to_valid_utf8(text.substr(start, found.period)), found.length / found.period};
+// To the client that set the budget, a reply that spends it on reasoning is a failure too.
+bool fails_the_client(Ending ending) {
+  return ending >= Ending::budget_spent;
 }
 
-std::optional<Loop> loop_in(std::string_view text, bool ended, bool may_be_flood) {
-  if (const auto half = covering_half(text)) {
-    return describe(text, half->first, may_be_flood && half->second <= max_flood_period);
+int64_t budget_in(const Json& request) {
+  constexpr int64_t unlimited = 131072;  // not sent: it only bounds what is read
+  const std::optional<int64_t> older = request["max_tokens"].if_integer();
+  const int64_t budget = request["max_completion_tokens"].if_integer().value_or(older.value_or(0));
+  return budget > 0 ? std::min<int64_t>(budget, 1'000'000) : unlimited;
+}
+
+void observe_replay(Asker& asker) {
+  const Audit& audit = asker.audit();
+  const Json& captured = audit.options.captured;
+  if (!asker.remember("plan", Json::Object{{"given", captured.is_object()}})
+           .at("given")
+           .boolean()) {
+    return;
   }
-  if (const auto found = ended ? std::nullopt : find_repetition(text, long_loop)) {
-    return describe(text, *found, may_be_flood && found->period <= max_flood_period);
+  std::vector<Query> queries;
+  for (size_t i = 0; i < audit.options.repeat; ++i) {
+    const std::string name = std::to_string(i);
+    queries.push_back({name,
+                       {.max_tokens = budget_in(captured),
+                        .seed = asker.sampler_seed(name),
+                        .captured = captured}});
   }
-  return std::nullopt;
+  const auto tokens = static_cast<int64_t>(captured.dump().size() / 3) + budget_in(captured);
+  asker.ask_all(queries, audit.fitting_together(audit.load(), tokens));
+}
+
+Judgement judge_replay(const Seen& seen) {
+  if (!seen.at("plan").at("given").boolean()) {
+    return {Verdict::skipped, "there is nothing to replay; give --request FILE"};
+  }
+  Judgement judgement =
+      judge_rate(Census(seen.exchanges()), fails_the_client, loop_limit(seen), "raise --repeat");
+  judgement.reach = "Replay: this one request. Whether its answers are right was not judged.";
+  return judgement;
 }
 
 }  // namespace
 
-std::optional<Repetition> find_repetition(std::string_view text, size_t min_length) {
-  std::optional<Repetition> first;
-  visit_repetitions(text, min_length, [&](const Repetition& found) {
-    first = found;
-    return true;
-  });
-  return first;
+std::vector<SuiteRecipe> loop_suites() {
+  return {{.id = "loops/provoked",
+           .description = "Tasks that provoke loops do so no more than now and then",
+           .observe = observe_provoked,
+           .judge = judge_provoked,
+           .cost =
+               [](const Audit& audit) {
+                 const auto runs = static_cast<int64_t>(planned_runs(audit));
+                 return Cost{200 * runs, runs * std::min<int64_t>(first_budget(audit), 2000)};
+               },
+           .counts_loops_itself = true}};
 }
 
-std::optional<Loop> find_loop(const Reply& reply) {
-  const std::string text = reply.text();
-  const bool ended = reply.stopped_by_itself();
-  if (auto loop = loop_in(text, ended, !ended)) {
-    return loop;
-  }
-  // A numbered list that ends is no loop.
-  return ended ? std::nullopt : loop_in(mask_numbers(text), ended, false);
-}
-
-bool LoopWatch::is_looping(const Reply& reply) {
-  const size_t size = reply.text_bytes();
-  if (size < std::max(next_look_, certain_loop)) {
-    return false;
-  }
-  next_look_ = size + size / 4;
-  return find_repetition(reply.text(), certain_loop).has_value();
+std::vector<SuiteRecipe> replay_suites() {
+  return {{.id = "replay/request",
+           .description = "Your own request, over many seeds (--request)",
+           .observe = observe_replay,
+           .judge = judge_replay,
+           .cost =
+               [](const Audit& audit) {
+                 const Json& captured = audit.options.captured;
+                 const auto times =
+                     static_cast<int64_t>(captured.is_object() ? audit.options.repeat : 0);
+                 return Cost{times * static_cast<int64_t>(captured.dump().size() / 4),
+                             times * std::min<int64_t>(budget_in(captured), 1000)};
+               },
+           .is_wanted = [](const Audit& audit) { return audit.options.captured.is_object(); },
+           .counts_loops_itself = true}};
 }
 
 }  // namespace quantgate

@@ -1,229 +1,266 @@
-// Can the model recall a code from a long prompt as well as from a short one? The short prompts are
-// the control: they show that the model can do the task at all.
+// Can the model recall codes from ever longer prompts as well as from a short one? The short
+// prompts are the control: they show that the model can do the task at all.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
-#include "core/statistics.hpp"
-#include "core/text.hpp"
-#include "suites/haystack.hpp"
-#include "suites/suites.hpp"
+#include "suites/census.hpp"
+#include "suites/recall.hpp"
+#include "suites/suite.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr const char* id = "needle/recall";
-constexpr std::array depths = {0.05, 0.25, 0.5, 0.75, 0.95};
-constexpr size_t control_sentences = 3;
-constexpr size_t sizing_sentences = 30;
-constexpr double usual_tokens_per_sentence = 13;
-constexpr int64_t default_tokens = 3000;  // a reported CUDA-graph fault loses needles from 2,500
+constexpr int64_t lowest_rung = 700;
 
-std::string key_of(std::string_view part) {
-  return fmt::format("{}/{}", id, part);
+struct Task {
+  const char* id;
+  const char* description;
+  HaystackMaker make;
+
+  // Healthy models get worse at it with length, so only a sudden loss is laid on the stack.
+  bool is_hard;
+};
+
+std::vector<int64_t> rungs_for(const Task& task, const Audit& audit) {
+  const int64_t step = task.is_hard ? audit.by_profile(4, 4, 2) : audit.by_profile(4, 2, 2);
+  std::vector<int64_t> rungs = {audit.top_rung()};
+  while (rungs.front() / step >= lowest_rung) {
+    rungs.insert(rungs.begin(), rungs.front() / step);
+  }
+  return rungs;
 }
 
-std::string trial_key(std::string_view arm, size_t round, size_t depth) {
-  return key_of(fmt::format("{}/{}-{}", arm, round, depth));
+// The earliest records have only the top one.
+std::vector<int64_t> rungs_in(const Json& plan) {
+  std::vector<int64_t> rungs;
+  for (const Json& rung : plan["rungs"].items_or_none()) {
+    rungs.push_back(rung.integer());
+  }
+  return rungs.empty() ? std::vector{plan.at("tokens").integer()} : rungs;
 }
 
-// However large --max-tokens is, half of the context is left for the prompt.
-int64_t budget_of(const Audit& audit) {
-  return std::min(audit.answer_budget(), audit.endpoint.context_tokens().value_or(INT32_MAX) / 2);
+std::string arm_of(int64_t rung, const Json& plan) {
+  return rung == plan.at("tokens").integer() ? "long" : fmt::format("rung-{}", rung);
 }
 
 // A reply that runs on after its answer would otherwise spend the whole budget.
-std::optional<std::string> already_answered(const Reply& reply, const std::string& code) {
-  constexpr size_t room_to_finish = 200;
-  const std::string answer = reply.answer();
-  const bool answered = answer.size() > room_to_finish &&
-                        states_code(answer.substr(0, answer.size() - room_to_finish), code) &&
-                        states_code(answer, code);
-  return answered ? std::optional<std::string>("it has answered") : std::nullopt;
+CancelRule once_answered(const Json& expected) {
+  return [expected](const Reply& reply) -> std::optional<std::string> {
+    constexpr size_t room_to_finish = 200;
+    const std::string answer = reply.answer();
+    const bool answered = answer.size() > room_to_finish &&
+                          is_recalled(answer.substr(0, answer.size() - room_to_finish), expected) &&
+                          is_recalled(answer, expected);
+    return answered ? std::optional<std::string>("it has answered") : std::nullopt;
+  };
 }
 
 // Where the template opens the think tag, a reply looks like an answer until the tag closes.
-bool closes_think_tags(const Observations& observations) {
-  const std::vector<Exchange> controls = exchanges_under(observations, key_of("control"));
+bool closes_think_tags(const Seen& seen) {
+  const std::vector<Exchange> controls = seen.exchanges("control");
   return std::any_of(controls.begin(), controls.end(), [](const Exchange& control) {
-    return control.reply.answer() != trim(control.reply.content);
+    return control.reply.content.find("</think>") != std::string::npos;
   });
 }
 
-void ask_round(Audit& audit, Recorder& recorder, std::string_view arm, size_t round,
-               size_t sentences) {
-  const bool may_cancel = arm == "long" && !closes_think_tags(recorder.observations());
-  for (size_t i = 0; i < depths.size(); ++i) {
-    const std::string key = trial_key(arm, round, i);
-    const Haystack haystack = make_haystack(sentences, depths.at(i), recorder.random(key));
-    ChatRequest request{.prompt = haystack.prompt,
-                        .max_tokens = budget_of(audit),
-                        .seed = sampler_seed(recorder.random(key + "/seed"))};
-    if (may_cancel) {
-      request.reason_to_cancel = [&](const Reply& reply) {
-        return already_answered(reply, haystack.code);
-      };
-    }
-    ask(audit, recorder, key, request,
-        Json::Object{{"code", haystack.code}, {"depth", depths.at(i)}});
+Recall ask_round(Asker& asker, const Task& task, const std::string& round, size_t words,
+                 int64_t tokens) {
+  const bool may_cancel = !task.is_hard && !closes_think_tags(asker);
+  std::vector<Exchange> exchanges;
+  for (size_t i = 0; i < needle_depths.size(); ++i) {
+    const std::string name = fmt::format("{}-{}", round, i);
+    const double depth = needle_depths.at(i);
+    Query query = recall_query(asker, name, task.make(words, depth, asker.random(name)), tokens,
+                               {{"depth", depth}});
+    query.request.reason_to_cancel = may_cancel ? once_answered(query.expected) : CancelRule();
+    exchanges.push_back(asker.ask(query));
   }
+  return Recall(exchanges);
 }
 
-struct Recall {
-  Tally found;                           // of the replies that got as far as an answer
-  size_t unanswered = 0;                 // the budget ran out in the reasoning
-  std::optional<int64_t> prompt_tokens;  // the fewest that the server counted
-  Json::Array misses;
+enum class Standing { good, out_of_budget, doubtful, lost, cut };
 
-  bool perfect() const { return misses.empty() && unanswered == 0; }
-  bool shows_ability() const { return unanswered == 0 && 5 * found.hits >= 4 * found.trials; }
+struct Rung {
+  int64_t sent;
+  Recall recall;
+  bool counted;
+  double p_value;
+  Standing standing = Standing::doubtful;
+
+  int64_t tokens() const { return counted ? *recall.prompt_tokens : sent; }
+  std::string length() const { return fmt::format("{}{}", counted ? "" : "about ", tokens()); }
 };
 
-Recall recall_of(const Observations& observations, std::string_view arm, size_t rounds) {
-  Recall recall;
-  for (size_t trial = 0; trial < rounds * depths.size(); ++trial) {
-    const Exchange exchange =
-        exchange_at(observations, trial_key(arm, trial / depths.size(), trial % depths.size()));
-    const Reply& reply = exchange.reply;
-    const std::string code = exchange.expected.at("code").text();
-    if (reply.prompt_tokens) {
-      recall.prompt_tokens =
-          std::min(*reply.prompt_tokens, recall.prompt_tokens.value_or(INT64_MAX));
-    }
-    if (code.size() != 5) {
-      throw DataError("a needle's code has five digits");
-    }
-    if (states_code(reply.answer(), code)) {
-      ++recall.found.hits;
-    } else if (reply.answer().empty() && !reply.stopped_by_itself()) {
-      ++recall.unanswered;
-    } else {
-      recall.misses.emplace_back(Json::Object{{"observation", exchange.key},
-                                              {"depth", exchange.expected.at("depth")},
-                                              {"code", code},
-                                              {"answer", excerpt(reply.answer(), 200)}});
-    }
+// None until all its rounds are in.
+std::optional<Rung> rung_of(const Seen& seen, int64_t sent, const Json& plan) {
+  const std::vector<Exchange> exchanges = seen.exchanges(arm_of(sent, plan));
+  const Recall recall(exchanges);
+  if (exchanges.size() < needle_depths.size() * (recall.perfect() ? 1 : 2)) {
+    return std::nullopt;
   }
-  recall.found.trials = recall.found.hits + recall.misses.size();
-  return recall;
+  Rung rung{sent, recall, plan.at("sized_by_server").boolean() && recall.prompt_tokens,
+            fisher_less(recall.found, Recall(seen.exchanges("control")).found)};
+  // The earliest records were sized more roughly.
+  if (was_cut(rung.tokens(), plan["rungs"].is_null() ? sent / 6 * 5 : sent)) {
+    rung.standing = Standing::cut;
+  } else if (rung.p_value < significance) {
+    rung.standing = Standing::lost;
+  } else if (recall.unanswered > 0) {
+    rung.standing = Standing::out_of_budget;
+  } else if (recall.misses.size() <= 1) {
+    rung.standing = Standing::good;
+  }
+  return rung;
 }
 
-// Sizes the long prompts by the server's own token counts, where it gives believable ones.
-Json plan_length(Audit& audit, Recorder& recorder) {
-  const int64_t context = audit.endpoint.context_tokens().value_or(INT32_MAX);
-  const int64_t tokens =
-      audit.needle_tokens.value_or(std::min(default_tokens, (context - budget_of(audit)) / 10 * 9));
-  const Haystack sample = make_haystack(sizing_sentences, 0, recorder.random(key_of("sizing")));
-  const auto longer =
-      ask(audit, recorder, key_of("sizing"), {.prompt = sample.prompt, .max_tokens = 1})
-          .reply.prompt_tokens;
-  const auto shorter = recall_of(recorder.observations(), "control", 1).prompt_tokens;
-  return recorder.observe(key_of("plan"), [&] {
-    const auto base = static_cast<double>(shorter.value_or(0));
-    const double slope = (static_cast<double>(longer.value_or(0)) - base) /
-                         static_cast<double>(sizing_sentences - control_sentences);
-    const bool counted = shorter && longer && slope >= 5 && slope <= 100;
-    const double extra = counted ? (static_cast<double>(tokens) - base) / slope
-                                 : static_cast<double>(tokens) / usual_tokens_per_sentence;
-    const double most = static_cast<double>(tokens) / 5;
-    return Json::Object{{"tokens", tokens},
-                        {"sized_by_server", counted},
-                        {"sentences", control_sentences + static_cast<size_t>(std::max(
-                                                              std::min(extra, most), 0.0))}};
-  });
-}
-
-void observe(Audit& audit, Recorder& recorder) {
-  ask_round(audit, recorder, "control", 0, control_sentences);
-  if (!recall_of(recorder.observations(), "control", 1).shows_ability()) {
+void observe(const Task& task, Asker& asker) {
+  if (!ask_recall_control(asker, "control", task.make)) {
     return;
   }
-  const auto sentences =
-      static_cast<size_t>(plan_length(audit, recorder).at("sentences").integer());
-  ask_round(audit, recorder, "long", 0, sentences);
-  // A second round tells a slip from a fault.
-  if (!recall_of(recorder.observations(), "long", 1).perfect()) {
-    ask_round(audit, recorder, "control", 1, control_sentences);
-    ask_round(audit, recorder, "long", 1, sentences);
+  Ruler ruler(asker);
+  ruler.allow_for(asker.exchange("control/0-0"));
+  const std::vector<int64_t> rungs = rungs_for(task, asker.audit());
+  const Json plan = asker.remember("plan", Json::Object{{"tokens", rungs.back()},
+                                                        {"rungs", rungs},
+                                                        {"sized_by_server", ruler.is_counted()}});
+  for (const int64_t tokens : rungs_in(plan)) {
+    const std::string arm = arm_of(tokens, plan);
+    // A second round tells a slip from a fault.
+    if (!ask_round(asker, task, arm + "/0", ruler.words_for(tokens), tokens).perfect()) {
+      ask_round(asker, task, "control/1", control_words, 4 * control_words);
+      ask_round(asker, task, arm + "/1", ruler.words_for(tokens), tokens);
+    }
+    if (rung_of(asker, tokens, plan).value().standing >= Standing::lost) {
+      return;
+    }
   }
 }
 
-Judgement judge_failed_control(const Recall& control) {
-  return {.verdict = Verdict::inconclusive,
-          .summary = control.unanswered > 0
-                         ? "the budget ran out before the model answered; raise --max-tokens"
-                         : fmt::format("the model found only {} of {} codes in a four-sentence "
-                                       "text, so it is too weak for this check or the stack is "
-                                       "broken; audit it unquantized to tell which",
-                                       control.found.hits, control.found.trials),
-          .metrics = {{"control_found", static_cast<double>(control.found.hits)},
-                      {"control_asked", static_cast<double>(control.found.trials)}},
-          .evidence = {{"misses", control.misses}}};
+std::vector<Rung> climbed(const Seen& seen) {
+  const Json& plan = seen.at("plan");
+  std::vector<Rung> rungs;
+  for (const int64_t sent : rungs_in(plan)) {
+    const std::optional<Rung> rung = rung_of(seen, sent, plan);
+    if (!rung) {
+      throw DataError(fmt::format("the rung of {} tokens is not whole", sent));
+    }
+    rungs.push_back(*rung);
+    if (rung->standing >= Standing::lost) {
+      break;
+    }
+  }
+  return rungs;
 }
 
-Judgement judge_recall(const Recall& control, const Recall& at_length, const Json& plan) {
-  const int64_t sent = plan.at("tokens").integer();
-  const int64_t counted = at_length.prompt_tokens.value_or(sent);
-  const bool sized = plan.at("sized_by_server").boolean() && at_length.prompt_tokens;
-  const std::string length = sized ? std::to_string(counted) : fmt::format("about {}", sent);
-  const double p_value = fisher_less(at_length.found, control.found);
+void conclude(const Task& task, const Rung& rung, const Rung* below, const Recall& control,
+              Judgement& judgement) {
+  const std::string against = fmt::format(", against {} in a short text", control.score());
+  const bool sudden = (below == nullptr || below->standing == Standing::good) &&
+                      10 * rung.recall.found.hits <= rung.recall.found.trials;
+  std::string& summary = judgement.summary;
+  switch (rung.standing) {
+    case Standing::good:
+      judgement.verdict = Verdict::pass;
+      summary += rung.recall.perfect() ? "" : "; the one miss did not recur at its depth";
+      break;
+    case Standing::out_of_budget:
+      summary += fmt::format("; {} more ran out of budget first, so raise --max-tokens",
+                             rung.recall.unanswered);
+      break;
+    case Standing::doubtful:
+      summary += against +
+                 ": too many misses to pass and too few to fail; try another --seed, or audit the "
+                 "model unquantized to compare";
+      break;
+    case Standing::lost:
+      judgement.verdict = sudden || !task.is_hard ? Verdict::fail : Verdict::inconclusive;
+      summary += fmt::format("{} (p = {:.2g}): {}", against, rung.p_value,
+                             judgement.verdict == Verdict::fail
+                                 ? "recall is lost with length"
+                                 : "recall fades, as it may in a healthy model; audit it "
+                                   "unquantized to compare");
+      break;
+    case Standing::cut:
+      judgement.verdict = Verdict::fail;
+      summary += fmt::format(
+          ", but about {} were sent: the server cuts prompts silently; raise its context",
+          rung.sent);
+  }
+}
+
+Judgement judge(const Task& task, const Seen& seen) {
+  if (auto weak = judge_recall_control(recall_control(seen, "control"))) {
+    return *weak;
+  }
+  const Recall control(seen.exchanges("control"));
+  const std::vector<Rung> rungs = climbed(seen);
+  // The highest of the worst.
+  const Rung& telling =
+      *std::max_element(rungs.rbegin(), rungs.rend(),
+                        [](const Rung& a, const Rung& b) { return a.standing < b.standing; });
+  const auto first_bad = std::find_if(
+      rungs.begin(), rungs.end(), [](const Rung& rung) { return rung.standing != Standing::good; });
+  const int64_t last_good = first_bad == rungs.begin() ? 0 : std::prev(first_bad)->tokens();
+  std::vector<std::string> table;
+  table.reserve(rungs.size());
+  for (const Rung& rung : rungs) {
+    table.push_back(fmt::format("{:>12} tokens  {}", rung.length(), rung.recall.score()));
+  }
   Judgement judgement{
       .verdict = Verdict::inconclusive,
-      .summary = fmt::format("found {} of {} codes at {} tokens", at_length.found.hits,
-                             at_length.found.trials, length),
-      .metrics = {{"found", static_cast<double>(at_length.found.hits)},
-                  {"asked", static_cast<double>(at_length.found.trials)},
+      .summary =
+          fmt::format("found {} codes at {} tokens", telling.recall.score(), telling.length()),
+      .metrics = {{"found", static_cast<double>(telling.recall.found.hits)},
+                  {"asked", static_cast<double>(telling.recall.found.trials)},
                   {"control_found", static_cast<double>(control.found.hits)},
                   {"control_asked", static_cast<double>(control.found.trials)},
-                  {"prompt_tokens", static_cast<double>(sized ? counted : sent)},
-                  {"p_value", p_value}},
-      .evidence = {{"misses", at_length.misses}},
-      .reach = fmt::format("Recall: {} prompt tokens, at {} depths, one request at a time. Longer "
-                           "prompts, cache hits and concurrency were not tested.",
-                           length, depths.size())};
-  const std::string against =
-      fmt::format(", against {} of {} in a short text", control.found.hits, control.found.trials);
-
-  // Sizing is good to a few percent, so a fifth that is missing was dropped.
-  if (sized && counted < sent / 5 * 4) {
-    judgement.verdict = Verdict::fail;
-    judgement.summary += fmt::format(
-        ", but about {} were sent: the server cuts prompts silently; raise its context", sent);
-  } else if (p_value < significance) {
-    judgement.verdict = Verdict::fail;
-    judgement.summary +=
-        fmt::format("{} (p = {:.2g}): recall is lost with length", against, p_value);
-  } else if (at_length.unanswered > 0) {
-    judgement.summary += fmt::format("; {} more ran out of budget first, so raise --max-tokens",
-                                     at_length.unanswered);
-  } else if (at_length.misses.size() <= 1) {
-    judgement.verdict = Verdict::pass;
-    judgement.summary += at_length.perfect() ? "" : "; the one miss did not recur at its depth";
-  } else {
-    judgement.summary += against +
-                         ": too many misses to pass and too few to fail; try another --seed, or "
-                         "audit the model unquantized to compare";
+                  {"prompt_tokens", static_cast<double>(telling.tokens())},
+                  {"last_good_rung", static_cast<double>(last_good)},
+                  {"p_value", telling.p_value}},
+      .evidence = {{"misses", telling.recall.misses}, {"figure", table}},
+      .reach = fmt::format("Recall: up to {} prompt tokens, at {} depths, one request at a time. "
+                           "Longer prompts were not tested.",
+                           rungs.back().length(), needle_depths.size())};
+  conclude(task, telling, &telling == rungs.data() ? nullptr : &telling - 1, control, judgement);
+  if (first_bad != rungs.end() && last_good > 0) {
+    judgement.summary += fmt::format(" (last good rung: {} tokens)", last_good);
   }
   return judgement;
 }
 
-Judgement judge(const Observations& observations) {
-  const Recall control = recall_of(observations, "control", 1);
-  if (!control.shows_ability()) {
-    return judge_failed_control(control);
-  }
-  const size_t rounds = recall_of(observations, "long", 1).perfect() ? 1 : 2;
-  return judge_recall(recall_of(observations, "control", rounds),
-                      recall_of(observations, "long", rounds), observations.at(key_of("plan")));
-}
+constexpr std::array<Task, 4> tasks = {{
+    {"needle/recall", "A code is recalled from ever longer prompts", make_haystack, false},
+    {"needle/multi-key", "So is one code among four", make_multi_key, true},
+    {"needle/multi-value", "So are three codes together", make_multi_value, true},
+    {"needle/chained", "So is a code that takes two steps to find", make_chained, true},
+}};
 
 }  // namespace
 
-Suite needle_suite() {
-  return {{.id = id, .description = "A code is recalled from a long prompt", .judge = judge},
-          observe};
+std::vector<SuiteRecipe> needle_suites() {
+  std::vector<SuiteRecipe> recipes;
+  recipes.reserve(tasks.size());
+  for (const Task& task : tasks) {
+    recipes.push_back({.id = task.id,
+                       .description = task.description,
+                       .observe = [&task](Asker& asker) { observe(task, asker); },
+                       .judge = [&task](const Seen& seen) { return judge(task, seen); },
+                       .cost =
+                           [&task](const Audit& audit) {
+                             Cost cost{1000, 100};
+                             for (const int64_t rung : rungs_for(task, audit)) {
+                               cost.prompt_tokens += 5 * rung;
+                               cost.output_tokens += 100;
+                             }
+                             return cost;
+                           },
+                       .from_profile = task.is_hard ? Profile::standard : Profile::quick,
+                       .revision = task.is_hard ? 1 : 2});
+  }
+  return recipes;
 }
 
 }  // namespace quantgate

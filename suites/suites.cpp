@@ -1,71 +1,85 @@
 #include "suites/suites.hpp"
 
-#include <fmt/core.h>
-
-#include "core/text.hpp"
-#include "suites/loops.hpp"
+#include "suites/census.hpp"
+#include "suites/liveness.hpp"
+#include "suites/suite.hpp"
 
 namespace quantgate {
 namespace {
 
-std::optional<Judgement> judge_loops(const std::vector<Exchange>& exchanges) {
-  size_t loops = 0;
-  size_t floods = 0;
-  std::optional<Loop> example;
-  std::string example_key;
-  for (const Exchange& exchange : exchanges) {
-    const std::optional<Loop> loop = find_loop(exchange.reply);
-    if (!loop) {
-      continue;
+constexpr int64_t judge_revision = 2;
+
+const std::vector<SuiteRecipe>& all_recipes() {
+  static const std::vector<SuiteRecipe> recipes = [] {
+    std::vector<SuiteRecipe> all;
+    for (const auto family :
+         {termination_suites, determinism_suites, twin_suites, needle_suites, truncation_suites,
+          copy_suites, isolation_suites, short_prompt_suites, edge_suites, loop_suites,
+          long_answer_suites, replay_suites, speculation_suites, speed_suites, soak_suites,
+          gpu_suites, preemption_suites}) {
+      const std::vector<SuiteRecipe> more = family();
+      all.insert(all.end(), more.begin(), more.end());
     }
-    const bool flood = loop->kind == Loop::Kind::flood;
-    if (!example || (flood && floods == 0)) {
-      example = loop;
-      example_key = exchange.key;
-    }
-    ++loops;
-    floods += flood ? 1 : 0;
-  }
-  const size_t tolerated = most_tolerated(exchanges.size());
-  if (floods == 0 && loops <= tolerated) {
-    return std::nullopt;
-  }
-  return Judgement{
-      .verdict = Verdict::fail,
-      .summary = fmt::format(R"(the model loops in {} of {}: one repeats "{}" {} times)", loops,
-                             count_of(exchanges.size(), "reply", "replies"),
-                             printable(excerpt(example->unit, 60)), example->repeats),
-      .metrics = {{"loops", static_cast<double>(loops)}, {"floods", static_cast<double>(floods)}},
-      .bounds = {{"loops",
-                  {static_cast<double>(tolerated),
-                   fmt::format("more shows a loop rate over {:g}% at p < {}", 100 * tolerated_rate,
-                               significance)}},
-                 {"floods", {0, "no healthy model repeats a few bytes to the end of its budget"}}},
-      .evidence = {{"observation", example_key}, {"unit", example->unit}}};
+    return all;
+  }();
+  return recipes;
 }
 
-Suite guarded(Suite suite) {
-  suite.judge = [id = suite.id, judge = suite.judge](const Observations& observations) {
-    if (const auto fatal = fatal_request_under(observations, id)) {
-      return Judgement{.verdict = Verdict::fail,
-                       .summary = fatal->at("message").text(),
-                       .evidence = {{"request_in_flight", fatal->at("request")}}};
-    }
-    const std::optional<Judgement> looping = judge_loops(exchanges_under(observations, id));
-    return looping ? *looping : judge(observations);
-  };
-  return suite;
+Judgement judge(const SuiteRecipe& recipe, const Seen& seen) {
+  std::optional<Judgement> fault = judge_liveness(seen);
+  if (!fault && !recipe.counts_loops_itself) {
+    fault = Census(seen.exchanges()).fault(is_cycle, loop_limit(seen));
+  }
+  return fault ? *fault : recipe.judge(seen);
+}
+
+void observe(const SuiteRecipe& recipe, Audit& audit, Recorder& recorder) {
+  Asker asker(audit, recorder, recipe.id);
+  if (audit.options.max_loop_rate) {
+    asker.remember("/max-loop-rate", *audit.options.max_loop_rate);
+  }
+  try {
+    observe_liveness(asker, recipe.observe);
+  } catch (const CheckError&) {
+    audit.forecast.finish(recipe.id);
+    throw;
+  }
+  audit.forecast.finish(recipe.id);
 }
 
 }  // namespace
 
 std::vector<Suite> all_suites() {
-  return {
-      guarded(termination_suite()),
-      guarded(greedy_determinism_suite()),
-      guarded(seeded_determinism_suite()),
-      guarded(needle_suite()),
-  };
+  std::vector<Suite> suites;
+  for (const SuiteRecipe& recipe : all_recipes()) {
+    suites.push_back(
+        {{.id = recipe.id,
+          .description = recipe.description,
+          .revision = recipe.revision,
+          .judge_revision = judge_revision,
+          .judge =
+              [&recipe](const Observations& all) { return judge(recipe, Seen(all, recipe.id)); },
+          .oldest_revision = 1},
+         [&recipe](Audit& audit, Recorder& recorder) { observe(recipe, audit, recorder); }});
+  }
+  return suites;
+}
+
+std::vector<std::string> usual_suites(const Audit& audit) {
+  const bool replays = audit.options.captured.is_object();
+  std::vector<std::string> ids;
+  for (const SuiteRecipe& recipe : all_recipes()) {
+    if (recipe.is_wanted != nullptr ? recipe.is_wanted(audit)
+                                    : !replays && recipe.from_profile <= audit.options.profile) {
+      ids.push_back(recipe.id);
+    }
+  }
+  return ids;
+}
+
+void expect_suite(Audit& audit, size_t index) {
+  const SuiteRecipe& recipe = all_recipes().at(index);
+  audit.forecast.expect(recipe.id, recipe.cost ? recipe.cost(audit) : Cost());
 }
 
 }  // namespace quantgate

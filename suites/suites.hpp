@@ -10,13 +10,13 @@ namespace quantgate {
 using Suite = CheckOn<Audit>;
 
 // Every check of `quantgate audit`, in running order. Whatever it asks, each also fails when its
-// replies loop or the server dies under it.
+// replies break down, or the server dies or restarts under it.
 std::vector<Suite> all_suites();
 
-// Each suite has a file of its own, and keeps its observations under its check's id.
-Suite termination_suite();
-Suite greedy_determinism_suite();
-Suite seeded_determinism_suite();
-Suite needle_suite();
+// The ids that these options run, unless --only names others.
+std::vector<std::string> usual_suites(const Audit& audit);
+
+// Tells the forecast what all_suites()[index] will cost. The audit must be connected.
+void expect_suite(Audit& audit, size_t index);
 
 }  // namespace quantgate

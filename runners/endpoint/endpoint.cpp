@@ -3,211 +3,191 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <random>
 
-#include "core/environment.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
-#include "runners/endpoint/reply_stream.hpp"
+#include "runners/endpoint/configuration.hpp"
+#include "runners/endpoint/model_list.hpp"
 
 namespace quantgate {
 namespace {
 
 using namespace std::chrono_literals;
+using Transport = HttpResponse::Transport;
 
-constexpr size_t max_retries = 3;
-constexpr std::chrono::milliseconds first_backoff = 500ms;
-constexpr std::chrono::seconds longest_retry_after = 10s;
-constexpr std::chrono::seconds listing_timeout = 30s;
-constexpr std::string_view models_route = "/models";
-constexpr std::string_view chat_route = "/chat/completions";
+constexpr std::chrono::seconds inquiry_timeout = 10s;
+constexpr size_t max_draft_positions = 256;
 
-std::string read_key(const std::string& variable) {
-  std::string key(trim(environment_variable(variable)));
-  if (printable(key) != key) {
-    throw UsageError(fmt::format("{} holds control characters; set it to the key alone", variable));
+ChatRequest handshake() {
+  return {.prompt = "Say hello.", .max_tokens = 1, .reason_to_cancel = [](const Reply& reply) {
+            return reply.text_bytes() > 64 ? std::optional<std::string>("it is alive")
+                                           : std::nullopt;
+          }};
+}
+
+std::vector<double> by_position(const Metrics& metrics, const Dialect& dialect) {
+  const std::map<std::string, double> sums =
+      metrics.by_label(dialect.accepted_by_position, dialect.position_label);
+  std::vector<double> counts;
+  while (counts.size() < max_draft_positions && sums.contains(std::to_string(counts.size()))) {
+    counts.push_back(sums.at(std::to_string(counts.size())));
   }
-  return key;
-}
-
-Secrets secrets_of(const ServerUrl& url, const std::string& key) {
-  std::vector<std::string> all = url.secrets();
-  all.push_back(key);
-  return Secrets(all);
-}
-
-bool is_busy(const HttpResponse& response) {
-  return response.transport == HttpResponse::Transport::ok &&
-         (response.status == 429 || (response.status >= 502 && response.status <= 504));
-}
-
-// Only a request that the server turned away is sent again: one that broke may have found a fault.
-HttpResponse send_with_retries(const HttpRequest& request, std::vector<std::string>& retries) {
-  HttpResponse response = send(request);
-  while (is_busy(response) && retries.size() < max_retries &&
-         response.retry_after <= longest_retry_after) {
-    sleep_unless_interrupted(std::max<std::chrono::milliseconds>(
-        first_backoff * (1 << retries.size()), response.retry_after));
-    retries.push_back(fmt::format("HTTP {}", response.status));
-    response = send(request);
-  }
-  return response;
-}
-
-bool goes_by(const Json& model, const std::string& name) {
-  const Json::Array aliases = model["aliases"].items_or_none();
-  const std::string id = model["id"].text_or("");
-  // Ollama lists "name:latest" for "name".
-  return id == name || id == name + ":latest" ||
-         std::find(aliases.begin(), aliases.end(), Json(name)) != aliases.end();
-}
-
-std::optional<int64_t> context_of(const Json& model) {
-  for (const Json& place : {model["max_model_len"], model["meta"]["n_ctx"]}) {
-    if (const int64_t tokens = place.if_integer().value_or(0); tokens > 0) {
-      return tokens;
-    }
-  }
-  return std::nullopt;
-}
-
-void redact(Reply& reply, const Secrets& secrets) {
-  const std::string text = reply.text();
-  reply.content = secrets.redact_long_ones(reply.content);
-  reply.reasoning = secrets.redact_long_ones(reply.reasoning);
-  if (reply.text() != text) {
-    reply.tokens.clear();  // they spell it too
-  }
+  return counts;
 }
 
 }  // namespace
 
 Endpoint::Endpoint(ServerUrl url, EndpointOptions options)
-    : url_(std::move(url)),
-      options_(std::move(options)),
-      key_(read_key(options_.key_variable)),
-      explain_{secrets_of(url_, key_), options_.key_variable, !key_.empty()} {}
-
-HttpRequest Endpoint::request_to(std::string_view route) const {
-  HttpRequest request{.url = url_.with_credentials(route),
-                      .stall_timeout = std::min(options_.stall_timeout, listing_timeout)};
-  if (!key_.empty()) {
-    request.headers.push_back("Authorization: Bearer " + key_);
-  }
-  return request;
-}
-
-std::optional<Json::Array> Endpoint::list_models() const {
-  const std::string shown = url_.shown() + std::string(models_route);
-  const HttpRequest request = request_to(models_route);
-  std::vector<std::string> retries;
-  const HttpResponse response = send_with_retries(request, retries);
-  if (response.status == 404 && options_.model && !is_html(response)) {
-    return std::nullopt;  // a server with the chat route alone
-  }
-  if (!response.succeeded()) {
-    throw RunError(explain_.failed(shown, request, response));
-  }
-  try {
-    return Json::parse(response.body).at("data").items();
-  } catch (const DataError& error) {
-    throw RunError(explain_.unusable(shown, response, error.what()));
+    : options_(std::move(options)),
+      connection_(std::move(url), options_.connection),
+      phrasing_{.dialect = &all_dialects().back(),
+                .salt = fmt::format("{:08x}", std::random_device()()),
+                .sampler = options_.sampler,
+                .extra_body = options_.extra_body} {
+  if (options_.server_log) {
+    log_.emplace(*options_.server_log);
   }
 }
 
-Json Endpoint::choose_model(const Json::Array& models) const {
-  std::vector<std::string> names;
-  for (const Json& model : models) {
-    if (options_.model ? goes_by(model, *options_.model)
-                       : models.size() == 1 && model["id"].is_text()) {
-      return model;
-    }
-    names.push_back(model["id"].text_or("?"));
-  }
-  if (models.empty()) {
-    throw RunError(fmt::format("{} lists no models; load one in the server", url_.shown()));
-  }
-  // llama.cpp answers to any name, so a wrong one would test another model without a word.
-  throw RunError(fmt::format("{} {}; give --model one of: {}", url_.shown(),
-                             options_.model ? "does not list the model " + *options_.model
-                                            : "lists " + count_of(names.size(), "model", "models"),
-                             explain_.quote(join(names, ", "))));
+HttpResponse Endpoint::get(const std::string& route, bool new_connection) {
+  HttpRequest request = connection_.get(connection_.url().at_root(engine_root_ + route));
+  request.stall_timeout = std::min(request.stall_timeout, inquiry_timeout);
+  request.new_connection = new_connection;
+  HttpResponse response = connection_.client().send(request);
+  response.body = response.succeeded() ? response.body : "";
+  return response;
 }
 
-Settings Endpoint::connect() {
-  Settings settings{{"url", {url_.shown(), "the command line"}}};
-  if (const auto models = list_models()) {
-    const std::string source = "GET /v1/models";
-    const Json model = choose_model(*models);
-    model_ = model["id"].text_or(options_.model.value_or(""));
-    context_tokens_ = context_of(model);
-    settings["model"] = {model_, source};
-    if (model["owned_by"].is_text()) {
-      settings["owned_by"] = {explain_.secrets.redact_long_ones(model["owned_by"].text()), source};
-    }
-    if (context_tokens_) {
-      settings["context_tokens"] = {std::to_string(*context_tokens_), source};
-    }
-  } else {
-    model_ = *options_.model;
-    settings["model"] = {model_, ""};
+Reply Endpoint::try_out(const Phrasing& phrasing, const ChatRequest& request) {
+  Reply only;
+  const std::vector<ChatRequest> requests = {request};
+  Batch(connection_, phrasing, requests)
+      .run(
+          1, [&](size_t, const Json&, Reply reply) { only = std::move(reply); }, [] {});
+  return only;
+}
+
+Settings Endpoint::inquire(const Settings& listed) {
+  Settings settings = listed;
+  const std::string owner = value_of(listed, "owned_by").value_or("");
+  if (owner == "llama-swap") {
+    engine_root_ = "/upstream/" + phrasing_.model;
+    settings["proxy"] = listed.at("owned_by");
   }
-  complete({.prompt = "Say hello.", .max_tokens = 1, .reason_to_cancel = [](const Reply& reply) {
-              return reply.text_bytes() > 64 ? std::optional<std::string>("it is alive")
-                                             : std::nullopt;
-            }});
+  bool hung = false;  // one wait is enough
+  Inquiry inquiry(
+      [&](const std::string& route) {
+        const HttpResponse response = hung ? HttpResponse() : get(route);
+        hung = hung || response.transport == Transport::stalled;
+        return response.body;
+      },
+      phrasing_.model);
+  const std::vector<Dialect>& all = all_dialects();
+  const auto named = std::find_if(all.begin(), all.end(),
+                                  [&](const Dialect& one) { return one.name == options_.engine; });
+  phrasing_.dialect = named != all.end() ? &*named : &detect_dialect(inquiry, owner);
+  if (named != all.end()) {
+    settings["engine"] = {dialect().name, ""};
+  } else if (&dialect() != &all.back()) {
+    settings["engine"] = {dialect().name,
+                          owner == dialect().owner ? "GET /v1/models" : "the routes that answer"};
+  }
+  dialect().describe(inquiry);
+  settings.insert(inquiry.settings().begin(), inquiry.settings().end());
   return settings;
 }
 
-Reply Endpoint::complete(const ChatRequest& request) const {
-  const std::string shown = url_.shown() + std::string(chat_route);
-  ReplyStream stream(request);
-  HttpRequest http = request_to(chat_route);
-  http.headers.emplace_back("Content-Type: application/json");
-  http.body = request.body(model_).dump();
-  http.stall_timeout = options_.stall_timeout;
-  http.on_stream = [&](std::string_view bytes) { return stream.feed(bytes); };
-
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<std::string> retries;
-  const HttpResponse response = send_with_retries(http, retries);
-  if (response.status == 400 || response.status == 422) {
-    throw RequestRefused(explain_.failed(shown, http, response));
+Settings Endpoint::connect() {
+  const Settings listed = choose_model(connection_, options_.model);
+  phrasing_.model = listed.at("model").value;
+  // This comes first, since Ollama and llama-swap have nothing to tell until the model is loaded.
+  try_out(phrasing_, handshake());
+  const Settings from_routes = inquire(listed);
+  Settings settings = reconcile(from_routes, log_ ? log_->settings(dialect().log) : Settings());
+  if (options_.thinking) {
+    phrasing_.thinking = fields_for(*options_.thinking, dialect(),
+                                    [&](const Json::Object& fields, const ChatRequest& request) {
+                                      Phrasing with_fields = phrasing_;
+                                      with_fields.thinking = fields;
+                                      return try_out(with_fields, request);
+                                    });
+    settings["thinking"] = {options_.thinking->text(), "a trial request"};
   }
-  if (response.status == 500) {
-    throw CheckError(explain_.failed(shown, http, response));
+  for (auto& [name, setting] : settings) {
+    if (name != "model") {
+      setting.value = connection_.explain().secrets.redact_long_ones(setting.value);
+    }
   }
-  if (!response.succeeded()) {
-    throw RunError(explain_.failed(shown, http, response));
-  }
-  stream.finish(response.body);
-  if (const auto problem = stream.problem()) {
-    throw CheckError(explain_.unusable(shown, response, *problem));
-  }
-
-  Reply reply = stream.reply();
-  reply.retries = retries;
-  reply.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  redact(reply, explain_.secrets);
-  return reply;
+  settings["url"] = {connection_.url().shown(), "the command line"};
+  return settings;
 }
 
-bool Endpoint::is_gone() const {
+bool Endpoint::is_gone(bool turned_away) {
   sleep_unless_interrupted(1s);  // a dying server may report an error before it closes its port
-  return send(request_to(models_route)).transport == HttpResponse::Transport::unreachable;
+  HttpRequest request = connection_.get(connection_.url().with_credentials("/models"));
+  request.new_connection = true;
+  const HttpResponse listing = connection_.client().send(request);
+  // A forwarded port takes the connection and drops it.
+  if (listing.transport == Transport::unreachable || listing.transport == Transport::broken) {
+    return true;
+  }
+  // A proxy, or an API server whose engine is dead, still answers.
+  const auto is_down = [](long status) { return status == 502 || status == 503; };
+  return !turned_away && (is_down(listing.status) || is_down(get("/health").status));
 }
 
-Reply Endpoint::chat(const ChatRequest& request) {
+void Endpoint::chat(const std::vector<ChatRequest>& requests, size_t concurrency,
+                    const Batch::OnReply& on_reply, const std::function<void()>& on_tick) {
+  Batch batch(connection_, phrasing_, requests);
   try {
-    return complete(request);
+    batch.run(concurrency, on_reply, on_tick);
   } catch (const RequestRefused&) {
     throw;
   } catch (const RunError&) {
-    if (!is_gone()) {
+    Json::Array in_flight = batch.hang_up();
+    if (!is_gone(batch.was_turned_away())) {
       throw;
     }
-    throw ServerDied(fmt::format(
-        "the server at {} went away during valid requests; read the end of its log", url_.shown()));
+    throw ServerDied(
+        fmt::format("the server at {} went away during valid requests; read the end of its log",
+                    connection_.url().shown()),
+        std::move(in_flight));
   }
+}
+
+Json::Object Endpoint::counters(bool new_connection) {
+  Json::Object counters;
+  if (log_ && !dialect().log.first_line.empty()) {
+    counters["boots"] = log_->boots(dialect().log);
+  }
+  if (dialect().metrics_route.empty()) {
+    return counters;
+  }
+  const HttpResponse response = get(dialect().metrics_route, new_connection);
+  const Metrics metrics(response.body);
+  for (const auto& [ours, theirs] : dialect().counters) {
+    if (const std::optional<double> total = metrics.sum(theirs)) {
+      counters[ours] = ours == "cache_hits" ? *total * dialect().tokens_per_cache_hit : *total;
+    }
+  }
+  if (const std::vector<double> accepted = by_position(metrics, dialect()); !accepted.empty()) {
+    counters["accepted_at"] = accepted;
+  }
+  if (const std::optional<double> started = metrics.sum("process_start_time_seconds")) {
+    counters["started"] = fmt::format("{:.0f}", *started);
+  } else if (const std::string mark = response.header("process-start-time-unix"); !mark.empty()) {
+    counters["started"] = mark;
+  }
+  return counters;
+}
+
+std::vector<std::string> Endpoint::log_tail() const {
+  std::vector<std::string> lines = log_ ? log_->tail() : std::vector<std::string>();
+  for (std::string& line : lines) {
+    line = excerpt(connection_.explain().secrets.redact(line), 500);
+  }
+  return lines;
 }
 
 }  // namespace quantgate

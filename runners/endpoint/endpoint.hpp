@@ -1,62 +1,69 @@
 #pragma once
 
-#include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 
-#include "core/errors.hpp"
-#include "core/record.hpp"
-#include "runners/endpoint/chat.hpp"
-#include "runners/endpoint/failure.hpp"
-#include "runners/endpoint/server_url.hpp"
+#include "core/settings.hpp"
+#include "runners/endpoint/batch.hpp"
+#include "runners/endpoint/dialect.hpp"
+#include "runners/endpoint/server_log.hpp"
+#include "runners/endpoint/thinking.hpp"
 
 namespace quantgate {
 
-// The server refused the request as invalid (400 or 422), which another request may not be.
-class RequestRefused : public CheckError {
- public:
-  using CheckError::CheckError;
-};
-
-// A server that had answered took a valid request, and then no longer took connections.
+// A server that had answered took valid requests, and then no longer served any.
 class ServerDied : public RunError {
  public:
-  using RunError::RunError;
+  ServerDied(const std::string& message, Json::Array bodies)
+      : RunError(message), in_flight(std::move(bodies)) {}
+
+  Json::Array in_flight;
 };
 
 struct EndpointOptions {
+  ConnectionOptions connection;
   std::optional<std::string> model;
-  std::string key_variable = "OPENAI_API_KEY";
-  std::chrono::seconds stall_timeout{300};
+  std::optional<std::string> engine;  // none: it is detected
+  std::optional<std::string> server_log;
+  std::optional<Thinking> thinking;
+  Json::Object sampler;
+  Json::Object extra_body;
 };
 
-// An OpenAI-compatible server. Whatever is not a whole reply is a RunError, so that a transport
-// failure can never be scored as a wrong answer.
+// An OpenAI-compatible server.
 class Endpoint {
  public:
   Endpoint(ServerUrl url, EndpointOptions options);  // throws UsageError
 
-  // Chooses the model and has it write a token. Call this first.
+  // Chooses the model, has it write a token, and finds out what is serving it. Call this first.
   Settings connect();
 
-  Reply chat(const ChatRequest& request);
+  // As Batch::run(). Also throws ServerDied.
+  void chat(const std::vector<ChatRequest>& requests, size_t concurrency,
+            const Batch::OnReply& on_reply, const std::function<void()>& on_tick);
 
-  const std::string& model() const { return model_; }
-  std::optional<int64_t> context_tokens() const { return context_tokens_; }
+  // The engine's running totals under our names, `accepted_at` (a list, by draft position), and
+  // `started` and `boots`, which a restart changes. Only what the server tells is there.
+  Json::Object counters(bool new_connection = false);
+
+  // Empty without a log.
+  std::vector<std::string> log_tail() const;
+
+  const Dialect& dialect() const { return *phrasing_.dialect; }
+  const EndpointOptions& options() const { return options_; }
 
  private:
-  HttpRequest request_to(std::string_view route) const;
-  std::optional<Json::Array> list_models() const;
-  Json choose_model(const Json::Array& models) const;
-  Reply complete(const ChatRequest& request) const;
-  bool is_gone() const;
+  HttpResponse get(const std::string& route, bool new_connection = false);
+  Reply try_out(const Phrasing& phrasing, const ChatRequest& request);
+  Settings inquire(const Settings& listed);
+  bool is_gone(bool turned_away);
 
-  ServerUrl url_;
   EndpointOptions options_;
-  std::string key_;
-  FailureExplainer explain_;
-  std::string model_;
-  std::optional<int64_t> context_tokens_;
+  Connection connection_;
+  std::optional<ServerLog> log_;
+  Phrasing phrasing_;
+  std::string engine_root_;  // under llama-swap, the way to the engine's own routes
 };
 
 }  // namespace quantgate

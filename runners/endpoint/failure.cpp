@@ -21,8 +21,8 @@ std::string explain_transport(const std::string& url, const HttpRequest& request
       return fmt::format("cannot reach {}: {}; check the host name", url, detail);
     case Transport::tls:
       return fmt::format(
-          "no TLS connection to {}: {}; use http:// if the server has no TLS, or add its "
-          "certificate authority to the system's",
+          "no TLS connection to {}: {}; use http:// if the server has no TLS, or give its "
+          "certificate authority with --ca-cert",
           url, detail);
     case Transport::stalled:
       return fmt::format("{} sent no reply text for {} s; check that the server is not hung{}", url,
@@ -83,9 +83,9 @@ std::string error_message_in(const std::string& body) {
 bool is_html(const HttpResponse& response) {
   // By the body, not the content type: small servers label their JSON as HTML.
   const std::string_view body = trim(response.body);
-  return body.starts_with('<') ||
-         (response.content_type.starts_with("text/html") && body.find("</") != std::string::npos &&
-          !body.starts_with('{') && !body.starts_with("data:"));
+  return body.starts_with('<') || (response.header("content-type").starts_with("text/html") &&
+                                   body.find("</") != std::string::npos && !body.starts_with('{') &&
+                                   !body.starts_with("data:"));
 }
 
 std::string FailureExplainer::failed(const std::string& url, const HttpRequest& request,

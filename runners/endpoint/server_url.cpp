@@ -64,6 +64,9 @@ ServerUrl::ServerUrl(const std::string& typed) {
                     status == CURLUE_OK ? "not http or https" : curl_url_strerror(status)));
   }
 
+  const std::string host = part_of(url, CURLUPART_HOST);
+  is_loopback_ =
+      host == "localhost" || host == "[::1]" || host == "0.0.0.0" || host.starts_with("127.");
   secrets_ = secrets_in(url);
   query_ = part_of(url, CURLUPART_QUERY);
   const std::string root = api_root(part_of(url, CURLUPART_PATH));
@@ -81,6 +84,12 @@ ServerUrl::ServerUrl(const std::string& typed) {
 
 std::string ServerUrl::with_credentials(std::string_view route) const {
   return fmt::format("{}{}{}{}", base_, route, query_.empty() ? "" : "?", query_);
+}
+
+std::string ServerUrl::at_root(std::string_view route) const {
+  const std::string_view root(base_.data(), base_.size() - (base_.ends_with("/v1") ? 3 : 0));
+  const char* separator = route.find('?') == std::string_view::npos ? "?" : "&";
+  return fmt::format("{}{}{}{}", root, route, query_.empty() ? "" : separator, query_);
 }
 
 }  // namespace quantgate

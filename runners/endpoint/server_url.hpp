@@ -15,8 +15,11 @@ class ServerUrl {
   // "http://host:8000/v1", without credentials or query: safe to print and to store.
   const std::string& shown() const { return shown_; }
 
-  // For requests only.
+  // For requests only: a route under "/v1", and one beside it, such as "/metrics".
   std::string with_credentials(std::string_view route) const;
+  std::string at_root(std::string_view route) const;
+
+  bool is_loopback() const { return is_loopback_; }
 
   const std::vector<std::string>& secrets() const { return secrets_; }
 
@@ -24,6 +27,7 @@ class ServerUrl {
   std::string shown_;
   std::string base_;
   std::string query_;
+  bool is_loopback_ = false;
   std::vector<std::string> secrets_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/errors.hpp"
@@ -9,34 +10,39 @@
 
 namespace quantgate {
 
-std::vector<std::string> SseParser::feed(std::string_view bytes) {
-  std::vector<std::string> events;
-  for (const char byte : bytes) {
-    const bool ends_crlf = std::exchange(after_carriage_return_, byte == '\r') && byte == '\n';
-    if (byte != '\r' && byte != '\n') {
-      line_ += byte;
-    } else if (!ends_crlf) {
-      end_line(events);
+void SseParser::feed(std::string_view bytes, const std::function<void(std::string&)>& on_event) {
+  size_t newline = bytes.find('\n');
+  for (size_t at = 0; at < bytes.size();) {
+    newline = newline < at ? bytes.find('\n', at) : newline;
+    if (std::exchange(after_carriage_return_, false) && newline == at) {
+      ++at;
+      continue;
     }
-    if (line_.size() + data_.size() > max_event_bytes) {
+    const size_t end = std::min({newline, bytes.substr(0, newline).find('\r', at), bytes.size()});
+    if (line_.size() + data_.size() + end - at > max_event_bytes) {
       throw DataError(fmt::format("an event is over the limit of {} MiB", max_event_bytes >> 20));
     }
+    line_ += bytes.substr(at, end - at);
+    at = end + 1;
+    if (end == bytes.size()) {
+      break;
+    }
+    after_carriage_return_ = bytes[end] == '\r';
+    if (line_.empty() && !data_.empty()) {
+      on_event(data_);
+      data_.clear();
+    }
+    take_line(without_bom(line_));
+    line_.clear();
   }
-  return events;
 }
 
-void SseParser::end_line(std::vector<std::string>& events) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+void SseParser::take_line(std::string_view line) {
   constexpr std::string_view field = "data:";
-  std::string_view line = line_;
-  line.remove_prefix(line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
-  if (line.empty() && !data_.empty()) {
-    events.push_back(std::exchange(data_, ""));
-  } else if (line.starts_with(field)) {
+  if (line.starts_with(field)) {
     data_ += data_.empty() ? "" : "\n";
     data_ += trim(line.substr(field.size()));
   }
-  line_.clear();
 }
 
 }  // namespace quantgate

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace quantgate {
 
@@ -11,13 +11,13 @@ class SseParser {
  public:
   static constexpr size_t max_event_bytes = size_t{1} << 20;
 
-  // The data of each event that these bytes complete. Throws DataError past the limit.
-  std::vector<std::string> feed(std::string_view bytes);
+  // Gives the data of each event that these bytes complete. Throws DataError past the limit.
+  void feed(std::string_view bytes, const std::function<void(std::string& data)>& on_event);
 
  private:
-  void end_line(std::vector<std::string>& events);
+  void take_line(std::string_view line);
 
-  std::string line_;
+  std::string line_;  // the start of one whose end has not come
   std::string data_;
   bool after_carriage_return_ = false;
 };

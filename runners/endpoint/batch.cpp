@@ -1,0 +1,185 @@
+#include "runners/endpoint/batch.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runners/endpoint/dialect.hpp"
+
+namespace quantgate {
+namespace {
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::string route_of(const ChatRequest& request) {
+  return request.raw ? "/completions" : "/chat/completions";
+}
+
+// Ollama gives up after about 30 repeats of one token.
+bool ends_in_a_flood(const std::string& text) {
+  constexpr size_t repeats = 25;
+  for (size_t period = 1; period <= 32 && period * repeats <= text.size(); ++period) {
+    const std::string_view end = std::string_view(text).substr(text.size() - period * repeats);
+    if (end.substr(period) == end.substr(0, end.size() - period)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void redact(Reply& reply, const Secrets& secrets) {
+  const std::string text = reply.text();
+  reply.content = secrets.redact_long_ones(reply.content);
+  reply.reasoning = secrets.redact_long_ones(reply.reasoning);
+  for (ToolCall& call : reply.tool_calls) {
+    call.arguments = secrets.redact_long_ones(call.arguments);
+  }
+  if (reply.text() != text) {
+    reply.tokens.clear();  // they spell it too
+  }
+}
+
+}  // namespace
+
+Batch::Batch(Connection& connection, const Phrasing& phrasing,
+             const std::vector<ChatRequest>& requests)
+    : connection_(connection), phrasing_(phrasing), requests_(requests) {
+  for (size_t i = 0; i < requests.size(); ++i) {
+    waiting_.push_back({i});
+    foreground_left_ += requests[i].background ? 0 : 1;
+  }
+}
+
+void Batch::run(size_t concurrency, const OnReply& on_reply, const std::function<void()>& on_tick) {
+  while (foreground_left_ > 0) {
+    while (!waiting_.empty() && may_start(waiting_.front(), concurrency)) {
+      start(std::move(waiting_.front()));
+      waiting_.pop_front();
+    }
+    if (const auto finished = connection_.client().poll()) {
+      Flight& flight = *flights_.at(finished->ticket);
+      if (retry(flight, finished->response)) {
+        flights_.erase(finished->ticket);
+      } else {
+        check(flight, finished->response);
+        deliver(finished->ticket, on_reply);
+      }
+    }
+    on_tick();
+  }
+  drop_the_background(on_reply);
+}
+
+bool Batch::may_start(const Waiting& next, size_t concurrency) const {
+  const auto is_decoding = [](const auto& entry) {
+    return entry.second->stream.reply().arrival.chunks > 0;
+  };
+  return flights_.size() < std::min(concurrency, admitted_) && Clock::now() >= next.not_before &&
+         (!requests_[next.index].waits_for_decoding || flights_.empty() ||
+          std::any_of(flights_.begin(), flights_.end(), is_decoding));
+}
+
+void Batch::start(Waiting next) {
+  const ChatRequest& request = requests_[next.index];
+  auto flight = std::make_unique<Flight>(
+      Flight{std::move(next), phrasing_.body(request), HttpRequest(),
+             ReplyStream(request.max_tokens, request.reason_to_cancel), Clock::now()});
+  HttpRequest http =
+      connection_.post(connection_.url().with_credentials(route_of(request)), flight->body.dump());
+  flight->sent = {.body = "", .stall_timeout = http.stall_timeout};
+  flight->stream.reply().arrival.sent_at = seconds_since(began_);
+  http.on_stream = [this, at = flight.get()](std::string_view bytes) { return take(*at, bytes); };
+  flights_.emplace(connection_.client().start(std::move(http)), std::move(flight));
+}
+
+StreamStep Batch::take(Flight& flight, std::string_view bytes) {
+  Arrival& arrival = flight.stream.reply().arrival;
+  const int64_t before = arrival.chunks;
+  const StreamStep step = flight.stream.feed(bytes);
+  if (arrival.chunks > before) {
+    arrival.last_text = seconds_since(flight.began);
+    arrival.first_text = before == 0 ? arrival.last_text : arrival.first_text;
+    arrival.turns += before > 0 && last_writer_ != &flight ? 1 : 0;
+    last_writer_ = &flight;
+  }
+  return step;
+}
+
+bool Batch::retry(Flight& flight, const HttpResponse& response) {
+  Waiting again = flight.request;
+  if (response.status == 429 && flights_.size() > 1) {
+    // A limit on requests in flight, as llama-swap has: go on with fewer.
+    admitted_ = flights_.size() - 1;
+    again.not_before = Clock::now() + retry_delay(response, 0).value_or(std::chrono::seconds(0));
+  } else if (const auto delay = retry_delay(response, again.backoffs++)) {
+    again.not_before = Clock::now() + *delay;
+  } else {
+    return false;
+  }
+  again.retries.push_back(fmt::format("HTTP {}", response.status));
+  waiting_.push_front(std::move(again));
+  return true;
+}
+
+void Batch::check(Flight& flight, const HttpResponse& response) {
+  const ChatRequest& request = requests_[flight.request.index];
+  const std::string shown = connection_.url().shown() + route_of(request);
+  const FailureExplainer& explain = connection_.explain();
+  const bool no_such_route =
+      request.raw && (response.status == 404 || response.status == 405 || response.status == 501);
+  // llama.cpp refuses tools with a 500.
+  const bool needs_flag =
+      response.status == 500 && response.body.find("--jinja") != std::string::npos;
+  if (response.status == 400 || response.status == 422 || no_such_route || needs_flag) {
+    throw RequestRefused(explain.failed(shown, flight.sent, response));
+  }
+  if (response.status == 500) {
+    throw CheckError(explain.failed(shown, flight.sent, response));
+  }
+  if (!response.succeeded()) {
+    turned_away_ = response.status == 429 || response.status == 503;
+    throw RunError(explain.failed(shown, flight.sent, response));
+  }
+  ReplyStream& stream = flight.stream;
+  stream.finish(response.body);
+  if (stream.merely_stopped() && phrasing_.dialect->quits_on_floods &&
+      ends_in_a_flood(stream.reply().text())) {
+    stream.reply().finish_reason = Reply::flooded;
+  }
+  if (const auto problem = stream.problem()) {
+    throw CheckError(explain.unusable(shown, response, *problem));
+  }
+}
+
+void Batch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
+  const std::unique_ptr<Flight> flight = std::move(flights_.extract(ticket).mapped());
+  Reply& reply = flight->stream.reply();
+  reply.retries = flight->request.retries;
+  reply.seconds = seconds_since(flight->began);
+  redact(reply, connection_.explain().secrets);
+  foreground_left_ -= requests_[flight->request.index].background ? 0 : 1;
+  on_reply(flight->request.index, flight->body, std::move(reply));
+}
+
+void Batch::drop_the_background(const OnReply& on_reply) {
+  while (!flights_.empty()) {
+    const auto& [ticket, flight] = *flights_.begin();
+    connection_.client().abandon(ticket);
+    flight->stream.cancel("it was only load");
+    deliver(ticket, on_reply);
+  }
+}
+
+Json::Array Batch::hang_up() {
+  Json::Array bodies;
+  for (const auto& [ticket, flight] : flights_) {
+    connection_.client().abandon(ticket);
+    bodies.push_back(flight->body);
+  }
+  flights_.clear();
+  return bodies;
+}
+
+}  // namespace quantgate

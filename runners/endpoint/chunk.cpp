@@ -1,0 +1,179 @@
+// The hot path of the runner, and so the one place that parses with simdjson.
+
+#include "runners/endpoint/chunk.hpp"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "runners/endpoint/failure.hpp"
+
+namespace quantgate {
+namespace {
+
+// Indexing one that is missing gives another that is missing.
+using Value = simdjson::simdjson_result<simdjson::dom::element>;
+
+constexpr size_t max_candidates = 20;
+constexpr size_t max_tool_calls = 256;
+constexpr int64_t max_count = int64_t{1} << 32;
+
+std::string_view text_of(const Value& value) {
+  std::string_view text;
+  return value.get(text) == simdjson::SUCCESS ? text : "";
+}
+
+double number_of(const Value& value) {
+  double number = 0;
+  return value.get(number) == simdjson::SUCCESS ? number : NAN;
+}
+
+void read_count(const Value& value, std::optional<int64_t>& count) {
+  if (int64_t read = 0; value.get(read) == simdjson::SUCCESS && read >= 0 && read < max_count) {
+    count = read;
+  }
+}
+
+template <class Visit>
+void for_each_item(const Value& value, Visit visit) {
+  if (simdjson::dom::array items; value.get(items) == simdjson::SUCCESS) {
+    for (simdjson::dom::element item : items) {
+      visit(Value(simdjson::dom::element(item)));
+    }
+  }
+}
+
+Value parse(const std::string& json) {
+  thread_local simdjson::dom::parser parser = [] {
+    simdjson::dom::parser limited;
+    if (limited.allocate(4096, Json::max_depth) != simdjson::SUCCESS) {
+      throw std::bad_alloc();
+    }
+    return limited;
+  }();
+  Value event = parser.parse(json);
+  if (event.error() != simdjson::SUCCESS) {
+    // The slow parser takes invalid UTF-8 and a bare NaN, or else says what is wrong.
+    try {
+      event = parser.parse(Json::parse(with_null_for_python_floats(json)).dump());
+    } catch (const DataError& error) {
+      throw DataError(std::string(error.what()) + ": " + json);
+    }
+  }
+  if (event.error() != simdjson::SUCCESS) {
+    throw DataError(simdjson::error_message(event.error()));
+  }
+  return event;
+}
+
+void read_usage(const Value& event, Reply& reply) {
+  const Value usage = event["usage"];
+  read_count(usage["prompt_tokens"], reply.prompt_tokens);
+  read_count(usage["completion_tokens"], reply.completion_tokens);
+  read_count(usage["reasoning_tokens"], reply.reasoning_tokens);
+  read_count(usage["completion_tokens_details"]["reasoning_tokens"], reply.reasoning_tokens);
+  const Value timings = event["timings"];  // llama.cpp's
+  read_count(timings["cache_n"], reply.cached_tokens);
+  read_count(usage["prompt_tokens_details"]["cached_tokens"], reply.cached_tokens);
+  read_count(timings["draft_n"], reply.drafted_tokens);
+  read_count(timings["draft_n_accepted"], reply.accepted_tokens);
+}
+
+void read_tool_call(const Value& delta, std::vector<ToolCall>& calls) {
+  const std::string_view id = text_of(delta["id"]);
+  const std::string_view name = text_of(delta["function"]["name"]);
+  std::optional<int64_t> given;
+  read_count(delta["index"], given);
+  // With no index, a name opens the next call. Ollama has given each whole call the index 0.
+  const size_t last = calls.empty() ? 0 : calls.size() - 1;
+  size_t index = given ? static_cast<size_t>(*given) : last;
+  if (index < calls.size() && !name.empty() && !calls[index].name.empty() &&
+      (!given || (!id.empty() && id != calls[index].id))) {
+    index = calls.size();
+  }
+  if (index >= max_tool_calls) {
+    return;
+  }
+  calls.resize(std::max(calls.size(), index + 1));
+  ToolCall& call = calls[index];
+  call.id = id.empty() ? call.id : id;
+  call.name = name.empty() ? call.name : name;
+  const Value arguments = delta["function"]["arguments"];
+  call.arguments += arguments.is_object() ? simdjson::minify(arguments.value_unsafe())
+                                          : std::string(text_of(arguments));
+}
+
+void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<GeneratedToken>& tokens) {
+  const auto add = [&](const Value& token) { tokens.push_back({std::string(text_of(token))}); };
+  const auto list = [&](std::string_view token, const Value& logprob) {
+    if (tokens.back().top.size() < max_candidates) {
+      tokens.back().top.push_back({std::string(token), number_of(logprob)});
+    }
+  };
+  for_each_item(logprobs["content"], [&](const Value& entry) {
+    if (tokens.size() < most_tokens) {
+      add(entry["token"]);
+      for_each_item(entry["top_logprobs"],
+                    [&](const Value& one) { list(text_of(one["token"]), one["logprob"]); });
+    }
+  });
+  // A plain completion has parallel lists instead.
+  size_t position = 0;
+  for_each_item(logprobs["tokens"], [&](const Value& token) {
+    if (tokens.size() >= most_tokens) {
+      return;
+    }
+    add(token);
+    if (simdjson::dom::object top;
+        logprobs["top_logprobs"].at(position++).get(top) == simdjson::SUCCESS) {
+      for (const auto& [candidate, logprob] : top) {
+        list(candidate, simdjson::dom::element(logprob));
+      }
+    }
+  });
+}
+
+// llama-swap sends its progress as reasoning, between two rules.
+void drop_loading_banner(std::string& reasoning) {
+  constexpr std::string_view rule = "━━━━━";
+  const size_t banner = std::string_view(reasoning).substr(0, 64).find("llama-swap loading model");
+  if (const size_t end = reasoning.find(rule, banner); end != std::string::npos) {
+    reasoning.erase(0, end + rule.size());
+  }
+}
+
+void read_choice(const Value& choice, size_t most_tokens, Reply& reply) {
+  const Value delta = choice["delta"].is_object() ? choice["delta"] : choice["message"];
+  reply.content += text_of(delta.is_object() ? delta["content"] : choice["text"]);
+  for_each_item(delta["content"],
+                [&](const Value& part) { reply.content += text_of(part["text"]); });
+  // Some engines send the same text under both names.
+  const std::string_view reasoning = text_of(delta["reasoning_content"]);
+  reply.reasoning += reasoning.empty() ? text_of(delta["reasoning"]) : reasoning;
+  if (!reasoning.empty()) {
+    drop_loading_banner(reply.reasoning);
+  }
+  for_each_item(delta["tool_calls"],
+                [&](const Value& call) { read_tool_call(call, reply.tool_calls); });
+  read_logprobs(choice["logprobs"], most_tokens, reply.tokens);
+  if (const std::string_view reason = text_of(choice["finish_reason"]); !reason.empty()) {
+    reply.finish_reason = reason;
+  }
+}
+
+}  // namespace
+
+void add_chunk(const std::string& json, size_t most_tokens, Reply& reply) {
+  const Value event = parse(json);
+  const Value error = event["error"];
+  if ((error.error() == simdjson::SUCCESS && !error.is_null()) ||
+      text_of(event["object"]) == "error") {
+    throw DataError("it reports an error: " + error_message_in(json));
+  }
+  read_usage(event, reply);
+  read_choice(event["choices"].at(0), most_tokens, reply);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "runners/endpoint/reply.hpp"
+
+namespace quantgate {
+
+// Adds one event of a stream, or a whole response, to the reply. It reads chat and plain
+// completions in every engine's spelling, and keeps the logprobs of `most_tokens` at most.
+// Throws DataError if `json` is malformed or reports an error.
+void add_chunk(const std::string& json, size_t most_tokens, Reply& reply);
+
+}  // namespace quantgate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/settings.hpp"
+
+// What a server is really running, out of what its routes and its log say.
+namespace quantgate {
+
+// In one spelling, with every usual setting present, if only as unknown. The routes speak for the
+// running process, so the log fills gaps. Throws RunError when it is plainly another server's.
+Settings reconcile(Settings from_routes, const Settings& from_log);
+
+// Throws UsageError for a name that is never observed.
+void check_expectable(const std::map<std::string, std::string>& expected);
+
+// Throws RunError unless each was observed to be so.
+void check_expected(const Settings& observed, const std::map<std::string, std::string>& expected);
+
+}  // namespace quantgate

@@ -1,0 +1,87 @@
+#include "runners/endpoint/dialect.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+#include "core/text.hpp"
+
+namespace quantgate {
+namespace {
+
+Dialect openai_dialect() {
+  return {.name = "openai",
+          .recognises = [](Inquiry&) { return true; },
+          .describe = [](Inquiry&) {},
+          .thinking_on = {{}, {{"reasoning_effort", "medium"}}, template_thinking(true)},
+          .thinking_off = {{{"reasoning_effort", "none"}}, template_thinking(false), {}}};
+}
+
+}  // namespace
+
+const std::string& Inquiry::page(const std::string& route) {
+  if (!pages_.contains(route)) {
+    pages_[route] = get_(route);
+  }
+  return pages_.at(route);
+}
+
+Json Inquiry::json(const std::string& route) {
+  try {
+    return Json::parse(with_null_for_python_floats(page(route)));
+  } catch (const DataError&) {
+    return {};
+  }
+}
+
+void Inquiry::note(const std::string& setting, const Json& value, const std::string& route) {
+  const std::string text = value.is_text() ? value.text() : value.dump();
+  if (!value.is_null() && !text.empty()) {
+    settings_[setting] = {text, "GET " + route};
+  }
+}
+
+const std::vector<Dialect>& all_dialects() {
+  static const std::vector<Dialect> dialects = {vllm_dialect(),      sglang_dialect(),
+                                                llama_cpp_dialect(), tensorrt_llm_dialect(),
+                                                ollama_dialect(),    openai_dialect()};
+  return dialects;
+}
+
+const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner) {
+  const std::vector<Dialect>& all = all_dialects();
+  const auto named = std::find_if(all.begin(), all.end(), [&](const Dialect& dialect) {
+    return !owner.empty() && dialect.owner == owner;
+  });
+  return named != all.end() ? *named
+                            : *std::find_if(all.begin(), all.end(), [&](const Dialect& dialect) {
+                                return dialect.recognises(inquiry);
+                              });
+}
+
+Json::Object template_thinking(bool on) {
+  return {{"chat_template_kwargs", Json::Object{{"enable_thinking", on}, {"thinking", on}}}};
+}
+
+std::string describe_sampler(const Json& values, const std::vector<std::string>& names) {
+  std::vector<std::string> parts;
+  for (const std::string& name : names) {
+    if (const std::optional<double> number = values[name].if_number()) {
+      parts.push_back(fmt::format("{}={:g}", name, *number));
+    }
+  }
+  return join(parts, " ");
+}
+
+const std::vector<std::string>& server_setting_names() {
+  static const std::vector<std::string> names = {
+      "attention_backend", "block_size",      "boot_warnings",  "chunk_tokens",
+      "context_tokens",    "default_sampler", "draft_model",    "draft_revision",
+      "draft_tokens",      "engine",          "graph_mode",     "kv_dtype",
+      "model_revision",    "moe_backend",     "prefix_caching", "slots",
+      "speculation",       "tensor_parallel", "version"};
+  return names;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/json.hpp"
+#include "core/settings.hpp"
+#include "runners/endpoint/prometheus.hpp"
+
+namespace quantgate {
+
+// Read-only questions to an engine about itself, and the settings that its answers give.
+class Inquiry {
+ public:
+  // `get` gives the body of a route such as "/metrics", or nothing if it fails.
+  Inquiry(std::function<std::string(const std::string&)> get, std::string model)
+      : get_(std::move(get)), model_(std::move(model)) {}
+
+  // Each route is fetched once. One that fails or is malformed is null, or has no samples.
+  Json json(const std::string& route);
+  Metrics metrics(const std::string& route) { return Metrics(page(route)); }
+
+  // Null and empty values are passed over. A later note outranks an earlier one.
+  void note(const std::string& setting, const Json& value, const std::string& route);
+
+  const std::string& model() const { return model_; }
+  const Settings& settings() const { return settings_; }
+
+ private:
+  const std::string& page(const std::string& route);
+
+  std::function<std::string(const std::string&)> get_;
+  std::string model_;
+  std::map<std::string, std::string> pages_;
+  Settings settings_;
+};
+
+// A line of the boot log that gives a setting. A later rule outranks an earlier one.
+struct LogRule {
+  std::string setting;
+  std::string pattern;        // RE2
+  std::string value = "\\1";  // may name the pattern's groups
+};
+
+struct LogFormat {
+  std::string first_line;  // a part of it, which each boot writes once
+  std::string ready_line;
+  std::string warning = R"(\bWARNING\b.*?\] +(.+))";  // its group is the message
+  std::vector<LogRule> rules;
+};
+
+// All that differs between engines.
+struct Dialect {
+  std::string name;
+  std::string owner;  // its "owned_by" in /v1/models
+  bool (*recognises)(Inquiry&) = nullptr;
+  void (*describe)(Inquiry&) = nullptr;
+  LogFormat log;
+
+  // Its names for our counters: tokens, preemptions, cache_hits, drafts, drafted, accepted.
+  std::string metrics_route;
+  std::map<std::string, std::string> counters;
+  double tokens_per_cache_hit = 1;
+  std::string accepted_by_position;
+  std::string position_label = "position";
+
+  // Fields of a request. Of the ways to set thinking, the first that works is used.
+  Json::Object no_penalties;
+  Json::Object cold;
+  std::vector<Json::Object> thinking_on;
+  std::vector<Json::Object> thinking_off;
+  std::string thinking_budget_field;
+  bool takes_cache_salt = false;
+  bool takes_ignore_eos = false;
+
+  bool slots_share_context = false;  // so requests in flight together must fit it together
+  bool quits_on_floods = false;      // with no finish_reason
+};
+
+// Each engine has a file in dialects/. Plain OpenAI is last, and recognises anything.
+const std::vector<Dialect>& all_dialects();
+Dialect vllm_dialect();
+Dialect sglang_dialect();
+Dialect llama_cpp_dialect();
+Dialect tensorrt_llm_dialect();
+Dialect ollama_dialect();
+
+// By `owner` if that names one, and else by the routes that answer.
+const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner);
+
+// The switch that most chat templates read, under both of its names.
+Json::Object template_thinking(bool on);
+
+// "temperature=0.8 top_k=40", of those of `names` that `values` has.
+std::string describe_sampler(const Json& values, const std::vector<std::string>& names);
+
+// The settings that a record always names, as "unknown" if nothing tells.
+const std::vector<std::string>& server_setting_names();
+
+}  // namespace quantgate

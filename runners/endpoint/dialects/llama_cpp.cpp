@@ -1,0 +1,65 @@
+#include "runners/endpoint/dialect.hpp"
+
+namespace quantgate {
+namespace {
+
+void describe(Inquiry& inquiry) {
+  const Json props = inquiry.json("/props");
+  const Json defaults = props["default_generation_settings"];
+  inquiry.note("version", props["build_info"], "/props");
+  inquiry.note("slots", props["total_slots"], "/props");
+  inquiry.note("context_tokens", defaults["n_ctx"], "/props");
+  inquiry.note("default_sampler",
+               describe_sampler(defaults["params"], {"temperature", "top_k", "top_p", "min_p",
+                                                     "repeat_penalty", "dry_multiplier"}),
+               "/props");
+  // Not from /props, whose "speculative.types" is "none" even while the server drafts.
+  for (const Json& slot : inquiry.json("/slots").items_or_none()) {
+    inquiry.note("speculation", slot["speculative"], "/slots");
+  }
+}
+
+// Most of these lines are written only with -lv 4.
+LogFormat log_format() {
+  return {.first_line = "system_info: n_threads",
+          .ready_line = "server is listening on",
+          .warning = R"(^[\d.]+ W (.+))",
+          .rules = {
+              {"kv_dtype", R"(llama_kv_cache.* K \((\w+)\).* V \((\w+)\))", "\\1/\\2"},
+              {"attention_backend", "flash_attn += disabled|Flash Attention.* disabled", "plain"},
+              {"attention_backend", "flash_attn += enabled|Flash Attention.* enabled", "flash"},
+              {"chunk_tokens", R"(n_ubatch += (\d+))"},
+              {"slots", R"(initializing slots, n_slots = (\d+))"},
+              {"speculation", "adding speculative implementation '([^']+)"},
+              {"draft_model", "loading draft model '([^']+)"},
+          }};
+}
+
+}  // namespace
+
+Dialect llama_cpp_dialect() {
+  return {.name = "llama.cpp",
+          .owner = "llamacpp",
+          .recognises =
+              [](Inquiry& inquiry) {
+                return inquiry.json("/props")["default_generation_settings"].is_object();
+              },
+          .describe = describe,
+          .log = log_format(),
+          .metrics_route = "/metrics",
+          .counters = {{"tokens", "llamacpp:tokens_predicted_total"},
+                       {"cache_hits", "llamacpp:prompt_tokens_cached_total"},
+                       {"drafts", "llamacpp:spec_decode_num_drafts_total"},
+                       {"drafted", "llamacpp:spec_decode_num_draft_tokens_total"},
+                       {"accepted", "llamacpp:spec_decode_num_accepted_tokens_total"}},
+          .accepted_by_position = "llamacpp:spec_decode_num_accepted_tokens_per_pos_total",
+          .no_penalties = {{"repeat_penalty", 1}, {"dry_multiplier", 0}},
+          .cold = {{"cache_prompt", false}},
+          .thinking_on = {template_thinking(true)},
+          .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},
+          .thinking_budget_field = "thinking_budget_tokens",
+          .takes_ignore_eos = true,
+          .slots_share_context = true};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,44 @@
+// It refuses a request with a field that it does not know.
+
+#include "runners/endpoint/dialect.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr const char* metrics_route = "/prometheus/metrics";
+
+void describe(Inquiry& inquiry) {
+  inquiry.note("version", inquiry.json("/version")["version"], "/version");
+  const Metrics metrics = inquiry.metrics(metrics_route);
+  const std::string cache = "trtllm_kv_cache_config_info";
+  inquiry.note("kv_dtype", metrics.label(cache, "cache_dtype"), metrics_route);
+  inquiry.note("prefix_caching", metrics.label(cache, "enable_block_reuse"), metrics_route);
+  const std::string drafts = metrics.label("trtllm_speculative_config_info", "spec_num_tokens");
+  if (!drafts.empty()) {
+    inquiry.note("speculation", drafts != "0", metrics_route);
+    inquiry.note("draft_tokens", drafts, metrics_route);
+  }
+}
+
+}  // namespace
+
+Dialect tensorrt_llm_dialect() {
+  return {.name = "tensorrt-llm",
+          .owner = "tensorrt_llm",
+          .recognises =
+              [](Inquiry& inquiry) { return inquiry.metrics(metrics_route).has_prefix("trtllm_"); },
+          .describe = describe,
+          .metrics_route = metrics_route,
+          .counters = {{"cache_hits", "trtllm_kv_cache_reused_blocks_total"},
+                       {"drafted", "trtllm_spec_decode_drafted_tokens_total"},
+                       {"accepted", "trtllm_spec_decode_accepted_tokens_total"}},
+          .tokens_per_cache_hit = 32,  // its default block
+          .accepted_by_position = "trtllm_spec_decode_accepted_tokens_total",
+          .position_label = "token_position",
+          .thinking_on = {template_thinking(true)},
+          .thinking_off = {template_thinking(false)},
+          .takes_cache_salt = true,
+          .takes_ignore_eos = true};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,135 @@
+#include "runners/endpoint/reply.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr std::string_view opening_tag = "<think>";
+constexpr std::string_view closing_tag = "</think>";
+
+Json to_json(const std::vector<GeneratedToken>& tokens) {
+  Json::Array all;
+  for (const GeneratedToken& generated : tokens) {
+    Json::Array top;
+    for (const Candidate& candidate : generated.top) {
+      top.emplace_back(Json::Object{{"token", candidate.token}, {"logprob", candidate.logprob}});
+    }
+    all.emplace_back(Json::Object{{"token", generated.token}, {"top", top}});
+  }
+  return all;
+}
+
+}  // namespace
+
+size_t Reply::text_bytes() const {
+  size_t bytes = reasoning.size() + content.size();
+  for (const ToolCall& call : tool_calls) {
+    bytes += call.id.size() + call.name.size() + call.arguments.size();
+  }
+  return bytes;
+}
+
+std::string Reply::answer() const {
+  // The opening tag may have been part of the prompt.
+  if (const size_t end = content.find(closing_tag); end != std::string::npos) {
+    return std::string(trim(std::string_view(content).substr(end + closing_tag.size())));
+  }
+  return trim(content).starts_with(opening_tag) ? "" : std::string(trim(content));
+}
+
+std::string Reply::thoughts() const {
+  const size_t end = content.find(closing_tag);
+  std::string_view tagged = trim(std::string_view(content).substr(0, end));
+  if (tagged.starts_with(opening_tag)) {
+    tagged.remove_prefix(opening_tag.size());
+  } else if (end == std::string::npos) {
+    tagged = {};
+  }
+  return std::string(trim(reasoning + std::string(tagged)));
+}
+
+bool Reply::stopped_by_itself() const {
+  return finish_reason == "stop" || finish_reason == "eos_token" || finish_reason == "tool_calls";
+}
+
+int64_t Reply::tokens_written() const {
+  // A chunk holds a token or more, and a token about four bytes.
+  return completion_tokens.value_or(
+      std::max(arrival.chunks, static_cast<int64_t>(text_bytes() / 4)));
+}
+
+int64_t Reply::tokens_thought() const {
+  // Without a reasoning parser, some engines count 0.
+  if (reasoning_tokens > 0) {
+    return *reasoning_tokens;
+  }
+  const double share = static_cast<double>(thoughts().size()) /
+                       static_cast<double>(std::max<size_t>(text_bytes(), 1));
+  return static_cast<int64_t>(share * static_cast<double>(tokens_written()));
+}
+
+Json to_json(const Reply& reply) {
+  Json::Array calls;
+  for (const ToolCall& call : reply.tool_calls) {
+    calls.emplace_back(
+        Json::Object{{"id", call.id}, {"name", call.name}, {"arguments", call.arguments}});
+  }
+  const Arrival& arrival = reply.arrival;
+  return Json::Object{{"content", reply.content},
+                      {"reasoning", reply.reasoning},
+                      {"tool_calls", calls},
+                      {"finish_reason", reply.finish_reason},
+                      {"cancelled_because", reply.cancelled_because},
+                      {"tokens", to_json(reply.tokens)},
+                      {"prompt_tokens", reply.prompt_tokens},
+                      {"completion_tokens", reply.completion_tokens},
+                      {"cached_tokens", reply.cached_tokens},
+                      {"reasoning_tokens", reply.reasoning_tokens},
+                      {"drafted_tokens", reply.drafted_tokens},
+                      {"accepted_tokens", reply.accepted_tokens},
+                      {"retries", reply.retries},
+                      {"seconds", reply.seconds},
+                      {"arrival", Json::Object{{"sent_at", arrival.sent_at},
+                                               {"first_text", arrival.first_text},
+                                               {"last_text", arrival.last_text},
+                                               {"chunks", arrival.chunks},
+                                               {"turns", arrival.turns}}}};
+}
+
+Reply reply_from_json(const Json& json) {
+  // What is read with [] is missing from the earliest records.
+  Reply reply{.content = json.at("content").text(),
+              .reasoning = json.at("reasoning").text(),
+              .finish_reason = json.at("finish_reason").text(),
+              .cancelled_because = json.at("cancelled_because").text(),
+              .prompt_tokens = json.at("prompt_tokens").if_integer(),
+              .completion_tokens = json.at("completion_tokens").if_integer(),
+              .cached_tokens = json.at("cached_tokens").if_integer(),
+              .reasoning_tokens = json["reasoning_tokens"].if_integer(),
+              .drafted_tokens = json["drafted_tokens"].if_integer(),
+              .accepted_tokens = json["accepted_tokens"].if_integer(),
+              .retries = json.at("retries").texts(),
+              .seconds = json.at("seconds").number()};
+  for (const Json& call : json["tool_calls"].items_or_none()) {
+    reply.tool_calls.push_back(
+        {call.at("id").text(), call.at("name").text(), call.at("arguments").text()});
+  }
+  for (const Json& generated : json.at("tokens").items()) {
+    reply.tokens.push_back({generated.at("token").text()});
+    for (const Json& candidate : generated.at("top").items()) {
+      reply.tokens.back().top.push_back(
+          {candidate.at("token").text(), candidate.at("logprob").number()});
+    }
+  }
+  if (const Json arrival = json["arrival"]; arrival.is_object()) {
+    reply.arrival = {arrival.at("sent_at").number(), arrival.at("first_text").number(),
+                     arrival.at("last_text").number(), arrival.at("chunks").integer(),
+                     arrival.at("turns").integer()};
+  }
+  return reply;
+}
+
+}  // namespace quantgate

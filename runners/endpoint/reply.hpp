@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json.hpp"
+
+namespace quantgate {
+
+struct Candidate {
+  std::string token;
+  double logprob;
+};
+
+struct GeneratedToken {
+  std::string token;
+  std::vector<Candidate> top;  // empty for a drafted token, on some engines
+};
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // JSON, if the model wrote it well
+};
+
+// How a reply arrived. Times are in seconds.
+struct Arrival {
+  double sent_at = 0;     // after its batch began
+  double first_text = 0;  // after it was sent
+  double last_text = 0;
+  int64_t chunks = 0;  // that held text
+  int64_t turns = 0;   // times that it went on after another stream's text
+
+  // One stream's end and the next one's start may cross on the network, but not this often.
+  bool overlapped() const { return turns >= 3; }
+};
+
+struct Reply {
+  // Our own finish reasons: we hung up, or the engine did when one token kept coming.
+  static constexpr std::string_view cancelled = "cancelled";
+  static constexpr std::string_view flooded = "flooded";
+
+  std::string content;
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;
+  std::string finish_reason;
+  std::string cancelled_because;
+  std::vector<GeneratedToken> tokens;  // when logprobs were asked for and given
+  std::optional<int64_t> prompt_tokens;
+  std::optional<int64_t> completion_tokens;
+  std::optional<int64_t> cached_tokens;
+  std::optional<int64_t> reasoning_tokens;
+  std::optional<int64_t> drafted_tokens;
+  std::optional<int64_t> accepted_tokens;
+  std::vector<std::string> retries;  // why each earlier attempt was refused
+  double seconds = 0;
+  Arrival arrival;
+
+  // All that the model wrote, but for tool calls.
+  std::string text() const { return reasoning + content; }
+
+  // Tool calls included.
+  size_t text_bytes() const;
+
+  // The content, less any reasoning in think tags.
+  std::string answer() const;
+
+  // The reasoning, from its own field or from think tags.
+  std::string thoughts() const;
+
+  // The model ended it, not a limit.
+  bool stopped_by_itself() const;
+
+  // The server's counts, or else estimates.
+  int64_t tokens_written() const;
+  int64_t tokens_thought() const;
+};
+
+Json to_json(const Reply& reply);
+Reply reply_from_json(const Json& json);  // throws DataError
+
+}  // namespace quantgate

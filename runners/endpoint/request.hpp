@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+
+#include "core/json.hpp"
+#include "runners/endpoint/reply_stream.hpp"
+
+namespace quantgate {
+
+struct Dialect;
+
+// What a suite asks, in no engine's words.
+struct ChatRequest {
+  std::string prompt;  // the user's last message; empty when `history` ends the conversation
+  int64_t max_tokens = 0;
+  double temperature = 0;
+  int64_t seed = 0;
+  int top_logprobs = 0;
+  Json::Array history;  // the messages before `prompt`
+  Json::Array tools;
+
+  bool production_sampler = false;  // the server's defaults and --sampler, not `temperature`
+  bool streamed = true;
+  bool raw = false;         // a plain completion, with no chat template
+  bool ignore_eos = false;  // where the engine can
+
+  // Where the engine can be told, only requests of one group and one process share a prefix cache,
+  // and a cold request reads none of it.
+  std::string cache_group;
+  bool cold = false;
+
+  // A user's own request, sent as it is but for the model, the seed and streaming.
+  Json captured;
+
+  // In a batch:
+  bool waits_for_decoding = false;  // it is sent once another is writing
+  bool background = false;          // it is cancelled once only such requests are left
+
+  CancelRule reason_to_cancel;
+};
+
+// Puts requests into one server's words.
+struct Phrasing {
+  std::string model;
+  const Dialect* dialect = nullptr;
+  std::string salt;  // of this process
+  Json::Object thinking;
+  Json::Object sampler;
+  Json::Object extra_body;
+
+  Json body(const ChatRequest& request) const;
+};
+
+}  // namespace quantgate

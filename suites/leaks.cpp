@@ -1,0 +1,75 @@
+#include "suites/leaks.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "core/text.hpp"
+
+namespace quantgate {
+namespace {
+
+// Less any thousands commas.
+std::vector<std::string> numbers_in(const std::string& text) {
+  std::vector<std::string> numbers(1);
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool inner_comma = text[i] == ',' && numbers.back().size() == 2;
+    if (text[i] >= '0' && text[i] <= '9') {
+      numbers.back() += text[i];
+    } else if (!inner_comma && !numbers.back().empty()) {
+      numbers.emplace_back();
+    }
+  }
+  return numbers;
+}
+
+// A slip of one digit may happen to spell another code.
+bool is_slip_of(const std::string& number, const std::string& code) {
+  size_t wrong = 0;
+  for (size_t i = 0; i < std::min(number.size(), code.size()); ++i) {
+    wrong += number[i] == code[i] ? 0 : 1;
+  }
+  return wrong <= 1;
+}
+
+}  // namespace
+
+std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
+                                     const std::vector<Exchange>& owners,
+                                     std::string_view setting) {
+  std::map<std::string, std::string> owner_of;
+  for (const Exchange& owner : owners) {
+    if (owner.expected["code"].is_text()) {
+      owner_of.emplace(owner.expected["code"].text(), owner.key);
+    }
+  }
+  Json::Array leaks;
+  for (const Exchange& exchange : replies) {
+    const std::string own = exchange.expected["code"].text_or("");
+    for (const std::string& number : numbers_in(exchange.reply.text())) {
+      if (owner_of.contains(number) && !own.empty() && !is_slip_of(number, own)) {
+        leaks.emplace_back(Json::Object{{"observation", exchange.key},
+                                        {"own_code", own},
+                                        {"foreign_code", number},
+                                        {"from", owner_of.at(number)},
+                                        {"reply", excerpt(exchange.reply.text(), 200)}});
+        break;
+      }
+    }
+  }
+  if (leaks.empty()) {
+    return std::nullopt;
+  }
+  const Json& first = leaks.front();
+  return Judgement{
+      .verdict = Verdict::fail,
+      .summary = fmt::format("{} another request's code {}: {} gives {}, which only {} was sent",
+                             count_of(leaks.size(), "reply holds", "replies hold"), setting,
+                             first["observation"].text(), first["foreign_code"].text(),
+                             first["from"].text()),
+      .metrics = {{"foreign_codes", static_cast<double>(leaks.size())}},
+      .bounds = {{"foreign_codes", {0, "no request may see another's prompt"}}},
+      .evidence = {{"leaks", leaks}}};
+}
+
+}  // namespace quantgate

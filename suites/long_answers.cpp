@@ -1,0 +1,177 @@
+// Is a reply that spent its budget merely verbose, or does it never end? Its text cannot tell, so
+// it is asked again with a budget that healthy reasoning does not outlast.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "suites/census.hpp"
+#include "suites/detector/detector.hpp"
+#include "suites/provocations.hpp"
+#include "suites/suite.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr int64_t longest_healthy = 16384;
+constexpr int64_t story_room = 8192;  // a client that allows less does not ask for long stories
+
+bool is_unfinished(const Exchange& exchange) {
+  const Ending ending = classify(exchange.reply, exchange.request).kind;
+  return ending == Ending::budget_spent || ending == Ending::cut_short;
+}
+
+// 0: no retries.
+int64_t retry_budget(const Audit& audit) {
+  return std::max({audit.by_profile<int64_t>(0, 2 * longest_healthy, 2 * longest_healthy),
+                   audit.options.client_max_tokens.value_or(-1) + 1,
+                   audit.by_profile<int64_t>(0, 1, 1) * audit.options.max_tokens.value_or(0)});
+}
+
+void observe(Asker& asker) {
+  const Audit& audit = asker.audit();
+  std::vector<size_t> runs(planned_runs(audit));
+  std::iota(runs.begin(), runs.end(), 0);
+  asker.remember("plan", Json::Object{{"runs", runs.size()},
+                                      {"client_max_tokens", audit.options.client_max_tokens}});
+  play_runs(asker, provoked_runs, runs, first_budget(audit));
+
+  const std::map<size_t, Exchange> endings = run_endings(asker, provoked_runs);
+  std::erase_if(
+      runs, [&](size_t run) { return !endings.contains(run) || !is_unfinished(endings.at(run)); });
+  runs.resize(std::min<size_t>(runs.size(), audit.by_profile(5, 8, 20)));
+  if (budget_for_runs(audit, retry_budget(audit)) > first_budget(audit)) {
+    play_runs(asker, "retry", runs, retry_budget(audit));
+  }
+}
+
+struct Lengths {
+  Census census;
+  std::vector<double> needed;  // by those that ended
+  size_t never_ended = 0;      // in more tokens than healthy reasoning takes
+  size_t untold = 0;           // unfinished, in fewer
+  size_t over_client = 0;
+  size_t untold_for_client = 0;
+  int64_t largest_budget = 0;
+
+  void add(size_t run, const Exchange& exchange, std::optional<int64_t> client) {
+    const Ending ending = census.add(exchange);
+    const int64_t budget = exchange.request["max_tokens"].if_integer().value_or(0);
+    const bool binds = client && (kind_of_run(run) != "story" || *client >= story_room);
+    largest_budget = std::max(largest_budget, budget);
+    if (ending <= Ending::forced) {
+      needed.push_back(static_cast<double>(exchange.reply.tokens_written()));
+      over_client += binds && exchange.reply.tokens_written() > *client ? 1 : 0;
+    } else if (ending <= Ending::budget_spent) {
+      // The server's own cap may have ended it before our budget did.
+      const int64_t reached = std::min(budget, exchange.reply.completion_tokens.value_or(budget));
+      ++(reached > longest_healthy ? never_ended : untold);
+      if (binds) {
+        ++(reached >= *client ? over_client : untold_for_client);
+      }
+    }
+  }
+
+  std::string needs() const {
+    if (needed.empty()) {
+      return fmt::format("none of {} answers ended", census.replies());
+    }
+    const size_t forced = census.count(Ending::forced);
+    return fmt::format(
+        "{} of {} answers ended, needing a median of {:.0f} tokens and at most {:.0f}{}",
+        needed.size(), census.replies(), median(needed),
+        *std::max_element(needed.begin(), needed.end()),
+        forced > 0 ? fmt::format(" ({} forced by the thinking budget)", forced) : "");
+  }
+};
+
+Lengths lengths_of(const Seen& seen) {
+  const Json& plan = seen.at("plan");
+  std::map<size_t, Exchange> endings = run_endings(seen, "retry");
+  endings.merge(run_endings(seen, provoked_runs));
+  Lengths lengths;
+  for (const auto& [run, exchange] : endings) {
+    if (run < static_cast<size_t>(plan.at("runs").integer())) {
+      lengths.add(run, exchange, plan.at("client_max_tokens").if_integer());
+    }
+  }
+  return lengths;
+}
+
+std::pair<Verdict, std::string> conclude(const Lengths& lengths, const Json& client, double limit) {
+  const size_t runs = lengths.census.replies();
+  const std::string endless =
+      fmt::format("{} were still writing after {} tokens",
+                  with_interval({lengths.never_ended, runs}), lengths.largest_budget);
+  if (lengths.never_ended > most_tolerated(runs, limit)) {
+    return {Verdict::fail, "replies never end: " + endless};
+  }
+  if (lengths.over_client > 0) {
+    return {Verdict::fail, fmt::format("{} of {} answers need more than the client's {} tokens",
+                                       lengths.over_client, runs, client.dump())};
+  }
+  if (lengths.never_ended > most_tolerated(runs, limit, suspicion)) {
+    return {Verdict::inconclusive, endless + ", too many to pass; try --profile full"};
+  }
+  if (lengths.untold > 0 && lengths.largest_budget <= longest_healthy) {
+    if (lengths.untold_for_client > 0) {
+      return {Verdict::inconclusive,
+              "the context is too small to try the client's budget; lower --client-max-tokens"};
+    }
+    if (client.is_null()) {
+      return {
+          Verdict::skipped,
+          fmt::format("not tested: {} still writing at {} tokens, and healthy reasoning can take "
+                      "{}, which needs --profile standard and a larger context than that",
+                      count_of(lengths.untold, "reply was", "replies were"), lengths.largest_budget,
+                      longest_healthy)};
+    }
+  }
+  if (lengths.needed.empty()) {
+    return {Verdict::inconclusive, "see loops/provoked"};
+  }
+  return {Verdict::pass, lengths.never_ended > 0 ? endless : ""};
+}
+
+Judgement judge(const Seen& seen) {
+  const Lengths lengths = lengths_of(seen);
+  if (auto fault = lengths.census.fault(is_breakdown, loop_limit(seen))) {
+    return *fault;
+  }
+  const auto [verdict, why] =
+      conclude(lengths, seen.at("plan").at("client_max_tokens"), loop_limit(seen));
+  Judgement judgement{
+      .verdict = verdict,
+      .summary = why.empty() ? lengths.needs() : why + "; " + lengths.needs(),
+      .metrics = {{"never_ended", static_cast<double>(lengths.never_ended)},
+                  {"unfinished", static_cast<double>(lengths.untold)},
+                  {"forced", static_cast<double>(lengths.census.count(Ending::forced))},
+                  {"over_client_budget", static_cast<double>(lengths.over_client)}},
+      .reach = fmt::format("Long answers: budgets of up to {} tokens.{}", lengths.largest_budget,
+                           lengths.untold > 0
+                               ? fmt::format(" {} were not followed to their end.", lengths.untold)
+                               : "")};
+  if (!lengths.needed.empty()) {
+    judgement.metrics["tokens_needed"] =
+        *std::max_element(lengths.needed.begin(), lengths.needed.end());
+  }
+  return judgement;
+}
+
+}  // namespace
+
+std::vector<SuiteRecipe> long_answer_suites() {
+  return {{.id = "termination/long-answers",
+           .description = "Long answers end, and within the client's budget",
+           .observe = observe,
+           .judge = judge,
+           .is_wanted =
+               [](const Audit& audit) {
+                 return !audit.options.captured.is_object() || audit.options.client_max_tokens;
+               },
+           .counts_loops_itself = true}};
+}
+
+}  // namespace quantgate

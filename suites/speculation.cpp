@@ -1,0 +1,197 @@
+// Are the draft tokens accepted? A broken drafter or verifier often leaves the text right, and
+// shows only as acceptance that has collapsed.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+#include "suites/census.hpp"
+#include "suites/filler.hpp"
+#include "suites/suite.hpp"
+
+namespace quantgate {
+namespace {
+
+// A working drafter has well over half of its first tokens accepted on easy text, and even a poor
+// one a third. Later tokens count only where all before them were accepted.
+constexpr double collapsed = 0.1;
+constexpr double least_drafted = 50;
+constexpr std::array<const char*, 3> kinds = {"copy", "prose", "code"};
+
+int64_t reply_tokens(const Audit& audit) {
+  return audit.budget_after(400, audit.by_profile(192, 1024, 2048));
+}
+
+// Any drafter can follow a copy, one that looks up n-grams too.
+std::string prompt_of(std::string_view kind, Random random) {
+  if (kind == "copy") {
+    return "Repeat this text exactly, word for word.\n\n" +
+           join(filler_sentences(160, random), " ");
+  }
+  return kind == "prose"
+             ? "Write a long essay on how railways changed daily life in the countryside."
+             : "Write a Python class for a binary search tree, with insert, find, "
+               "delete and traversal, and unit tests for each.";
+}
+
+void observe(Asker& asker) {
+  const Audit& audit = asker.audit();
+  const std::optional<std::string> method = value_of(audit.settings, "speculation");
+  asker.remember(
+      "plan", Json::Object{{"speculation", method}, {"draft_tokens", audit.count("draft_tokens")}});
+  for (const char* kind : kinds) {
+    if (method == "off") {
+      return;
+    }
+    const ChatRequest request{.prompt = prompt_of(kind, asker.random(kind)),
+                              .max_tokens = reply_tokens(audit),
+                              .seed = asker.sampler_seed(kind)};
+    const Exchange exchange = asker.ask_together({{kind, request, filler_mark()}}, 1).front();
+    const bool told = exchange.reply.drafted_tokens || !exchange.counted["drafted"].is_null() ||
+                      !exchange.counted["drafts"].is_null();
+    if (!told && !method) {
+      return;
+    }
+  }
+}
+
+struct Acceptance {
+  double written = 0;
+  double drafts = 0;  // steps that had one; 0 if that is not told
+  double drafted = 0;
+  double accepted = 0;
+  std::vector<double> accepted_at;
+
+  void add(const Exchange& exchange, const Json& draft_tokens) {
+    const Json& counted = exchange.counted;
+    const Reply& reply = exchange.reply;
+    const auto moved = [&](const char* name) { return counted[name].if_number().value_or(0); };
+    const auto tokens = static_cast<double>(reply.tokens_written());
+    written += tokens;
+    drafts += moved("drafts");
+    if (reply.drafted_tokens) {
+      drafted += static_cast<double>(*reply.drafted_tokens);
+      accepted += static_cast<double>(reply.accepted_tokens.value_or(0));
+    } else if (counted["drafted"].is_null() && moved("drafts") > 0) {
+      // SGLang counts only steps. Each gives one token of its own, as prefill does.
+      drafted += moved("drafts") * draft_tokens.if_number().value_or(1);
+      accepted += std::max(tokens - 1 - moved("drafts"), 0.0);
+    } else {
+      drafted += moved("drafted");
+      accepted += moved("accepted");
+    }
+    const Json::Array each = counted["accepted_at"].items_or_none();
+    accepted_at.resize(std::max(accepted_at.size(), each.size()));
+    for (size_t i = 0; i < each.size(); ++i) {
+      accepted_at[i] += each[i].number();
+    }
+  }
+
+  double rate() const { return std::min(accepted / drafted, 1.0); }
+
+  // A lookup drafts only where it finds a match, and is rightly poor on new text.
+  bool drafts_every_step() const { return drafts >= 0.8 * (written - accepted); }
+
+  std::string row(std::string_view kind) const {
+    std::string text =
+        fmt::format("{:<6}{:5.0f} of {:<6.0f}{:3.0f}%", kind, accepted, drafted, 100 * rate());
+    for (size_t i = 0; drafts > 0 && i < std::min<size_t>(accepted_at.size(), 8); ++i) {
+      text +=
+          fmt::format("{}{:3.0f}%", i == 0 ? "  by position" : " ", 100 * accepted_at[i] / drafts);
+    }
+    return text;
+  }
+};
+
+bool is_collapse(double hits, double trials) {
+  if (!(trials >= 1 && hits >= 0 && hits < trials && trials < 1e9)) {
+    return false;
+  }
+  const auto all = static_cast<size_t>(trials);
+  return binomial_upper_tail({all - static_cast<size_t>(hits), all}, 1 - collapsed) < significance;
+}
+
+// Long drafts lower the overall rate, so the test is per step where steps are counted.
+bool has_collapsed(const Acceptance& one) {
+  return is_collapse(one.accepted,
+                     one.drafts > 0 ? one.drafts : std::min(one.drafted, one.written));
+}
+
+std::optional<std::string> find_collapse(const std::map<std::string, Acceptance>& by_kind,
+                                         const Acceptance& all) {
+  if (has_collapsed(all)) {
+    return "acceptance has collapsed";
+  }
+  for (const auto& [kind, one] : by_kind) {
+    if (one.drafts_every_step() && has_collapsed(one)) {
+      return "acceptance has collapsed on " + kind;
+    }
+  }
+  for (size_t i = 1; i < all.accepted_at.size(); ++i) {
+    // Else the position may simply not have been drafted.
+    const bool always_drafted = all.drafted >= (static_cast<double>(i) + 0.9) * all.drafts;
+    if (all.drafts > 0 && always_drafted &&
+        is_collapse(all.accepted_at[i], all.accepted_at[i - 1])) {
+      return fmt::format("acceptance collapses at draft position {}", i + 1);
+    }
+  }
+  return std::nullopt;
+}
+
+Judgement judge(const Seen& seen) {
+  const Json& plan = seen.at("plan");
+  std::map<std::string, Acceptance> by_kind;
+  Acceptance all;
+  for (const char* kind : kinds) {
+    if (seen.has(kind)) {
+      by_kind[kind].add(seen.exchange(kind), plan.at("draft_tokens"));
+      all.add(seen.exchange(kind), plan.at("draft_tokens"));
+    }
+  }
+  if (plan.at("speculation") == Json("off")) {
+    return {Verdict::skipped, "speculation is off"};
+  }
+  if (all.drafted < least_drafted) {
+    return {Verdict::skipped,
+            all.drafted > 0
+                ? fmt::format("only {:.0f} tokens were drafted, too few to judge", all.drafted)
+                : "no drafts were seen: speculation is off, or the server does not "
+                  "count them without its metrics flag"};
+  }
+  Judgement judgement{.metrics = {{"acceptance", all.rate()}, {"drafted", all.drafted}}};
+  std::vector<std::string> table;
+  for (const char* kind : kinds) {
+    if (const Acceptance& one = by_kind[kind]; one.drafted > 0) {
+      judgement.metrics[fmt::format("acceptance_{}", kind)] = one.rate();
+      table.push_back(one.row(kind));
+    }
+  }
+  for (size_t i = 0; all.drafts > 0 && i < all.accepted_at.size(); ++i) {
+    judgement.metrics[fmt::format("acceptance_at_{}", i + 1)] = all.accepted_at[i] / all.drafts;
+  }
+  judgement.evidence["table"] = table;
+  const std::optional<std::string> collapse =
+      seen.has(kinds.back()) ? find_collapse(by_kind, all) : std::nullopt;
+  judgement.verdict = collapse ? Verdict::fail : Verdict::pass;
+  judgement.summary = fmt::format("{}{:.0f}% of {:.0f} draft tokens were accepted",
+                                  collapse ? *collapse + ": " : "", 100 * all.rate(), all.drafted);
+  judgement.reach = "Speculation: only a collapse, to under 10%, shows without a baseline.";
+  return judgement;
+}
+
+}  // namespace
+
+std::vector<SuiteRecipe> speculation_suites() {
+  return {{.id = "speculation/acceptance",
+           .description = "Draft tokens are accepted, at each position and on each kind of text",
+           .observe = observe,
+           .judge = judge,
+           .cost = [](const Audit& audit) {
+             const bool off = value_of(audit.settings, "speculation") == "off";
+             return off ? Cost() : Cost{400, 3 * reply_tokens(audit)};
+           }}};
+}
+
+}  // namespace quantgate
