@@ -46,7 +46,7 @@ bool is_structured(std::string_view line) {
   const bool indented = line.starts_with("    ") && !among(bare.front(), "-*123456789");
   const bool commas_alone = holds(",") && !holds(", ");
   return indented || among(bare.front(), "{}[]|<\"'#/@") ||
-         (head == bare && among(bare.back(), ";,{}(|>")) || bare.starts_with("* @") ||
+         (head == bare && among(bare.back(), ";,{}(|<>")) || line.starts_with(" *") ||
          !(holds(" ") || static_cast<uint8_t>(head.back()) >= 0x80) || holds("\t") ||
          holds("\":") || holds("_") || holds("()") || holds(" | ") || commas_alone;
 }
@@ -60,6 +60,13 @@ std::string_view without_counter(std::string_view line) {
   }
   const std::string_view lead = trim(line.substr(0, digit));
   return std::count(lead.begin(), lead.end(), ' ') == 0 ? line.substr(after + 1) : line;
+}
+
+// "## Step 12: Check" is a step like any other. Other headings are layout.
+std::string_view without_step_marks(std::string_view line) {
+  const std::string_view title =
+      trim(line.substr(std::min(line.find_first_not_of('#'), line.size())));
+  return line.starts_with("##") && without_counter(title) != title ? title : line;
 }
 
 bool ends_a_sentence(std::string_view line, size_t i) {
@@ -161,9 +168,11 @@ std::optional<Symptom> find_recycling(std::string_view text, TextEnd end) {
     if (trim(line).starts_with("```")) {
       fenced = !fenced;
     } else if (!trim(line).empty()) {
-      const bool prose = !fenced && !is_structured(line);
       // A numbered list that ends is no loop.
-      tally.add_line(prose && end != TextEnd::finished ? without_counter(line) : line, prose);
+      const bool counts_on = end != TextEnd::finished;
+      const std::string_view bare = counts_on ? without_step_marks(line) : line;
+      const bool prose = !fenced && !is_structured(bare);
+      tally.add_line(prose && counts_on ? without_counter(bare) : line, prose);
     }
   }
   return tally.verdict(end);
