@@ -1,5 +1,7 @@
 #include "suites/scan.hpp"
 
+#include <filesystem>
+
 #include "cli/run.hpp"
 #include "core/errors.hpp"
 
@@ -10,6 +12,12 @@ int scan(const Invocation& invocation) {
   const Options& options = invocation.given;
   if (!options.has("files")) {
     throw UsageError("scan needs a file; give one or more, as in `quantgate scan replies.jsonl`");
+  }
+  for (const std::string& path : options.all("files")) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(path, options.text("out").value_or(""), missing)) {
+      throw UsageError("--out " + path + " is also a file to scan; give the record another name");
+    }
   }
   Observations observations;
   std::vector<Check> checks;

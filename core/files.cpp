@@ -70,6 +70,9 @@ std::string read_file(const std::string& path, size_t limit) {
 
 std::string read_text_file(const std::string& path, size_t limit) {
   std::string text = read_file(path, limit);
+  if (text.starts_with("\x1F\x8B") || text.starts_with("\x28\xB5\x2F\xFD")) {
+    throw UsageError(fmt::format("{} is compressed; unpack it first", path));
+  }
   // A model may write a NUL, but hardly as one of its first two characters.
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') < 4) {
     throw UsageError(fmt::format("{} is UTF-16, or not text; save it as UTF-8", path));

@@ -153,6 +153,12 @@ bool Asker::accepts(std::string_view feature, ChatRequest request) {
       send({&query}, 1, [](const Query&, const Json::Object&) {});
     } catch (const RequestRefused& refused) {
       refusal = refused.what();
+    } catch (const CheckError& broken) {
+      // A gateway for chat alone may answer the other route in any way.
+      if (!query.request.raw) {
+        throw;
+      }
+      refusal = broken.what();
     }
     remember(name, Json::Object{{"refusal", refusal}});
   }

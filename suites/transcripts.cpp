@@ -69,9 +69,9 @@ void take_row(const Json& row, Transcript transcript, const TranscriptOptions& o
   }
   const Json response = is_response(value) ? value : row;
   if (!is_response(response)) {
-    throw DataError(fmt::format("it has no text under \"{}\"; name the field with --field{}",
-                                options.field,
-                                row.is_object() ? " (it has " + field_names(row) + ")" : ""));
+    throw DataError(fmt::format(
+        "it has no text under \"{}\"; name the field with --field{}, or give --format text",
+        options.field, row.is_object() ? " (it has " + field_names(row) + ")" : ""));
   }
   const Json::Array choices = response["choices"].items();
   for (size_t i = 0; i < choices.size(); ++i) {
@@ -200,8 +200,6 @@ void read_transcripts(const std::string& path, const TranscriptOptions& options,
       read_jsonl(text, options, counting);
     } else if (format == "json" && !trim(text).empty()) {
       read_json(parse(text), options, counting);
-    } else if (text.substr(0, 4096).find('\0') != std::string::npos) {
-      throw DataError("it is binary; unpack it, or save it as UTF-8");
     } else if (!text.empty() && format == "text") {
       counting({.reply = {.content = text}});
     }

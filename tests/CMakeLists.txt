@@ -3,6 +3,9 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 include(GoogleTest)
 
 add_library(test_support STATIC
+  support/auditing.cpp
+  support/fake_engines.cpp
+  support/fake_model.cpp
   support/fake_server.cpp
   support/numbers.cpp
   support/probing.cpp
@@ -28,12 +31,26 @@ function(quantgate_tests name)
 endfunction()
 
 quantgate_tests(tests SOURCES
-  audit_errors_test.cpp
-  audit_suites_test.cpp
   command_line_test.cpp
   core_test.cpp
+  detector_test.cpp
   endpoint_test.cpp
-  resume_test.cpp)
+  resume_test.cpp
+  scan_test.cpp)
+
+add_library(fake_nvml SHARED support/fake_nvml.cpp)
+set_target_properties(fake_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
+
+quantgate_tests(audit_tests SOURCES
+  audit_errors_test.cpp
+  audit_load_test.cpp
+  audit_loops_test.cpp
+  audit_recall_test.cpp
+  audit_suites_test.cpp
+  audit_target_test.cpp)
+add_dependencies(audit_tests fake_nvml)
+target_compile_definitions(audit_tests PRIVATE FAKE_NVML="$<TARGET_FILE_DIR:fake_nvml>")
 
 quantgate_tests(probe_tests SOURCES
   expected_failures_test.cpp

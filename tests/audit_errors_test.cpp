@@ -4,9 +4,10 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <mutex>
+#include <set>
 
-#include "tests/support/fake_server.hpp"
-#include "tests/support/product.hpp"
+#include "tests/support/auditing.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -47,7 +48,7 @@ TEST(AuditUrl, WorksInEverySpelling) {
   const FakeServer server;
   for (const std::string& url :
        {server.url(), server.host_and_port(), server.url() + "/v1", server.url() + "/v1/"}) {
-    const Outcome run = run_recorded({"audit", url, "--only", "termination/*"});
+    const Outcome run = run_recorded({"audit", url, "--only", "termination/short*"});
     EXPECT_EQ(run.exit_code, 0) << url;
     EXPECT_EQ(run.record.target.at("url").value, server.url() + "/v1");
   }
@@ -143,7 +144,7 @@ TEST(AuditError, AnErrorOnOneChecksRequestsLeavesTheOthersToRun) {
     const bool fatal = request.body.find("one short sentence") != std::string::npos;
     return fatal ? RawResponse{500, R"({"error":"cannot parse"})"} : Planted();
   }});
-  const Outcome run = run_recorded({"audit", server.url()});
+  const Outcome run = run_recorded(with_few_checks({"audit", server.url()}));
   EXPECT_EQ(run.record.summary(), "4 checks: 1 error, 3 pass (partial run)");
   EXPECT_THAT(run.check("termination/short-answers").summary, HasSubstr("500 (cannot parse)"));
 }
@@ -153,10 +154,50 @@ TEST(AuditRetry, ABusyMomentIsRetriedAndRecorded) {
   const FakeServer server({.response = [&](const RawRequest& request) {
     return request.is_chat() && ++seen == 2 ? RawResponse{429} : Planted();
   }});
-  const Outcome run = run_recorded({"audit", server.url(), "--only", "termination/*"});
+  const Outcome run = run_recorded({"audit", server.url(), "--only", "termination/short*"});
   EXPECT_EQ(run.exit_code, 0);
   EXPECT_THAT(run.record.observations.at("termination/short-answers/0")["reply"]["retries"].texts(),
               testing::ElementsAre("HTTP 429"));
+}
+
+TEST(AuditRetry, RetryAfterIsHonouredAndRetriesAreBounded) {
+  std::vector<std::chrono::steady_clock::time_point> times;
+  const FakeServer server({.response = [&](const RawRequest&) {
+    times.push_back(std::chrono::steady_clock::now());
+    return RawResponse{.status = 429, .headers = {{"Retry-After", times.size() == 1 ? "2" : "0"}}};
+  }});
+  EXPECT_EQ(run_recorded({"audit", server.url()}).exit_code, 4);
+  ASSERT_EQ(times.size(), 4U);
+  EXPECT_GE(times[1] - times[0], std::chrono::seconds(2));
+}
+
+TEST(AuditConnection, IsUsedAgain) {
+  std::mutex mutex;
+  std::set<int> ports;
+  const FakeServer server({.response = [&](const RawRequest& request) {
+    const std::lock_guard lock(mutex);
+    ports.insert(request.is_chat() ? request.client_port : 0);
+    return Planted();
+  }});
+  EXPECT_EQ(run_recorded(with_few_checks({"audit", server.url()})).exit_code, 0);
+  EXPECT_LT(ports.size(), server.chat_requests() / 5);
+}
+
+TEST(AuditConnection, TrustsOnlyTheCertificateThatItIsGiven) {
+  const TempFolder folder;
+  const std::string pem = folder / "own.pem";
+  ASSERT_EQ(
+      Process({"/usr/bin/openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+               "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem},
+              {})
+          .wait()
+          .exit_code,
+      0);
+  const FakeServer server({}, {}, pem);
+  const std::string url = "https://" + server.host_and_port();
+  expect_one_line(run_recorded({"audit", url}), "certificate", "--ca-cert");
+  EXPECT_EQ(
+      run_recorded({"audit", url, "--ca-cert", pem, "--only", "termination/short*"}).exit_code, 0);
 }
 
 void expect_nowhere(const Outcome& run, const std::string& secret) {
@@ -180,6 +221,24 @@ TEST(AuditSecrets, TheKeyIsSentAndNeverKept) {
   const Outcome wrong = run_recorded({"audit", server.url()}, {{"OPENAI_API_KEY", "sk-wrong"}});
   expect_one_line(wrong, "refused the API key", "OPENAI_API_KEY");
   expect_nowhere(wrong, "sk-wrong");
+}
+
+TEST(AuditSecrets, HeadersAndAProxysPasswordAreSentAndNeverKept) {
+  FakeServer behind;
+  behind.stop();
+  const FakeServer proxy({.response = [](const RawRequest& request) {
+    const auto team = request.headers.find("X-Team");
+    const bool whole = team != request.headers.end() && team->second == "blue-secret" &&
+                       request.headers.contains("Proxy-Authorization") &&
+                       (!request.is_chat() || Json::parse(request.body)["top_k"] == Json(20));
+    return whole ? Planted() : RawResponse{403};
+  }});
+  const Outcome run = run_recorded(with_few_checks(
+      {"audit", behind.url(), "--header=X-Team: blue-secret", "--proxy",
+       "http://me:hunter2@" + proxy.host_and_port(), "--extra-body", R"({"top_k":20})"}));
+  EXPECT_EQ(run.exit_code, 0) << run.err;
+  expect_nowhere(run, "blue-secret");
+  expect_nowhere(run, "hunter2");
 }
 
 TEST(AuditSecrets, AUrlPasswordIsSentAndNeverKept) {

@@ -1,11 +1,10 @@
-// Each suite against a planted fault, and against the healthy server that looks most like it.
+// The audit as a whole, termination and determinism: each against a planted fault, and against the
+// healthy server that looks most like it.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "suites/haystack.hpp"
-#include "tests/support/fake_server.hpp"
-#include "tests/support/product.hpp"
+#include "tests/support/auditing.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -13,81 +12,74 @@ namespace {
 using testing::HasSubstr;
 using enum Verdict;
 
-using Change = std::function<void(const Question&, Answer&)>;
-
 constexpr const char* termination = "termination/short-answers";
 constexpr const char* greedy = "determinism/greedy";
 constexpr const char* seeded = "determinism/seed";
 constexpr const char* needle = "needle/recall";
 
-void expect_verdict(const char* id, Verdict verdict, const std::string& says,
-                    const Change& change) {
-  const FakeServer server({.answer = change});
-  const Outcome run = run_recorded({"audit", server.url(), "--only", id});
-  EXPECT_EQ(run.check(id).verdict, verdict) << run.out;
-  EXPECT_THAT(run.check(id).summary, HasSubstr(says));
-}
-
-Change replying(const Answer& planted) {
-  return [planted](const Question&, Answer& answer) { answer = planted; };
-}
-
-bool is_long(const Question& question) {
-  return question.prompt.size() > 5000;
-}
-
-double depth_of(const Question& question) {
-  return static_cast<double>(question.prompt.find("The secret code is")) /
-         static_cast<double>(question.prompt.size());
+std::vector<std::string> ids_with(Verdict verdict, const Outcome& run) {
+  std::vector<std::string> ids;
+  for (const CheckRow& row : run.record.checks) {
+    if (row.judgement.verdict == verdict) {
+      ids.push_back(row.id);
+    }
+  }
+  return ids;
 }
 
 TEST(Audit, AHealthyServerPassesEveryCheckAndIsToldTheReach) {
-  const FakeServer server;
+  const FakeServer server({}, paced({.name = "vllm", .drafts = true}));
   const Outcome run = run_recorded({"audit", server.url()});
-  EXPECT_EQ(run.record.summary(), "4 checks: 4 pass");
-  EXPECT_NEAR(run.check(needle).metrics.at("prompt_tokens"), 3000, 150);
+  EXPECT_EQ(run.record.summary(), "21 checks: 19 pass, 2 measured") << run.out;
   EXPECT_THAT(run.out, HasSubstr("Recall: "));
+  EXPECT_THAT(run.err, testing::StartsWith("estimate: "));
+  EXPECT_THAT(run.err, HasSubstr(", ETA "));
+  expect_eighty_columns(run.out);
 }
 
-TEST(Audit, AReasoningModelPasses) {
-  const FakeServer server({.answer = [](const Question&, Answer& answer) {
-    answer.content = "<think>Let me think.</think> " + answer.content;
+TEST(Audit, AReasoningModelPassesInEveryProfile) {
+  const FakeServer server({.answer = [](const Question& question, Answer& answer) {
+    answer.content = (question.is_raw() ? "" : "<think>Let me think.</think> ") + answer.content;
   }});
-  EXPECT_EQ(run_recorded({"audit", server.url()}).record.summary(), "4 checks: 4 pass");
+  for (const char* profile : {"standard", "full"}) {
+    const Outcome run = run_recorded({"audit", server.url(), "--profile", profile});
+    EXPECT_EQ(run.exit_code, 0) << run.out;
+    EXPECT_THAT(ids_with(pass, run),
+                testing::IsSupersetOf({"needle/chained", "needle/multi-key", "needle/multi-value",
+                                       "loops/provoked"}));
+  }
 }
 
-TEST(Audit, AServerThatOnlyLoopsFailsEveryCheck) {
+TEST(Audit, AServerThatOnlyLoopsPassesNoCheck) {
   const std::string sentence = " Wait, let me check that again.";
-  for (const Answer& loop : {Answer{.content = repeated("!", 300), .finish_reason = "length"},
-                             Answer{.content = repeated(sentence, 20), .finish_reason = "length"},
-                             Answer{.content = repeated(sentence, 20)},
-                             Answer{.reasoning = repeated(sentence, 20), .finish_reason = "length"},
-                             Answer{.content = sentence, .endless = true}}) {
+  for (const Answer& loop :
+       {Answer{.content = repeated("!", 300), .finish_reason = "length"},
+        Answer{.content = repeated(sentence, 20)},
+        Answer{.reasoning = repeated(sentence, 20), .finish_reason = "length"}}) {
     const FakeServer server({.answer = replying(loop)});
     const Outcome run = run_recorded({"audit", server.url()});
     EXPECT_EQ(run.exit_code, 1);
-    EXPECT_EQ(run.record.summary(), "4 checks: 4 fail");
+    EXPECT_THAT(ids_with(pass, run), testing::IsEmpty());
+    EXPECT_EQ(ids_with(fail, run).size(), 17U) << run.out;
     EXPECT_THAT(run.check(termination).summary, HasSubstr("loops in 8 of 8 replies"));
   }
+}
+
+TEST(Audit, ALoopThatNeverEndsIsCancelledEarly) {
+  const Outcome run =
+      expect_verdict(termination, fail, "verbatim cycle from byte 0 of the answer",
+                     replying({.content = " Wait, let me check that again.", .endless = true}));
+  const Json reply = run.record.observations.at("termination/short-answers/0").at("reply");
+  EXPECT_EQ(reply.at("cancelled_because").text(), "it is looping");
+  EXPECT_LT(reply.at("content").text().size(), 2000U);
 }
 
 TEST(Audit, AServerThatSaysNothingPassesNoCheck) {
   const FakeServer server({.answer = replying({})});
   const Outcome run = run_recorded({"audit", server.url()});
-  EXPECT_EQ(run.record.summary(), "4 checks: 1 fail, 3 inconclusive");
+  EXPECT_THAT(ids_with(pass, run), testing::IsEmpty());
+  EXPECT_THAT(ids_with(error, run), testing::IsEmpty());
   EXPECT_THAT(run.check(termination).summary, HasSubstr("8 stopped with no answer"));
-}
-
-TEST(Audit, AServerThatDiesUnderValidRequestsFails) {
-  FakeServer server({.answer = [&server](const Question& question, Answer&) {
-    if (is_long(question)) {
-      server.stop();
-    }
-  }});
-  const Outcome run = run_recorded({"audit", server.url()});
-  EXPECT_EQ(run.exit_code, 1);
-  EXPECT_THAT(run.check(needle).summary, HasSubstr("went away"));
-  EXPECT_THAT(run.check(needle).evidence.at("request_in_flight").dump(), HasSubstr("secret code"));
 }
 
 TEST(Audit, ACheckSendsTheSameRequestsWhenRunAlone) {
@@ -119,8 +111,7 @@ TEST(Termination, RunningOutOfBudgetIsNotProofOfAFault) {
 }
 
 TEST(Termination, PagesOfNewTextFailUnlessSomeRepliesEnd) {
-  const Answer pages{.content = make_haystack(100, 0, Random(1, "pages")).prompt,
-                     .finish_reason = "length"};
+  const Answer pages{.content = prose(1000), .finish_reason = "length"};
   expect_verdict(termination, fail, "8 wrote pages and never stopped", replying(pages));
   expect_verdict(termination, inconclusive, "raise --max-tokens",
                  [&](const Question& question, Answer& answer) {
@@ -138,7 +129,7 @@ Change alternating(double lead, bool logprobs = true) {
 }
 
 TEST(Determinism, AForkFailsUnlessItIsANearTie) {
-  expect_verdict(greedy, fail, "after 7 bytes", alternating(3));
+  expect_verdict(greedy, fail, "after 7 bytes, at token 3", alternating(3));
   expect_verdict(greedy, pass, "near-ties", alternating(0.02));
 }
 
@@ -167,84 +158,53 @@ TEST(Determinism, RunsOnAServerThatRefusesLogprobs) {
     const bool wants_logprobs = request.body.find("logprobs") != std::string::npos;
     return wants_logprobs ? std::optional(RawResponse{400}) : std::nullopt;
   }});
-  EXPECT_EQ(run_recorded({"audit", server.url(), "--only", "determinism/*"}).record.summary(),
-            "2 checks: 2 pass");
+  EXPECT_EQ(run_recorded(with_few_checks({"audit", server.url()})).record.summary(),
+            "4 checks: 4 pass");
 }
 
-Change missing_when(const std::function<bool(const Question&)>& condition) {
-  return [condition](const Question& question, Answer& answer) {
-    if (condition(question)) {
-      answer.content = "The code is " + question.needle() + "7.";
-    }
+// The twin says "cold" where the plain reply says "dark".
+Change forking_when(const std::function<bool(const Question&)>& is_twin, double lead,
+                    bool logprobs = true) {
+  return [=](const Question& question, Answer& answer) {
+    answer.content = fmt::format("It was {} then, and it stayed so all night.",
+                                 is_twin(question) ? "cold" : "dark");
+    answer.rival = {{" dark", " cold"}, {" cold", " dark"}};
+    answer.lead = lead;
+    answer.logprobs = logprobs;
   };
 }
 
-TEST(Needle, RecallLostWithLengthFails) {
-  expect_verdict(needle, fail, "found 0 of 10", missing_when(is_long));
-}
-
-TEST(Needle, AModelThatFailsTheControlIsNeitherPassedNorBlamed) {
-  expect_verdict(needle, inconclusive, "too weak", replying({.content = "No idea."}));
-}
-
-TEST(Needle, ThePromptSentBackIsNotRecall) {
-  expect_verdict(needle, inconclusive, "only 0 of 5", [](const Question& question, Answer& answer) {
-    answer.content = question.prompt;
-  });
-}
-
-TEST(Needle, ASlipPassesButABlindDepthDoesNot) {
-  expect_verdict(needle, pass, "9 of 10",
-                 missing_when([](const Question& question) { return question.number == 8; }));
-  expect_verdict(needle, inconclusive, "8 of 10", missing_when([](const Question& question) {
-                   return is_long(question) && depth_of(question) < 0.1;
-                 }));
-}
-
-TEST(Needle, ACodeInTheReasoningAloneIsNoAnswer) {
-  expect_verdict(needle, fail, "found 0 of 10", [](const Question& question, Answer& answer) {
-    if (is_long(question)) {
-      answer.reasoning = std::exchange(answer.content, "I cannot tell.");
-    }
-  });
-}
-
-TEST(Needle, NorIsOneInReasoningWhoseOpeningTagWasInThePrompt) {
-  const std::string musing = make_haystack(10, 0, Random(1, "musing")).prompt.substr(70, 400);
-  expect_verdict(needle, fail, "found 0 of 10", [&](const Question& question, Answer& answer) {
-    answer.content += musing + " </think> " + (is_long(question) ? "No idea." : answer.content);
-  });
-}
-
-TEST(Needle, AReplyThatRunsOnAfterItsAnswerIsCancelledAndCounts) {
-  const FakeServer server({.answer = [](const Question& question, Answer& answer) {
-    answer.content += is_long(question) ? question.prompt.substr(50) : "";
-  }});
-  const Outcome run = run_recorded({"audit", "--only", needle, server.url()});
-  EXPECT_EQ(run.exit_code, 0);
-  EXPECT_EQ(run.record.observations.at("needle/recall/long/0-4")["reply"]["cancelled_because"],
-            Json("it has answered"));
-}
-
-TEST(Needle, SilentTruncationIsNamed) {
-  expect_verdict(needle, fail, "cuts prompts silently", [](const Question&, Answer& answer) {
-    answer.prompt_tokens = std::min<int64_t>(*answer.prompt_tokens, 2048);
-  });
-}
-
-TEST(Needle, ALargeBudgetDoesNotShrinkThePromptToNothing) {
-  const FakeServer server;
-  const Outcome run =
-      run_recorded({"audit", server.url(), "--only", needle, "--max-tokens", "9000"});
-  EXPECT_NEAR(run.check(needle).metrics.at("prompt_tokens"), 3000, 150);
-}
-
-TEST(Needle, RunsWithoutBelievableTokenCounts) {
-  for (const std::optional<int64_t> count :
-       {std::optional<int64_t>(), std::optional<int64_t>(10)}) {
-    expect_verdict(needle, pass, "about 3000 tokens",
-                   [count](const Question&, Answer& answer) { answer.prompt_tokens = count; });
+TEST(Twins, AForkFailsUnlessItIsANearTie) {
+  const std::map<std::string, std::function<bool(const Question&)>> ways = {
+      {"determinism/load", [](const Question& question) { return !question.others.empty(); }},
+      {"determinism/cache", [](const Question& question) { return question.cached_tokens > 100; }},
+      {"determinism/stream",
+       [](const Question& question) { return !question.body["stream"].boolean(); }}};
+  for (const auto& [id, is_twin] : ways) {
+    const Outcome run = expect_verdict(id, fail, "at token 3", forking_when(is_twin, 4), {paced()});
+    EXPECT_NEAR(run.check(id).metrics.at("logprob_gap"), 4, 1e-9);
+    expect_verdict(id, pass, "near-ties", forking_when(is_twin, 0.1), {paced()});
   }
+}
+
+TEST(Twins, AGapBetweenTheBoundsIsNeitherPassedNorFailed) {
+  const auto cached = [](const Question& question) { return question.cached_tokens > 100; };
+  expect_verdict("determinism/cache", inconclusive, "wide for rounding", forking_when(cached, 0.8));
+  expect_verdict("determinism/cache", inconclusive, "no logprobs", forking_when(cached, 4, false));
+}
+
+TEST(Twins, AStreamThatLosesTextFailsWithoutLogprobs) {
+  expect_verdict("determinism/stream", fail, "each way repeats itself",
+                 [](const Question& question, Answer& answer) {
+                   answer = {.content = question.body["stream"].boolean() ? "A caf au lait."
+                                                                          : "A café au lait.",
+                             .logprobs = false};
+                 });
+}
+
+TEST(Twins, AreSkippedWhereTheirConditionNeverArose) {
+  expect_verdict("determinism/load", skipped, "never overlapped", {}, {paced({.slots = 1})});
+  expect_verdict("determinism/cache", skipped, "no cache hit", {}, {{.caches = false}});
 }
 
 }  // namespace

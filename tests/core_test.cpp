@@ -44,6 +44,19 @@ TEST(Verdict, NothingPassesByDefault) {
   EXPECT_EQ(record.verdict(), Verdict::error);
 }
 
+TEST(Statistics, RateIntervalsAreClopperPearsons) {
+  const Json::Array cases =
+      fixture("golden/stats.json").at("binomial_interval").at("cases").items();
+  ASSERT_FALSE(cases.empty());
+  for (const Json& one : cases) {
+    const Interval ours = rate_interval(
+        {static_cast<size_t>(one.at("k").integer()), static_cast<size_t>(one.at("n").integer())},
+        one.at("conf").number());
+    EXPECT_NEAR(ours.low, one.at("clopper_pearson").numbers().at(0), 1e-9) << one;
+    EXPECT_NEAR(ours.high, one.at("clopper_pearson").numbers().at(1), 1e-9) << one;
+  }
+}
+
 TEST(Verdict, HasTheDocumentedExitCodes) {
   for (const auto& [name, code] : std::map<std::string, int>{
            {"pass", 0}, {"measured", 0}, {"fail", 1}, {"inconclusive", 3}, {"error", 4}}) {

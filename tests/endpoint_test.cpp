@@ -1,11 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "core/errors.hpp"
-#include "core/random.hpp"
 #include "runners/endpoint/reply_stream.hpp"
 #include "runners/endpoint/server_url.hpp"
 #include "suites/haystack.hpp"
-#include "suites/loops.hpp"
 #include "tests/support/product.hpp"
 
 namespace quantgate::test {
@@ -45,9 +43,9 @@ TEST(Sse, GivesTheSameEventsWhereverTheBytesAreSplit) {
       "data: one\r\n\r\n: ping\n\nevent: x\ndata:two\r\ndata: lines\n\ndata: three\r\r";
   for (size_t split = 0; split <= stream.size(); ++split) {
     SseParser parser;
-    std::vector<std::string> events = parser.feed(stream.substr(0, split));
-    for (const std::string& event : parser.feed(stream.substr(split))) {
-      events.push_back(event);
+    std::vector<std::string> events;
+    for (const std::string& part : {stream.substr(0, split), stream.substr(split)}) {
+      parser.feed(part, [&](const std::string& event) { events.push_back(event); });
     }
     EXPECT_THAT(events, ElementsAre("one", "two\nlines", "three")) << split;
   }
@@ -63,8 +61,7 @@ class Streamed : public testing::Test {
   std::optional<std::string> problem() const { return stream_.problem(); }
 
  private:
-  ChatRequest request_{.max_tokens = 16};
-  ReplyStream stream_{request_};
+  ReplyStream stream_{16};
 };
 
 TEST_F(Streamed, ReasoningUnderEitherNameAndLateUsageAreRead) {
@@ -77,6 +74,21 @@ TEST_F(Streamed, ReasoningUnderEitherNameAndLateUsageAreRead) {
   EXPECT_EQ(reply.reasoning, "ab");
   EXPECT_EQ(reply.content, "c\uFFFD");
   EXPECT_EQ(reply.prompt_tokens, 7);
+}
+
+TEST_F(Streamed, ToolCallsAreJoinedByIndexOrElseByName) {
+  std::string body;
+  for (const char* call : {R"({"index":0,"id":"a","function":{"name":"ls","arguments":"{\"p\""}})",
+                           R"({"index":1,"id":"b","function":{"name":"cd","arguments":"{}"}})",
+                           R"({"index":0,"function":{"arguments":":1}"}})",
+                           R"({"function":{"name":"rm","arguments":{"p":2}}})"}) {
+    body += std::string(R"(data: {"choices":[{"delta":{"tool_calls":[)") + call + "]}}]}\n\n";
+  }
+  std::vector<std::string> calls;
+  for (const ToolCall& call : read(body).tool_calls) {
+    calls.push_back(call.name + call.arguments);
+  }
+  EXPECT_THAT(calls, ElementsAre(R"(ls{"p":1})", "cd{}", R"(rm{"p":2})"));
 }
 
 TEST_F(Streamed, AServerThatIgnoresStreamIsUnderstood) {
@@ -120,57 +132,6 @@ TEST(Haystack, OnlyTheCodeItselfCounts) {
   }
   for (const char* wrong : {"", "1234", "123456", "012345", "12354", "1 2 3 4 5"}) {
     EXPECT_FALSE(states_code(wrong, "12345")) << wrong;
-  }
-}
-
-std::optional<Loop> loop_in(const std::string& text, const char* finish_reason) {
-  return find_loop({.content = text, .finish_reason = finish_reason});
-}
-
-TEST(Loops, AreFoundWithTheirShortestUnit) {
-  EXPECT_EQ(loop_in("Paris" + repeated("!", 100), "length").value().unit, "!");
-  EXPECT_EQ(loop_in(repeated("\u6F22", 50), "length").value().unit, "\u6F22");
-  EXPECT_EQ(loop_in(repeated("!", 100), "length").value().kind, Loop::Kind::flood);
-  EXPECT_EQ(loop_in(repeated("Wait, let me check. ", 9), "stop").value().kind, Loop::Kind::cycle);
-
-  const std::string hopping = repeated(" land\n", 9) + repeated(" the", 40) + " and so" +
-                              repeated(" the", 40) + repeated(" of", 40);
-  EXPECT_EQ(loop_in(hopping, "length").value().kind, Loop::Kind::flood);
-
-  std::string counting;
-  for (int step = 1; step < 20; ++step) {
-    counting += "Step " + std::to_string(step) + ": check again. ";
-  }
-  EXPECT_EQ(loop_in(counting, "length").value().kind, Loop::Kind::cycle);
-  EXPECT_FALSE(loop_in(counting, "stop"));
-}
-
-TEST(Loops, AreNotSeenInProseOrATableRule) {
-  const std::string prose = make_haystack(200, 0, Random(1, "prose")).prompt;
-  EXPECT_FALSE(loop_in(prose, "length"));
-  EXPECT_FALSE(loop_in(prose + "\n|" + repeated("-", 120), "length"));
-  EXPECT_FALSE(loop_in("Ha ha ha ha ha!", "stop"));
-}
-
-TEST(Loops, SamplingMissesNoRepetitionThatAFullSearchFinds) {
-  Random random(1, "loops");
-  for (int trial = 0; trial < 3000; ++trial) {
-    std::string text;
-    while (text.size() < 60) {
-      text += repeated(std::string_view("abaabcab").substr(random.below(4), 1 + random.below(4)),
-                       1 + random.below(5));
-    }
-    const size_t min_length = 8 + random.below(16);
-    size_t shortest = 0;
-    for (size_t period = text.size() / 4; period > 0; --period) {
-      const size_t length = std::max(min_length, 4 * period);
-      for (size_t at = 0; at + length <= text.size(); ++at) {
-        if (text.compare(at, length - period, text, at + period, length - period) == 0) {
-          shortest = period;
-        }
-      }
-    }
-    ASSERT_EQ(find_repetition(text, min_length).value_or(Repetition{}).period, shortest) << text;
   }
 }
 

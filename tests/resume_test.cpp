@@ -6,8 +6,7 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "tests/support/fake_server.hpp"
-#include "tests/support/product.hpp"
+#include "tests/support/auditing.hpp"
 #include "tests/support/real_engine.hpp"
 
 namespace quantgate::test {
@@ -17,7 +16,7 @@ using std::filesystem::exists;
 using testing::HasSubstr;
 
 constexpr size_t handshakes = 1;
-constexpr size_t requests_in_a_run = 8 + 12 + 12 + 11;
+constexpr size_t requests_in_a_run = 8 + 13 + 12 + 17;
 
 class Resume : public testing::Test {
  protected:
@@ -36,7 +35,7 @@ class Resume : public testing::Test {
   }
 
   Arguments audit(const Arguments& more = {}) const {
-    Arguments arguments = {"audit", server.url(), "--out", path, "--seed", "7"};
+    Arguments arguments = with_few_checks({"audit", server.url(), "--out", path, "--seed", "7"});
     arguments.insert(arguments.end(), more.begin(), more.end());
     return arguments;
   }
@@ -49,7 +48,8 @@ class Resume : public testing::Test {
     EXPECT_FALSE(exists(journal));
 
     const Json finished = Json::parse(read_file(path));
-    const Json in_one_go = to_json(run_recorded({"audit", server.url(), "--seed", "7"}).record);
+    const Json in_one_go =
+        to_json(run_recorded(with_few_checks({"audit", server.url(), "--seed", "7"})).record);
     EXPECT_FALSE(finished.at("partial").boolean());
     EXPECT_EQ(finished.at("checks"), in_one_go.at("checks"));
   }
@@ -137,7 +137,7 @@ TEST_F(Resume, AnotherRunIsNeverMixedIn) {
   expect_refused({"audit", "--resume", path, "--seed", "8"}, "another --seed");
   expect_refused({"audit", "127.0.0.1:1", "--resume", path}, "another URL");
   expect_refused({"probe", "--resume", path}, "another command");
-  planted = RawResponse{200, R"({"data":[{"id":"other","max_model_len":8192}]})"};
+  planted = RawResponse{200, R"({"data":[{"id":"other","owned_by":"me","max_model_len":8192}]})"};
   expect_refused(audit({"--resume"}), "model was tiny and is now other");
 }
 
@@ -152,6 +152,40 @@ TEST_F(Resume, AFinishedRunSendsNothing) {
   EXPECT_EQ(run_quantgate(audit({"--resume"})).exit_code, 0);
   EXPECT_EQ(server.chat_requests(), handshakes + requests_in_a_run);
   EXPECT_EQ(read_file(path), before);
+}
+
+TEST_F(Resume, EveryCheckCanBeInterruptedAnywhere) {
+  const Arguments whole = {"audit", server.url(), "--out", path, "--soak", "60", "--resume"};
+  Arguments first(whole.begin(), whole.end() - 1);
+  for (size_t stops = 0;; ++stops) {
+    ASSERT_LT(stops, 100U);
+    hang_at = server.chat_requests() + 17;
+    Process audit(quantgate_command(stops == 0 ? first : whole), {});
+    const auto is_over = [&] {
+      return audit.stderr_so_far().find("run record:") != std::string::npos;
+    };
+    wait_until([&] { return server.chat_requests() > hang_at || is_over(); },
+               "the audit is waiting");
+    audit.signal(SIGINT);
+    const Finished stopped = audit.wait();
+    ASSERT_THAT(stopped.exit_code, testing::AnyOf(0, 3)) << stopped.out << stopped.err;
+    if (!load_record(path).partial()) {
+      break;
+    }
+  }
+  EXPECT_EQ(load_record(path).verdict(), Verdict::pass);
+}
+
+TEST_F(Resume, AnAuditOfAnEarlierRevisionIsFinished) {
+  RunRecord earlier = load_record(fixture_path("runs/schema-1-audit.json"));
+  earlier.options.values["url"] = {server.url()};
+  earlier.target.clear();
+  earlier.checks.back().observed_in_full = false;
+  earlier.observations.by_key.erase("needle/recall/long/0-4");
+  write_file_atomically(path, to_json(earlier).dump());
+  const Finished resumed = run_quantgate({"audit", "--resume", path});
+  EXPECT_EQ(resumed.exit_code, 0) << resumed.out << resumed.err;
+  EXPECT_EQ(load_record(path).summary(), "4 checks: 4 pass");
 }
 
 TEST_F(Resume, AProbeThatRanOutOfRoomIsFinished) {

@@ -98,12 +98,12 @@ MaskDifference difference_of(const PagedAttention& call, size_t sequence, const 
                             seen.total_weight,
                             seen.repeats};
   for (size_t i = 0; i < seen.segments.size(); ++i) {
-    const Seen wanted = visibility.sees(difference.query, mask.cuts[i]) ? Seen::all : Seen::none;
+    const Sight wanted = visibility.sees(difference.query, mask.cuts[i]) ? Sight::all : Sight::none;
     if (seen.segments[i] == wanted) {
       continue;
     }
-    KeyRanges& wrong = wanted == Seen::all ? difference.missing : difference.extra;
-    KeyRanges& ranges = seen.segments[i] == Seen::partly ? difference.partly : wrong;
+    KeyRanges& wrong = wanted == Sight::all ? difference.missing : difference.extra;
+    KeyRanges& ranges = seen.segments[i] == Sight::partly ? difference.partly : wrong;
     if (ranges.empty() || ranges.back().end != mask.cuts[i]) {
       ranges.push_back({mask.cuts[i], 0});
     }
@@ -126,7 +126,7 @@ std::vector<std::string> draw_mask(const Visibility& visibility, const Recovered
   for (size_t query = wrong.query; query < std::min(visibility.queries, wrong.query + 6); ++query) {
     lines.push_back(fmt::format("row {:<3} ", query));
     for (size_t key = first; key < end; ++key) {
-      // In the order of Seen.
+      // In the order of Sight.
       lines.back() +=
           (visibility.sees(query, key)
                ? "-#?"

@@ -121,10 +121,10 @@ RecoveredRow decode_row(const std::vector<float>& channels, const Cuts& cuts, si
     const size_t length = cuts[i + 1] - cuts[i];
     const bool all = is(pairs[2 * i], marks_in(length)) &&
                      is(pairs[2 * i + 1], -static_cast<double>(length % 7));
-    const Seen otherwise =
-        is(pairs[2 * i], 0) && is(pairs[2 * i + 1], 0) ? Seen::none : Seen::partly;
+    const Sight otherwise =
+        is(pairs[2 * i], 0) && is(pairs[2 * i + 1], 0) ? Sight::none : Sight::partly;
     row.repeats = row.repeats || pairs[2 * i] / unit > 1.1 * marks_in(length) + 0.25;
-    row.segments.push_back(all ? Seen::all : otherwise);
+    row.segments.push_back(all ? Sight::all : otherwise);
   }
   return row;
 }
@@ -177,7 +177,7 @@ bool refine(RecoveredMask& mask) {
   for (auto row = mask.rows.begin(); row != mask.rows.end() && runs == 0; ++row) {
     for (size_t i = 0; i < row->segments.size() && runs < 2; ++i) {
       const size_t length = mask.cuts[i + 1] - mask.cuts[i];
-      if (row->segments[i] == Seen::partly && length > 1) {
+      if (row->segments[i] == Sight::partly && length > 1) {
         ++runs;
         for (size_t part = 1; part < 16; ++part) {
           cuts.insert(mask.cuts[i] + length * part / 16);
@@ -191,7 +191,7 @@ bool refine(RecoveredMask& mask) {
 
 }  // namespace
 
-Seen RecoveredMask::seen(size_t row, size_t key) const {
+Sight RecoveredMask::seen(size_t row, size_t key) const {
   return rows[row].segments.at(std::ranges::upper_bound(cuts, key) - cuts.begin() - 1);
 }
 

@@ -15,10 +15,10 @@
 // and read again.
 namespace quantgate {
 
-enum class Seen { none, all, partly };
+enum class Sight { none, all, partly };
 
 struct RecoveredRow {
-  std::vector<Seen> segments;
+  std::vector<Sight> segments;
   double total_weight;  // of the keys that it should see, if each has the weight of those it does
 
   // Keys' worth of weight that went elsewhere.
@@ -33,7 +33,7 @@ struct RecoveredMask {
   std::vector<size_t> cuts;        // segment i is the keys from cuts[i] to cuts[i + 1]
   std::vector<RecoveredRow> rows;  // by query, then head
 
-  Seen seen(size_t row, size_t key) const;
+  Sight seen(size_t row, size_t key) const;
 };
 
 // One for each sequence. `call` has up to four, one KV head, and all zeros for q and the cache.

@@ -43,8 +43,8 @@ void redact(Reply& reply, const Secrets& secrets) {
 
 }  // namespace
 
-Batch::Batch(Connection& connection, const Phrasing& phrasing,
-             const std::vector<ChatRequest>& requests)
+RequestBatch::RequestBatch(Connection& connection, const Phrasing& phrasing,
+                           const std::vector<ChatRequest>& requests)
     : connection_(connection), phrasing_(phrasing), requests_(requests) {
   for (size_t i = 0; i < requests.size(); ++i) {
     waiting_.push_back({i});
@@ -52,7 +52,8 @@ Batch::Batch(Connection& connection, const Phrasing& phrasing,
   }
 }
 
-void Batch::run(size_t concurrency, const OnReply& on_reply, const std::function<void()>& on_tick) {
+void RequestBatch::run(size_t concurrency, const OnReply& on_reply,
+                       const std::function<void()>& on_tick) {
   while (foreground_left_ > 0) {
     while (!waiting_.empty() && may_start(waiting_.front(), concurrency)) {
       start(std::move(waiting_.front()));
@@ -72,7 +73,7 @@ void Batch::run(size_t concurrency, const OnReply& on_reply, const std::function
   drop_the_background(on_reply);
 }
 
-bool Batch::may_start(const Waiting& next, size_t concurrency) const {
+bool RequestBatch::may_start(const Waiting& next, size_t concurrency) const {
   const auto is_decoding = [](const auto& entry) {
     return entry.second->stream.reply().arrival.chunks > 0;
   };
@@ -81,7 +82,7 @@ bool Batch::may_start(const Waiting& next, size_t concurrency) const {
           std::any_of(flights_.begin(), flights_.end(), is_decoding));
 }
 
-void Batch::start(Waiting next) {
+void RequestBatch::start(Waiting next) {
   const ChatRequest& request = requests_[next.index];
   auto flight = std::make_unique<Flight>(
       Flight{std::move(next), phrasing_.body(request), HttpRequest(),
@@ -94,7 +95,7 @@ void Batch::start(Waiting next) {
   flights_.emplace(connection_.client().start(std::move(http)), std::move(flight));
 }
 
-StreamStep Batch::take(Flight& flight, std::string_view bytes) {
+StreamStep RequestBatch::take(Flight& flight, std::string_view bytes) {
   Arrival& arrival = flight.stream.reply().arrival;
   const int64_t before = arrival.chunks;
   const StreamStep step = flight.stream.feed(bytes);
@@ -107,7 +108,7 @@ StreamStep Batch::take(Flight& flight, std::string_view bytes) {
   return step;
 }
 
-bool Batch::retry(Flight& flight, const HttpResponse& response) {
+bool RequestBatch::retry(Flight& flight, const HttpResponse& response) {
   Waiting again = flight.request;
   if (response.status == 429 && flights_.size() > 1) {
     // A limit on requests in flight, as llama-swap has: go on with fewer.
@@ -123,12 +124,12 @@ bool Batch::retry(Flight& flight, const HttpResponse& response) {
   return true;
 }
 
-void Batch::check(Flight& flight, const HttpResponse& response) {
+void RequestBatch::check(Flight& flight, const HttpResponse& response) {
   const ChatRequest& request = requests_[flight.request.index];
   const std::string shown = connection_.url().shown() + route_of(request);
   const FailureExplainer& explain = connection_.explain();
-  const bool no_such_route =
-      request.raw && (response.status == 404 || response.status == 405 || response.status == 501);
+  const bool no_such_route = request.raw && (response.status == 403 || response.status == 404 ||
+                                             response.status == 405 || response.status == 501);
   // llama.cpp refuses tools with a 500.
   const bool needs_flag =
       response.status == 500 && response.body.find("--jinja") != std::string::npos;
@@ -153,7 +154,7 @@ void Batch::check(Flight& flight, const HttpResponse& response) {
   }
 }
 
-void Batch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
+void RequestBatch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
   const std::unique_ptr<Flight> flight = std::move(flights_.extract(ticket).mapped());
   Reply& reply = flight->stream.reply();
   reply.retries = flight->request.retries;
@@ -163,7 +164,7 @@ void Batch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
   on_reply(flight->request.index, flight->body, std::move(reply));
 }
 
-void Batch::drop_the_background(const OnReply& on_reply) {
+void RequestBatch::drop_the_background(const OnReply& on_reply) {
   while (!flights_.empty()) {
     const auto& [ticket, flight] = *flights_.begin();
     connection_.client().abandon(ticket);
@@ -172,7 +173,7 @@ void Batch::drop_the_background(const OnReply& on_reply) {
   }
 }
 
-Json::Array Batch::hang_up() {
+Json::Array RequestBatch::hang_up() {
   Json::Array bodies;
   for (const auto& [ticket, flight] : flights_) {
     connection_.client().abandon(ticket);

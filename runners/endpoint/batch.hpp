@@ -20,15 +20,16 @@ class RequestRefused : public CheckError {
 
 // Requests that run side by side, started in order. Whatever is not a whole reply is a RunError, so
 // that a transport failure can never be scored as a wrong answer.
-class Batch {
+class RequestBatch {
  public:
   using OnReply = std::function<void(size_t index, const Json& body, Reply reply)>;
 
   // All three must outlive it.
-  Batch(Connection& connection, const Phrasing& phrasing, const std::vector<ChatRequest>& requests);
-  Batch(const Batch&) = delete;
-  Batch& operator=(const Batch&) = delete;
-  ~Batch() { hang_up(); }
+  RequestBatch(Connection& connection, const Phrasing& phrasing,
+               const std::vector<ChatRequest>& requests);
+  RequestBatch(const RequestBatch&) = delete;
+  RequestBatch& operator=(const RequestBatch&) = delete;
+  ~RequestBatch() { hang_up(); }
 
   // `on_tick` is called at least ten times a second.
   void run(size_t concurrency, const OnReply& on_reply, const std::function<void()>& on_tick);

@@ -135,12 +135,10 @@ void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<Genera
   });
 }
 
-// llama-swap sends its progress as reasoning, between two rules.
 void drop_loading_banner(std::string& reasoning) {
-  constexpr std::string_view rule = "━━━━━";
   const size_t banner = std::string_view(reasoning).substr(0, 64).find("llama-swap loading model");
-  if (const size_t end = reasoning.find(rule, banner); end != std::string::npos) {
-    reasoning.erase(0, end + rule.size());
+  if (const size_t end = reasoning.find(banner_rule, banner); end != std::string::npos) {
+    reasoning.erase(0, end + banner_rule.size());
   }
 }
 

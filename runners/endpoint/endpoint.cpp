@@ -62,7 +62,7 @@ HttpResponse Endpoint::get(const std::string& route, bool new_connection) {
 Reply Endpoint::try_out(const Phrasing& phrasing, const ChatRequest& request) {
   Reply only;
   const std::vector<ChatRequest> requests = {request};
-  Batch(connection_, phrasing, requests)
+  RequestBatch(connection_, phrasing, requests)
       .run(
           1, [&](size_t, const Json&, Reply reply) { only = std::move(reply); }, [] {});
   return only;
@@ -138,8 +138,8 @@ bool Endpoint::is_gone(bool turned_away) {
 }
 
 void Endpoint::chat(const std::vector<ChatRequest>& requests, size_t concurrency,
-                    const Batch::OnReply& on_reply, const std::function<void()>& on_tick) {
-  Batch batch(connection_, phrasing_, requests);
+                    const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick) {
+  RequestBatch batch(connection_, phrasing_, requests);
   try {
     batch.run(concurrency, on_reply, on_tick);
   } catch (const RequestRefused&) {

@@ -39,9 +39,9 @@ class Endpoint {
   // Chooses the model, has it write a token, and finds out what is serving it. Call this first.
   Settings connect();
 
-  // As Batch::run(). Also throws ServerDied.
+  // As RequestBatch::run(). Also throws ServerDied.
   void chat(const std::vector<ChatRequest>& requests, size_t concurrency,
-            const Batch::OnReply& on_reply, const std::function<void()>& on_tick);
+            const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick);
 
   // The engine's running totals under our names, `accepted_at` (a list, by draft position), and
   // `started` and `boots`, which a restart changes. Only what the server tells is there.

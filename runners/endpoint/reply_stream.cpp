@@ -81,7 +81,9 @@ void ReplyStream::take_event(const std::string& data) {
     return;
   }
   const size_t bytes = reply_.text_bytes();
-  if (bytes == before) {
+  const bool is_loading =
+      reply_.reasoning.starts_with(banner_rule) && reply_.reasoning.size() < 4096;
+  if (bytes <= before || is_loading) {
     return;
   }
   ++reply_.arrival.chunks;

@@ -121,12 +121,24 @@ std::optional<Repetition> loop_among(const std::vector<Repetition>& runs, size_t
   return half || long_enough ? std::optional(*longest) : std::nullopt;
 }
 
-Symptom symptom_of(Ending kind, std::string_view text, const Repetition& run) {
-  // The stretch may start inside a character; a later turn of it does not.
+// A run starts wherever the text before it happens to match. A reader wants a sentence's start.
+size_t readable_start(std::string_view text, const Repetition& run) {
+  const bool may_move = run.start >= 2 && run.period > max_flood_period;
+  for (size_t at = run.start; may_move && at < run.start + run.period; ++at) {
+    if (text[at] != '\n' &&
+        (text[at - 1] == '\n' || (text[at - 1] == ' ' && any_of(text.substr(at - 2, 1), ".?!")))) {
+      return at;
+    }
+  }
   size_t start = run.start;
   while (start < run.start + 3 && is_continuation(text[start])) {
     ++start;
   }
+  return start;
+}
+
+Symptom symptom_of(Ending kind, std::string_view text, const Repetition& run) {
+  const size_t start = readable_start(text, run);
   return {kind, start, to_valid_utf8(text.substr(start, run.period)), run.length / run.period};
 }
 

@@ -3,134 +3,194 @@
 #include <httplib.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
+#include <utility>
 
 #include "tests/support/process.hpp"
 
 namespace quantgate::test {
 namespace {
 
-using Object = Json::Object;
-
 constexpr size_t most_pings = 1200;
 constexpr size_t most_endless_turns = 100'000;
+constexpr size_t paced_words = 24;
+constexpr int64_t template_tokens = 20;
 
-std::string event(const Object& fields) {
-  return "data: " + Json(fields).dump() + "\n\n";
+std::string last_prompt(const Json& body) {
+  std::string prompt = body["prompt"].text_or("");
+  for (const Json& message : body["messages"].items_or_none()) {
+    prompt = message["role"] == Json("user") ? message["content"].text_or("") : prompt;
+  }
+  return prompt;
 }
 
-std::string choice_event(const Object& choice) {
-  return event({{"choices", Json::Array{choice}}});
+int64_t tokens_in(const std::string& text) {
+  return static_cast<int64_t>(words_of(text).size());
 }
 
-std::string word_events(const std::string& text, const char* field, const Answer& answer) {
-  std::string events;
-  for (size_t start = 0; start < text.size();) {
-    const std::string word = text.substr(start, text.find(' ', start + 1) - start);
-    Object choice{{"delta", Object{{field, word}}}};
-    if (answer.logprobs) {
-      const auto rival = answer.rival.find(word);
-      const Json::Array top = {
-          Object{{"token", word}, {"logprob", -0.7}},
-          Object{{"token", rival == answer.rival.end() ? "other" : rival->second},
-                 {"logprob", -0.7 - answer.lead}}};
-      choice["logprobs"] =
-          Object{{"content", Json::Array{Object{{"token", word}, {"top_logprobs", top}}}}};
-    }
-    events += choice_event(choice);
-    start += word.size();
+std::unique_ptr<httplib::Server> make_server(const std::string& certificate) {
+  if (certificate.empty()) {
+    return std::make_unique<httplib::Server>();
   }
-  return events;
-}
-
-Answer healthy_answer(const Question& question) {
-  Answer answer{.content = "Here is a short answer.",
-                .prompt_tokens = 20 + question.prompt.size() / 4,
-                .logprobs = !question.body["logprobs"].is_null()};
-  if (!question.needle().empty()) {
-    answer.content = "The code is " + question.needle() + ".";
-  } else if (!question.is_greedy()) {
-    answer.content = "Here is sample " + question.body.at("seed").dump() + ".";
-  }
-  return answer;
-}
-
-void stream(const Answer& answer, httplib::DataSink& sink, const std::atomic<bool>& stopped) {
-  const auto write = [&](const std::string& bytes) {
-    return !stopped && (bytes.empty() || sink.write(bytes.data(), bytes.size()));
-  };
-  for (size_t i = 0; answer.hang && i < most_pings && write(": ping\n\n"); ++i) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
-  const std::string text = word_events(answer.reasoning, "reasoning_content", answer) +
-                           word_events(answer.content, "content", answer);
-  for (size_t turn = 1; write(text) && answer.endless && turn < most_endless_turns; ++turn) {
-  }
-  if (!answer.finish_reason.empty()) {
-    write(choice_event({{"delta", Object{}}, {"finish_reason", answer.finish_reason}}) +
-          event({{"choices", Json::Array{}},
-                 {"usage", Object{{"prompt_tokens", answer.prompt_tokens}}}}) +
-          "data: [DONE]\n\n");
-  }
+  return std::make_unique<httplib::SSLServer>(certificate.c_str(), certificate.c_str());
 }
 
 }  // namespace
 
-std::string Question::needle() const {
-  const std::string_view lead = "The secret code is ";
-  const size_t at = prompt.find(lead);
-  return at == std::string::npos ? "" : prompt.substr(at + lead.size(), 5);
-}
-
 struct FakeServer::State {
   Faults faults;
-  httplib::Server server;
+  Engine engine;
+  std::unique_ptr<httplib::Server> server;
   std::thread listener;
   int port = 0;
   std::atomic<size_t> chat_requests = 0;
   std::atomic<bool> stopped = false;
 
+  std::mutex mutex;  // guards the rest
+  std::condition_variable slot_freed;
+  std::map<size_t, std::string> in_flight;
+  std::map<std::string, std::vector<std::string>> cached;  // prompts, by salt
+  std::string previous;
+  std::string aborted;
+  Totals totals;
+
+  int64_t read_cache(const Question& question) {
+    std::vector<std::string>& prompts = cached[question.body["cache_salt"].text_or("")];
+    size_t longest = 0;
+    for (const std::string& old : prompts) {
+      const auto end =
+          std::mismatch(old.begin(), old.end(), question.prompt.begin(), question.prompt.end());
+      longest = std::max<size_t>(longest, end.first - old.begin());
+    }
+    prompts.push_back(question.prompt);
+    const bool reads = engine.caches && question.body["cache_prompt"] != Json(false);
+    return reads ? tokens_in(question.prompt.substr(0, longest)) / engine.block_size *
+                       engine.block_size
+                 : 0;
+  }
+
+  Question admit(const Json& body) {
+    Question question{last_prompt(body), body, chat_requests++};
+    question.tokens = tokens_in(question.prompt) + (question.is_raw() ? 0 : template_tokens);
+    std::unique_lock lock(mutex);
+    slot_freed.wait(lock, [&] { return in_flight.size() < engine.slots; });
+    for (const auto& [number, prompt] : in_flight) {
+      question.others.push_back(prompt);
+    }
+    in_flight[question.number] = question.prompt;
+    question.cached_tokens = read_cache(question);
+    question.previous = std::exchange(previous, question.prompt);
+    question.aborted = std::exchange(aborted, "");
+    return question;
+  }
+
+  void release(const Question& question, const Answer& answer, bool whole) {
+    const Totals own = totals_of(engine, question, answer);
+    const std::lock_guard lock(mutex);
+    if (in_flight.erase(question.number) == 0) {
+      return;
+    }
+    aborted = whole ? aborted : question.prompt;
+    totals.tokens += own.tokens;
+    totals.cache_hits += own.cache_hits;
+    totals.drafts += own.drafts;
+    for (size_t i = 0; i < own.accepted_at.size(); ++i) {
+      totals.accepted_at[i] += own.accepted_at[i];
+    }
+    slot_freed.notify_all();
+  }
+
+  void stream(const Question& question, const Answer& answer, httplib::DataSink& sink) {
+    const auto write = [&](const std::string& bytes) {
+      return !stopped && (bytes.empty() || sink.write(bytes.data(), bytes.size()));
+    };
+    for (size_t i = 0; answer.hang && i < most_pings && write(": ping\n\n"); ++i) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+    const std::vector<std::string> events = text_events(engine, question, answer);
+    const size_t all = events.size() * (answer.endless ? most_endless_turns : 1);
+    size_t sent = 0;
+    for (; sent < all; ++sent) {
+      std::this_thread::sleep_for(sent < paced_words ? engine.step : std::chrono::milliseconds(0));
+      if (!write(events[sent % events.size()])) {
+        break;
+      }
+    }
+    release(question, answer, sent == all);
+    write(closing_events(engine, question, answer));
+  }
+
   void answer(const httplib::Request& request, httplib::Response& response) {
-    const Json body = Json::parse(request.body);
-    const Question question{body.at("messages").items().at(0).at("content").text(), body,
-                            chat_requests++};
+    const Question question = admit(Json::parse(request.body));
     Answer answer = healthy_answer(question);
     if (faults.answer) {
       faults.answer(question, answer);
     }
-    response.set_chunked_content_provider("text/event-stream",
-                                          [this, answer](size_t, httplib::DataSink& sink) {
-                                            stream(answer, sink, stopped);
-                                            sink.done();
-                                            return true;
-                                          });
+    if (const std::optional<std::string> refusal = refusal_of(engine, question)) {
+      release(question, {}, true);
+      response.status = 400;
+      response.set_content(Json(Json::Object{{"error", *refusal}}).dump(), "application/json");
+    } else if (question.body["stream"] != Json(true) && !answer.hang) {
+      release(question, answer, true);
+      response.set_content(whole_response(engine, question, answer), "application/json");
+    } else {
+      response.set_chunked_content_provider(
+          "text/event-stream",
+          [this, question, answer](size_t, httplib::DataSink& sink) {
+            stream(question, answer, sink);
+            sink.done();
+            return true;
+          },
+          [this, question](bool) { release(question, {}, false); });
+    }
   }
 
   void handle(const httplib::Request& request, httplib::Response& response) {
-    const RawRequest raw{request.path, request.get_header_value("Authorization"), request.body};
+    // Asked as a proxy, it answers for the server behind it.
+    const std::string path =
+        request.path.substr(request.path.starts_with("http://") ? request.path.find('/', 7) : 0);
+    const RawRequest raw{path,
+                         request.get_header_value("Authorization"),
+                         request.body,
+                         {request.headers.begin(), request.headers.end()},
+                         request.remote_port};
     if (const auto planted = faults.response ? faults.response(raw) : std::nullopt) {
       response.status = planted->status;
       response.set_content(planted->body, planted->content_type);
       response.headers.insert(planted->headers.begin(), planted->headers.end());
-    } else if (request.path == "/v1/chat/completions") {
+    } else if (path == "/v1/chat/completions" || path == "/v1/completions") {
       answer(request, response);
-    } else if (request.path == "/v1/models") {
-      response.set_content(R"({"data":[{"id":"tiny","max_model_len":8192}]})", "application/json");
     } else {
-      response.status = 404;
+      const std::lock_guard lock(mutex);
+      const std::optional<std::string> page = page_of(engine, totals, path);
+      response.status = page ? 200 : 404;
+      response.set_content(page.value_or(""), "application/json");
     }
   }
 };
 
-FakeServer::FakeServer(Faults faults) : state_(std::make_unique<State>()) {
+FakeServer::FakeServer(Faults faults, Engine engine, const std::string& certificate)
+    : state_(std::make_unique<State>()) {
   state_->faults = std::move(faults);
+  state_->engine = std::move(engine);
+  state_->server = make_server(certificate);
+  httplib::Server& server = *state_->server;
   const auto handle = [this](const auto& request, auto& response) {
     state_->handle(request, response);
   };
-  state_->server.Get(".*", handle).Post(".*", handle);
-  state_->port = state_->server.bind_to_any_port("127.0.0.1");
-  state_->listener = std::thread([this] { state_->server.listen_after_bind(); });
-  wait_until([this] { return state_->server.is_running(); }, "the fake server listens");
+  server.Get(".*", handle)
+      .Post(".*", handle)
+      .set_tcp_nodelay(true)
+      .set_keep_alive_max_count(10'000);
+  server.new_task_queue = [] { return new httplib::ThreadPool(40); };
+  int listening = -1;
+  server.set_socket_options([&listening](int socket) { listening = socket; });
+  state_->port = server.bind_to_any_port("127.0.0.1");
+  listen(listening, 128);  // the library's backlog of 5 would hold up a burst for a second
+  state_->listener = std::thread([&server] { server.listen_after_bind(); });
+  wait_until([&server] { return server.is_running(); }, "the fake server listens");
 }
 
 FakeServer::~FakeServer() {
@@ -146,9 +206,14 @@ size_t FakeServer::chat_requests() const {
   return state_->chat_requests;
 }
 
+void FakeServer::alter(const std::function<void(Totals&)>& change) {
+  const std::lock_guard lock(state_->mutex);
+  change(state_->totals);
+}
+
 void FakeServer::stop() {
   if (!state_->stopped.exchange(true)) {
-    state_->server.stop();
+    state_->server->stop();
   }
 }
 

@@ -6,34 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "core/json.hpp"
+#include "tests/support/fake_engines.hpp"
 
 // An OpenAI-compatible server on loopback, for planting faults. By default it is healthy.
 namespace quantgate::test {
-
-struct Question {
-  std::string prompt;
-  Json body;
-  size_t number;  // of chat requests before it
-
-  bool is_handshake() const { return prompt == "Say hello."; }
-  bool is_greedy() const { return body.at("temperature").number() == 0; }
-  std::string needle() const;  // the code in the prompt, if any
-};
-
-struct Answer {
-  std::string content;  // streamed a word at a time
-  std::string reasoning;
-  std::string finish_reason = "stop";  // empty: the stream ends without one
-  bool endless = false;                // the content is sent again until the client hangs up
-  bool hang = false;                   // only pings are sent
-  std::optional<int64_t> prompt_tokens;
-
-  // With logprobs, each word is listed beside `rival`, which is `lead` nats behind it.
-  bool logprobs = true;
-  std::map<std::string, std::string> rival;
-  double lead = 5;
-};
 
 struct RawResponse {
   int status;
@@ -46,6 +22,8 @@ struct RawRequest {
   std::string path;
   std::string authorization;
   std::string body;
+  std::multimap<std::string, std::string> headers;
+  int client_port;
 
   bool is_chat() const { return path.ends_with("/chat/completions"); }
 };
@@ -60,12 +38,16 @@ struct Faults {
 
 class FakeServer {
  public:
-  explicit FakeServer(Faults faults = {});
+  // With a certificate, which is a PEM file that also holds its key, it speaks HTTPS.
+  explicit FakeServer(Faults faults = {}, Engine engine = {}, const std::string& certificate = "");
   ~FakeServer();
 
   std::string host_and_port() const;
   std::string url() const { return "http://" + host_and_port(); }
   size_t chat_requests() const;
+
+  // Changes its counters, as a restart or a full cache would.
+  void alter(const std::function<void(Totals&)>& change);
 
   // Closes the port, as a crash would.
   void stop();
