@@ -21,7 +21,8 @@ constexpr size_t small = size_t{1} << 20;
 constexpr size_t large = size_t{32} << 20;
 
 std::string prose(Random& random) {
-  return join(filler_sentences(60, random), " ") + "\n";
+  return fmt::format("{} It cost {} coins.\n", join(filler_sentences(60, random), " "),
+                     random.below(100'000));
 }
 
 std::string chinese(Random& random) {

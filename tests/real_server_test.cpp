@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "core/files.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
 
@@ -16,28 +17,68 @@ void wait_for_progress(const Process& audit, const std::string& check) {
 }
 
 TEST(RealServer, PassesWhenHealthy) {
-  const RealServer server;
-  const Outcome run = run_recorded({"audit", server.url(), "--needle-tokens", "700"});
-  EXPECT_EQ(run.record.summary(), "4 checks: 4 pass") << run.out;
+  const RealServer server({"--ctx-size", "8192", "--parallel", "4", "--metrics", "-lv", "4"});
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--needle-tokens", "700", "--max-tokens", "128",
+                    "--server-log", server.log(), "--expect", "kv_dtype=f16"});
+  EXPECT_EQ(run.record.summary(), "21 checks: 17 pass, 1 measured, 3 skipped") << run.out;
   EXPECT_EQ(run.record.target.at("context_tokens").value, "2048");
-  EXPECT_NEAR(run.check("needle/recall").metrics.at("prompt_tokens"), 700, 70);
+  EXPECT_EQ(run.record.target.at("engine").value, "llama.cpp");
+  EXPECT_NEAR(run.check("needle/recall").metrics.at("prompt_tokens"), 700, 14);
   const Json token =
       run.record.observations.at("determinism/greedy/0/0")["reply"]["tokens"].items().at(0);
   EXPECT_EQ(token.at("top").items().size(), 5U);
 }
 
+// The model is too weak for some of them.
+TEST(RealServer, TheOtherChecksRaiseNoAlarm) {
+  const RealServer server({"--ctx-size", "4096", "--parallel", "2"});
+  const TempFolder folder;
+  write_file_atomically(
+      folder / "request.json",
+      R"({"max_tokens": 40, "messages": [{"role": "user", "content": "Name a colour."}]})");
+  const Outcome run = run_recorded({"audit",           server.url(),
+                                    "--needle-tokens", "300",
+                                    "--max-tokens",    "48",
+                                    "--concurrency",   "3",
+                                    "--soak",          "8",
+                                    "--request",       folder / "request.json",
+                                    "--repeat",        "4",
+                                    "--only",          "needle/multi-*",
+                                    "--only",          "needle/chained",
+                                    "--only",          "speed/sweep",
+                                    "--only",          "soak/*",
+                                    "--only",          "replay/*"});
+  EXPECT_THAT(run.exit_code, testing::AnyOf(0, 3)) << run.out;
+  EXPECT_THAT(run.check("speed/sweep").summary, HasSubstr("from 3 on, requests were queued"));
+  EXPECT_EQ(run.check("soak/conversations").verdict, Verdict::pass) << run.out;
+  EXPECT_EQ(run.check("replay/request").verdict, Verdict::pass) << run.out;
+}
+
+TEST(RealServer, ItsDraftsAreCountedAndItsCacheTypeIsChecked) {
+  const RealServer server({"--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3",
+                           "--cache-type-k", "q8_0", "--cache-type-v", "q8_0", "-lv", "4"});
+  const auto expecting = [&](const char* setting) {
+    return run_recorded({"audit", server.url(), "--only", "speculation/*", "--server-log",
+                         server.log(), "--expect", setting});
+  };
+  EXPECT_THAT(expecting("kv_dtype=q4_0").err, HasSubstr("--server-log says q8_0"));
+  const Outcome run = expecting("speculation=ngram-simple");
+  EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+}
+
 TEST(RealServer, FailsWhenItFloods) {
   const RealServer server({"--grammar", R"(root ::= "!" root)"});
   const Outcome run =
-      run_recorded({"audit", server.url(), "--only", "termination/*", "--max-tokens", "80"});
+      run_recorded({"audit", server.url(), "--only", "termination/short*", "--max-tokens", "80"});
   EXPECT_EQ(run.exit_code, 1);
   EXPECT_THAT(run.check("termination/short-answers").summary, HasSubstr(R"(repeats "!")"));
 }
 
 TEST(RealServer, LosesNeedlesWithAWrongRopeBase) {
   const RealServer server({"--rope-freq-base", "2000"});
-  const Outcome run = run_recorded({"audit", server.url(), "--only", "needle/*", "--needle-tokens",
-                                    "900", "--max-tokens", "24"});
+  const Outcome run = run_recorded({"audit", server.url(), "--only", "needle/recall",
+                                    "--needle-tokens", "900", "--max-tokens", "24"});
   EXPECT_EQ(run.exit_code, 1) << run.out;
   EXPECT_THAT(run.check("needle/recall").summary, HasSubstr("recall is lost with length"));
 }
@@ -53,7 +94,7 @@ TEST(RealServer, ItsRefusalsAreExplained) {
   expect_error(run_recorded({"audit", server.url(), "--model", "other"}, with_key),
                "one of: SmolLM2-135M-Instruct-Q8_0.gguf");
   expect_error(
-      run_recorded({"audit", server.url(), "--only", "needle/*", "--needle-tokens", "9000"},
+      run_recorded({"audit", server.url(), "--only", "needle/recall", "--needle-tokens", "9000"},
                    with_key),
       "lower --needle-tokens");
 }
@@ -62,7 +103,7 @@ TEST(RealServer, AnInterruptedAuditIsFinished) {
   const RealServer server;
   const TempFolder folder;
   const std::string path = folder / "run.json";
-  Process audit(quantgate_command({"audit", server.url(), "--only", "termination/*", "--only",
+  Process audit(quantgate_command({"audit", server.url(), "--only", "termination/short*", "--only",
                                    "determinism/greedy", "--max-tokens", "48", "--out", path}),
                 {});
   wait_for_progress(audit, "determinism/greedy");

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <bitset>
+#include <cstring>
 
 #include "core/text.hpp"
 
@@ -103,6 +104,20 @@ class ScriptWatch {
   bool spaced_ = false;
 };
 
+// Plain ASCII holds no switch of script but at its ends, so its middle need not be read.
+size_t bytes_to_skip(std::string_view rest) {
+  constexpr size_t block = 32;
+  size_t plain = 0;
+  for (; plain + block <= rest.size(); plain += block) {
+    std::array<uint64_t, block / 8> words{};
+    std::memcpy(words.data(), &rest[plain], block);
+    if (((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080U) != 0) {
+      break;
+    }
+  }
+  return plain - std::min(plain, block);
+}
+
 std::optional<size_t> find_script_soup(std::string_view text) {
   ScriptWatch watch;
   std::array<size_t, broken_needed> broken{};
@@ -111,7 +126,7 @@ std::optional<size_t> find_script_soup(std::string_view text) {
     const char byte = text[at];
     UScriptCode script =
         (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z' ? USCRIPT_LATIN : USCRIPT_COMMON;
-    length = 1;
+    length = 1 + (script == USCRIPT_LATIN ? bytes_to_skip(text.substr(at)) : 0);
     if (static_cast<uint8_t>(byte) >= 0x80) {
       const Character character = first_character(text.substr(at));
       length = std::max<size_t>(character.length, 1);

@@ -14,6 +14,8 @@ constexpr size_t max_period = 16384;
 constexpr size_t max_flood_period = 8;
 constexpr size_t gram_bytes = 16;
 constexpr size_t shortest_stretch = 32;
+constexpr size_t look_every =
+    8;  // bytes; the shortest stretch has more grams that were seen before
 constexpr size_t shortest_loop = 64;
 constexpr size_t long_loop = 512;
 constexpr size_t certain_loop = 1024;
@@ -26,6 +28,19 @@ uint64_t hash_gram(const char* bytes) {
   std::memcpy(&low, bytes, sizeof low);
   std::memcpy(&high, bytes + sizeof low, sizeof high);
   return (low * 0x9E3779B97F4A7C15U + high) * 0xD6E8FEB86659FD93U;
+}
+
+// In a run of four, what came a period ago also comes a period on, or came two ago. Prose often
+// meets the first condition alone, so this is written to have no branch on it.
+bool may_repeat(std::string_view text, size_t at, size_t period) {
+  const auto word = [&](size_t place) {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, &text[std::min(place, text.size() - sizeof bytes)], sizeof bytes);
+    return bytes;
+  };
+  const uint64_t here = word(at);
+  return ((here ^ word(at - period)) |
+          std::min(here ^ word(at + period), here ^ word(at - 2 * period))) == 0;
 }
 
 bool is_digit(char c) {
@@ -158,16 +173,16 @@ void mask_numbers(std::string_view text, Keep keep) {
 // gram that occurs in it only once, unless it is itself nearly periodic.
 std::vector<Repetition> find_repetitions(std::string_view text) {
   const int table_bits = std::clamp(static_cast<int>(std::bit_width(text.size())) + 1, 10, 15);
-  std::vector<uint32_t> last_seen(size_t{1} << table_bits);
+  std::vector<uint16_t> last_seen(size_t{1} << table_bits);  // modulo 64 KiB, to stay in cache
   std::vector<size_t> checked_until(std::min(max_period, text.size()) + 1);  // by period
   std::vector<Repetition> found;
   for (size_t i = 0; i + gram_bytes <= text.size(); ++i) {
-    uint32_t& slot = last_seen[hash_gram(&text[i]) >> (64 - table_bits)];
-    const size_t period = static_cast<uint32_t>(i - slot);
-    slot = static_cast<uint32_t>(i);
-    const size_t earlier = period <= i ? i - period : i;
-    if (std::memcmp(&text[i], &text[earlier], gram_bytes) != 0 || earlier == i ||
-        period > max_period || i < checked_until[period]) {
+    uint16_t& slot = last_seen[hash_gram(&text[i]) >> (64 - table_bits)];
+    const size_t period = static_cast<uint16_t>(i - slot);
+    slot = static_cast<uint16_t>(i);
+    if (i % look_every != 0 || !may_repeat(text, i, period) || period == 0 ||
+        period > std::min(max_period, i) || i < checked_until[period] ||
+        std::memcmp(&text[i], &text[i - period], gram_bytes) != 0) {
       continue;
     }
     size_t first = i;

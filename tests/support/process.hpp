@@ -40,6 +40,7 @@ class Process {
   ~Process();
 
   void signal(int number) const;
+  std::string stderr_path() const { return output_ / "err"; }
   std::string stderr_so_far() const;
   Finished wait();
 

@@ -23,6 +23,7 @@ class RealServer {
   explicit RealServer(const std::vector<std::string>& flags = {});
 
   const std::string& url() const { return url_; }
+  std::string log() const { return process_.stderr_path(); }
   void kill() const;
 
  private:
