@@ -25,7 +25,8 @@ std::vector<std::string> draw_codes(size_t count, Random& random) {
   std::vector<std::string> codes;
   while (codes.size() < count) {
     const std::string code = std::to_string(10000 + random.below(90000));
-    if (std::count(codes.begin(), codes.end(), code) == 0) {
+    // A model makes up round numbers, which would look like another request's code.
+    if (code.back() != '0' && std::count(codes.begin(), codes.end(), code) == 0) {
       codes.push_back(code);
     }
   }

@@ -10,6 +10,8 @@
 // Filler with five-digit codes hidden in it, and a question about them.
 namespace quantgate {
 
+inline constexpr double possible_codes = 81000;
+
 struct Haystack {
   std::string prompt;
   std::vector<std::string> codes;   // a right answer states them all

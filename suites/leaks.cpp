@@ -5,6 +5,8 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "suites/census.hpp"
+#include "suites/haystack.hpp"
 
 namespace quantgate {
 namespace {
@@ -44,10 +46,15 @@ std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
     }
   }
   Json::Array leaks;
+  size_t strangers = 0;  // numbers that could be a code, and are not the reply's own
   for (const Exchange& exchange : replies) {
     const std::string own = exchange.expected["code"].text_or("");
     for (const std::string& number : numbers_in(exchange.reply.text())) {
-      if (owner_of.contains(number) && !own.empty() && !is_slip_of(number, own)) {
+      if (number.size() != own.size() || number.ends_with('0') || is_slip_of(number, own)) {
+        continue;
+      }
+      ++strangers;
+      if (owner_of.contains(number)) {
         leaks.emplace_back(Json::Object{{"observation", exchange.key},
                                         {"own_code", own},
                                         {"foreign_code", number},
@@ -61,12 +68,19 @@ std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
     return std::nullopt;
   }
   const Json& first = leaks.front();
+  // Among the thousands of codes of a long soak, a made-up number may be one.
+  const double chance =
+      binomial_upper_tail({leaks.size(), strangers},
+                          std::min(static_cast<double>(owner_of.size()) / possible_codes, 0.5));
   return Judgement{
-      .verdict = Verdict::fail,
-      .summary = fmt::format("{} another request's code {}: {} gives {}, which only {} was sent",
-                             count_of(leaks.size(), "reply holds", "replies hold"), setting,
-                             first["observation"].text(), first["foreign_code"].text(),
-                             first["from"].text()),
+      .verdict = chance < significance ? Verdict::fail : Verdict::inconclusive,
+      .summary = fmt::format(
+          "{} another request's code {}: {} gives {}, which only {} was sent{}",
+          count_of(leaks.size(), "reply holds", "replies hold"), setting,
+          first["observation"].text(), first["foreign_code"].text(), first["from"].text(),
+          chance < significance
+              ? ""
+              : "; a made-up number could match by chance, so try another --seed"),
       .metrics = {{"foreign_codes", static_cast<double>(leaks.size())}},
       .bounds = {{"foreign_codes", {0, "no request may see another's prompt"}}},
       .evidence = {{"leaks", leaks}}};

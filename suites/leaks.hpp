@@ -8,7 +8,7 @@
 
 namespace quantgate {
 
-// A failure, if any of `replies` holds a code that only the prompt of one of `owners` had.
+// A judgement, if any of `replies` holds a code that only the prompt of one of `owners` had.
 // `setting` completes "a reply holds another request's code".
 std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
                                      const std::vector<Exchange>& owners, std::string_view setting);

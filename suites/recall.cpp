@@ -103,7 +103,7 @@ std::vector<Exchange> recall_control(const Seen& seen, std::string_view name) {
 std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& controls) {
   const Recall control(controls);
   if (control.shows_ability()) {
-    return std::nullopt;
+    return Census(controls).fault(is_never_healthy, tolerated_rate);
   }
   Judgement judgement =
       judge_failed_control(controls, fmt::format("the model found only {} codes", control.score()));

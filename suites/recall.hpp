@@ -63,7 +63,7 @@ bool is_recalled(const Exchange& exchange);
 bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make = make_haystack);
 std::vector<Exchange> recall_control(const Seen& seen, std::string_view name);  // throws DataError
 
-// None when the control shows that the model can do the task.
+// None when the control shows that the model can do the task, with no flood or garbage.
 std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& controls);
 
 // Whether the server counted so many fewer tokens than were sent that sizing cannot explain it.

@@ -204,9 +204,15 @@ Judgement judge(const Seen& seen) {
   std::optional<Judgement> fault = judge_leaks(all, all, "under load");
   for (const Census& census : {load.all, load.last_quarter, Census(seen.exchanges("after")),
                                Census(seen.exchanges("during"))}) {
-    fault = fault ? fault : census.fault(is_breakdown, loop_limit(seen));
+    if (auto found = census.fault(is_breakdown, loop_limit(seen));
+        found && (!fault || fault->verdict != Verdict::fail)) {
+      fault = found;
+    }
   }
-  Judgement judgement = fault ? *fault : judge_canaries(seen, load);
+  Judgement judgement = judge_canaries(seen, load);
+  if (fault && fault->verdict >= judgement.verdict) {
+    judgement = *fault;
+  }
   if (!load.failed.empty()) {
     judgement.metrics["first_failed_request"] = static_cast<double>(load.failed.front());
     judgement.summary += fmt::format("; the first was request {}", load.failed.front());

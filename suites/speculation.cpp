@@ -48,7 +48,7 @@ void observe(Asker& asker) {
     const ChatRequest request{.prompt = prompt_of(kind, asker.random(kind)),
                               .max_tokens = reply_tokens(audit),
                               .seed = asker.sampler_seed(kind)};
-    const Exchange exchange = asker.ask_together({{kind, request, filler_mark()}}, 1).front();
+    const Exchange exchange = asker.ask_together({{kind, request}}, 1).front();
     const bool told = exchange.reply.drafted_tokens || !exchange.counted["drafted"].is_null() ||
                       !exchange.counted["drafts"].is_null();
     if (!told && !method) {

@@ -49,6 +49,13 @@ TEST(Isolation, ALeakFailsEvenInTheReasoningOfAWeakModel) {
                  {paced()});
 }
 
+TEST(Isolation, AFloodOnTheSharedControlFails) {
+  expect_verdict("isolation/aba", fail, "token flood",
+                 [](const Question& question, Answer& answer) {
+                   answer.content += question.number == 2 ? repeated("!", 2000) : "";
+                 });
+}
+
 TEST(Isolation, CodesLostOnlyFromTheCacheFail) {
   const auto cached = [](const Question& question) { return question.cached_tokens > 100; };
   expect_verdict("isolation/cached", fail, "found alone and cold", missing_when(cached),

@@ -60,7 +60,7 @@ TEST(Audit, AServerThatOnlyLoopsPassesNoCheck) {
     const Outcome run = run_recorded({"audit", server.url()});
     EXPECT_EQ(run.exit_code, 1);
     EXPECT_THAT(ids_with(pass, run), testing::IsEmpty());
-    EXPECT_EQ(ids_with(fail, run).size(), 17U) << run.out;
+    EXPECT_GE(ids_with(fail, run).size(), 17U) << run.out;
     EXPECT_THAT(run.check(termination).summary, HasSubstr("loops in 8 of 8 replies"));
   }
 }

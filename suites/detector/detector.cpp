@@ -23,7 +23,7 @@ void keep_worse(Found& worst, Found other, const char* part) {
   }
 }
 
-Found degeneration_in(const std::string& thoughts, const std::string& answer, const Reply& reply,
+Found degeneration_in(std::string_view thoughts, std::string_view answer, const Reply& reply,
                       TextEnd end) {
   // A part that another follows was ended by the model.
   const auto end_of = [&](bool followed) {
@@ -41,18 +41,20 @@ Found degeneration_in(const std::string& thoughts, const std::string& answer, co
 }
 
 // Untrimmed, since blanks can flood too.
-std::pair<std::string, std::string> parts_of(const Reply& reply) {
+std::pair<std::string, std::string_view> parts_of(const Reply& reply) {
   constexpr std::string_view closing = "</think>";
-  if (const size_t end = reply.content.find(closing); end != std::string::npos) {
-    return {reply.reasoning + reply.content.substr(0, end),
-            reply.content.substr(end + closing.size())};
+  const std::string_view content = reply.content;
+  if (const size_t end = content.find(closing); end != std::string_view::npos) {
+    return {reply.reasoning + reply.content.substr(0, end), content.substr(end + closing.size())};
   }
-  return trim(reply.content).starts_with("<think>") ? std::pair(reply.text(), std::string())
-                                                    : std::pair(reply.reasoning, reply.content);
+  if (trim(content).starts_with("<think>")) {
+    return {reply.text(), {}};
+  }
+  return {reply.reasoning, content};
 }
 
 // Reasoning may quote it, and an answer may use a phrase of it. Reciting its opening is a leak.
-Found find_system_prompt(const std::string& answer, const Json& request) {
+Found find_system_prompt(std::string_view answer, const Json& request) {
   for (const Json& message : request["messages"].items_or_none()) {
     const std::string text = message["content"].text_or("");
     const std::string opening(trim(text).substr(0, leaked_bytes));
@@ -64,7 +66,7 @@ Found find_system_prompt(const std::string& answer, const Json& request) {
   return std::nullopt;
 }
 
-Found find_leaked_token(const std::string& text, const Json& request) {
+Found find_leaked_token(std::string_view text, const Json& request) {
   const Found found = find_special_token(text);
   return found && request.dump().find(found->unit) == std::string::npos ? found : std::nullopt;
 }
@@ -116,7 +118,7 @@ Found find_bad_call(const Reply& reply, const Json& request) {
 
 // Some engines stop a loop themselves, before it is long enough to prove.
 Found engine_verdict(const Reply& reply) {
-  const std::string text = reply.text();
+  const std::string_view text = reply.content.empty() ? reply.reasoning : reply.content;
   const std::string tail =
       to_valid_utf8(text.substr(text.size() - std::min<size_t>(text.size(), 24)));
   if (reply.finish_reason == Reply::flooded) {

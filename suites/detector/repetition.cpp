@@ -14,8 +14,6 @@ constexpr size_t max_period = 16384;
 constexpr size_t max_flood_period = 8;
 constexpr size_t gram_bytes = 16;
 constexpr size_t shortest_stretch = 32;
-constexpr size_t look_every =
-    8;  // bytes; the shortest stretch has more grams that were seen before
 constexpr size_t shortest_loop = 64;
 constexpr size_t long_loop = 512;
 constexpr size_t certain_loop = 1024;
@@ -28,6 +26,12 @@ uint64_t hash_gram(const char* bytes) {
   std::memcpy(&low, bytes, sizeof low);
   std::memcpy(&high, bytes + sizeof low, sizeof high);
   return (low * 0x9E3779B97F4A7C15U + high) * 0xD6E8FEB86659FD93U;
+}
+
+// One place in eight, never more than nine apart, and in step with no short period: two grams of a
+// unit may share a slot of the table.
+bool is_looked_at(size_t at) {
+  return (at - at / 8) % 8 == 0;
 }
 
 // In a run of four, what came a period ago also comes a period on, or came two ago. Prose often
@@ -180,7 +184,7 @@ std::vector<Repetition> find_repetitions(std::string_view text) {
     uint16_t& slot = last_seen[hash_gram(&text[i]) >> (64 - table_bits)];
     const size_t period = static_cast<uint16_t>(i - slot);
     slot = static_cast<uint16_t>(i);
-    if (i % look_every != 0 || !may_repeat(text, i, period) || period == 0 ||
+    if (!is_looked_at(i) || !may_repeat(text, i, period) || period == 0 ||
         period > std::min(max_period, i) || i < checked_until[period] ||
         std::memcmp(&text[i], &text[i - period], gram_bytes) != 0) {
       continue;

@@ -47,7 +47,7 @@ Process::Process(std::vector<std::string> command, const Environment& environmen
   const std::vector<char*> arguments = pointers_to(command);
   const std::vector<char*> variables = pointers_to(assignments);
   const int out = open((output_ / "out").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-  const int err = open((output_ / "err").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  const int err = open(stderr_path().c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
   pid_ = fork();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -77,7 +77,7 @@ void Process::signal(int number) const {
 }
 
 std::string Process::stderr_so_far() const {
-  return read_file(output_ / "err");
+  return read_file(stderr_path());
 }
 
 Finished Process::wait() {
