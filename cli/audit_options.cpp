@@ -18,7 +18,7 @@ constexpr size_t max_request_bytes = size_t{16} << 20;
 
 std::string header_name(const std::string& header) {
   const size_t colon = header.find(':');
-  const std::string name = header.substr(0, colon);
+  std::string name = header.substr(0, colon);
   // Not quoted: it may be a key.
   if (colon == 0 || colon == std::string::npos || name.find(' ') != std::string::npos ||
       printable(header) != header) {

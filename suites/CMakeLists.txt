@@ -23,6 +23,7 @@ quantgate_layer(suites
   needle.cpp
   provocations.cpp
   recall.cpp
+  replay.cpp
   scan.cpp
   seen.cpp
   short_prompts.cpp

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "suites/detector/detector.hpp"
 
@@ -108,10 +109,10 @@ void Census::add_details(Judgement& judgement) const {
   judgement.metrics["loops"] = static_cast<double>(count(is_loop));
   judgement.metrics["floods"] = static_cast<double>(count(Ending::flood));
   std::vector<std::string> table;
-  for (auto at = counts_.rbegin(); at != counts_.rend(); ++at) {
-    judgement.metrics[name_of(at->first)] = static_cast<double>(at->second);
-    table.push_back(
-        fmt::format("{:<29}{}", words_for(at->first), with_interval({at->second, replies_})));
+  for (const auto& [ending, times] : counts_) {
+    judgement.metrics[name_of(ending)] = static_cast<double>(times);
+    table.insert(table.begin(),
+                 fmt::format("{:<29}{}", words_for(ending), with_interval({times, replies_})));
   }
   if (worst_.kind == Ending::answered) {
     return;
@@ -124,6 +125,29 @@ void Census::add_details(Judgement& judgement) const {
                                {"start", worst_.start},
                                {"part", worst_.part}});
   }
+}
+
+Judgement judge_rate(const Census& census, bool (*bad)(Ending), double limit, const char* advice) {
+  if (auto fault = census.fault(bad, limit)) {
+    return *fault;
+  }
+  if (census.replies() == 0) {
+    throw DataError("it has no replies");
+  }
+  const Tally tally{census.count(bad), census.replies()};
+  Judgement judgement{Verdict::pass, fmt::format("{} replies broke down", with_interval(tally))};
+  census.add_details(judgement);
+  judgement.metrics["breakdowns"] = static_cast<double>(tally.hits);
+  judgement.metrics["rate_upper_bound"] = rate_interval(tally).high;
+  if (tally.hits > 0) {
+    judgement.summary += ": " + census.example();
+  }
+  if (tally.hits > most_tolerated(tally.trials, limit, suspicion)) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary += fmt::format("; that suggests a rate over {:g}% without showing it, so {}",
+                                     100 * limit, advice);
+  }
+  return judgement;
 }
 
 Judgement judge_failed_control(const std::vector<Exchange>& controls, const std::string& what) {

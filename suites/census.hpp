@@ -62,6 +62,9 @@ class Census {
   std::string worst_key_;
 };
 
+// For a check whose subject is the rate itself. `advice` says how to get more replies.
+Judgement judge_rate(const Census& census, bool (*bad)(Ending), double limit, const char* advice);
+
 // For a check whose easy control went wrong, as `what` says. A weak model and a broken stack look
 // alike, unless the replies loop or are garbage.
 Judgement judge_failed_control(const std::vector<Exchange>& controls, const std::string& what);

@@ -14,10 +14,10 @@ namespace {
 // Less any thousands commas.
 std::vector<std::string> numbers_in(const std::string& text) {
   std::vector<std::string> numbers(1);
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool inner_comma = text[i] == ',' && numbers.back().size() == 2;
-    if (text[i] >= '0' && text[i] <= '9') {
-      numbers.back() += text[i];
+  for (const char c : text) {
+    const bool inner_comma = c == ',' && numbers.back().size() == 2;
+    if (c >= '0' && c <= '9') {
+      numbers.back() += c;
     } else if (!inner_comma && !numbers.back().empty()) {
       numbers.emplace_back();
     }

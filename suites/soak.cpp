@@ -21,7 +21,7 @@ using Object = Json::Object;
 
 constexpr int64_t usual_requests = 500;
 constexpr size_t usual_in_flight = 12;
-constexpr size_t opening_words = 120;
+constexpr int64_t opening_words = 120;
 constexpr int64_t turn_tokens = 150;  // a question and its answer, as kept in the history
 constexpr size_t answer_bytes_kept = 400;
 constexpr size_t stretches = 8;

@@ -239,7 +239,8 @@ std::vector<SuiteRecipe> twin_suites() {
                        .judge = [&way](const Seen& seen) { return judge(way, seen); },
                        .cost =
                            [&way](const Audit& audit) {
-                             const int64_t requests = audit.by_profile(2, 4, 4) * pairs_in_a_round;
+                             const int64_t requests =
+                                 audit.by_profile(2, 4, 4) * int64_t{pairs_in_a_round};
                              const int64_t prompt =
                                  way.send == send_cached ? audit.cached_prompt(300) : 40;
                              return Cost{requests * prompt, requests * reply_tokens};

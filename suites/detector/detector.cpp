@@ -152,7 +152,7 @@ Ending plain_ending(const Reply& reply, const Json& request, bool thought, bool 
 }  // namespace
 
 std::optional<Symptom> find_degeneration(std::string_view text, TextEnd end) {
-  const Found exact = find_exact_loop(text, end);
+  Found exact = find_exact_loop(text, end);
   if (exact && exact->kind == Ending::flood) {
     return exact;
   }
