@@ -1,5 +1,6 @@
 // The server of bench/audit-speed. It prints its port, and then answers any chat request with as
-// many tokens as it allows: one chunk and one write a token, taking its streams in turn.
+// many tokens as it allows, a chunk each, taking its streams in turn. The request's "burst" is the
+// number of chunks in a write.
 
 #include <fmt/core.h>
 #include <netinet/in.h>
@@ -50,6 +51,7 @@ struct Client {
   std::string request;
   std::string unsent;
   size_t tokens_left = 0;
+  size_t burst = 1;
 
   void answer() {
     const size_t blank_line = request.find("\r\n\r\n");
@@ -58,7 +60,9 @@ struct Client {
       unsent = fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{}", page.size(), page);
       request.clear();
     } else if (request.ends_with('}')) {
-      tokens_left = Json::parse(request.substr(blank_line)).at("max_tokens").integer();
+      const Json body = Json::parse(request.substr(blank_line));
+      tokens_left = body.at("max_tokens").integer();
+      burst = body["burst"].if_integer().value_or(1);
       unsent =
           "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: "
           "chunked\r\n\r\n";
@@ -76,9 +80,9 @@ struct Client {
       answer();
       return count != 0;
     }
-    if (unsent.empty()) {
-      unsent = --tokens_left > 0 ? chunks[chunks.size() - 1 - tokens_left % chunks.size()]
-                                 : delta("end", R"("stop")") + chunk("[DONE]") + "0\r\n\r\n";
+    for (size_t more = unsent.empty() ? std::min(burst, tokens_left) : 0; more > 0; --more) {
+      unsent += --tokens_left > 0 ? chunks[chunks.size() - 1 - tokens_left % chunks.size()]
+                                  : delta("end", R"("stop")") + chunk("[DONE]") + "0\r\n\r\n";
     }
     const ssize_t count = send(socket, unsent.data(), unsent.size(), MSG_NOSIGNAL);
     unsent.erase(0, std::max<ssize_t>(count, 0));

@@ -62,8 +62,11 @@ void take_row(const Json& row, Transcript transcript, const TranscriptOptions& o
   const Json value = row.is_text() ? row : follow(row, options.field);
   const Json id = row["id"];
   transcript.label = excerpt(id.if_integer() ? id.dump() : id.text_or(""), 80);
-  if (value.is_text()) {
-    transcript.reply = {.content = value.text(), .finish_reason = row["finish_reason"].text_or("")};
+  // Engines give null for an empty output.
+  if (value.is_text() ||
+      (value.is_null() && row.is_object() && row.members().contains(options.field))) {
+    transcript.reply = {.content = value.text_or(""),
+                        .finish_reason = row["finish_reason"].text_or("")};
     take(transcript);
     return;
   }
@@ -165,7 +168,7 @@ std::string format_of(const std::string& path, std::string_view whole,
     return "sse";
   }
   if (name.ends_with(".jsonl") || name.ends_with(".ndjson")) {
-    return "jsonl";
+    return text.starts_with('[') ? "json" : "jsonl";
   }
   const bool named_json = name.ends_with(".json");
   if (!named_json && !text.starts_with('{') && !text.starts_with('[')) {

@@ -47,7 +47,7 @@ TEST_F(Scan, GivesACheckToEachTranscriptInInputOrder) {
       run_recorded({"scan", rows, file("a.txt", "Fine too."),
                     file("response.json", "{\n\"choices\":[{\"message\":{\"reasoning_content\":\"" +
                                               flood + "\"}}]}"),
-                    file("array.json", R"(["Fine.", {"text": ""}])"),
+                    file("array.jsonl", R"(["Fine.", {"text": null}])"),
                     file("streams", chunk + ending + repeated(chunk, 600) + ending)});
   EXPECT_THAT(verdicts(run), ElementsAre(pass, fail, pass, fail, pass, fail, pass, fail));
   EXPECT_EQ(run.record.checks.at(1).id, rows + "#3");
