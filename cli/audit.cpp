@@ -50,7 +50,8 @@ int audit(const Invocation& typed) {
   const Pairs expected = options.pairs("expect", "kv_dtype=nvfp4");
   check_expectable(expected);
   const ServerUrl url(given_url.value_or(options.text("url").value_or("")));
-  Audit audit{Endpoint(url, endpoint_options(options, typed.given)), audit_options(options),
+  const AuditOptions wanted = audit_options(options);
+  Audit audit{Endpoint(url, endpoint_options(options, typed.given, wanted.captured)), wanted,
               gpu_watch(options, url)};
   const std::vector<Suite> suites = all_suites();
   return run.execute(

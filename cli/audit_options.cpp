@@ -9,11 +9,11 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "runners/endpoint/credentials.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr std::string_view hidden = "[hidden]";
 constexpr size_t max_request_bytes = size_t{16} << 20;
 
 std::string header_name(const std::string& header) {
@@ -33,7 +33,7 @@ std::string without_password(const std::string& proxy) {
   const size_t scheme = proxy.find("://");
   return at == std::string::npos
              ? proxy
-             : fmt::format("{}{}{}", proxy.substr(0, scheme < at ? scheme + 3 : 0), hidden,
+             : fmt::format("{}{}{}", proxy.substr(0, scheme < at ? scheme + 3 : 0), hidden_mark,
                            proxy.substr(at));
 }
 
@@ -42,7 +42,7 @@ std::vector<std::string> with_secrets(const std::string& name, const Options& op
                                       const Options& typed) {
   std::vector<std::string> values = (typed.has(name) ? typed : options).all(name);
   for (const std::string& value : values) {
-    if (value.find(hidden) != std::string::npos) {
+    if (value.find(hidden_mark) != std::string::npos) {
       throw UsageError(
           fmt::format("the value of --{} was not stored; give the flag again, in full", name));
     }
@@ -62,10 +62,13 @@ Json object_in(std::string_view text, const std::string& what, std::string_view 
   throw UsageError(fmt::format("cannot read {}: {}; give JSON such as {}", what, problem, example));
 }
 
-Json::Object extra_body(const Options& options) {
-  const std::optional<std::string> text = options.text("extra-body");
-  Json::Object fields =
-      text ? object_in(*text, "--extra-body", R"({"top_k":20})").members() : Json::Object();
+Json extra_body_in(const std::string& text) {
+  return object_in(text, "--extra-body", R"({"top_k":20})");
+}
+
+Json::Object extra_body(const Options& options, const Options& typed) {
+  const std::vector<std::string> given = with_secrets("extra-body", options, typed);
+  Json::Object fields = given.empty() ? Json::Object() : extra_body_in(given.back()).members();
   for (const char* ours : {"messages", "prompt", "stream", "model", "seed", "n"}) {
     if (fields.contains(ours)) {
       throw UsageError(
@@ -183,18 +186,24 @@ void hide_secrets(Invocation& invocation) {
   };
   hide("url", [](const std::string& url) { return ServerUrl(url).shown(); });
   hide("header", [](const std::string& header) {
-    return fmt::format("{}: {}", header_name(header), hidden);
+    return fmt::format("{}: {}", header_name(header), hidden_mark);
   });
   hide("proxy", without_password);
+  hide("extra-body", [](const std::string& text) {
+    const Json fields = extra_body_in(text);
+    return credentials_in(fields).empty() ? text : without_credentials(fields).dump();
+  });
 }
 
-EndpointOptions endpoint_options(const Options& options, const Options& typed) {
+EndpointOptions endpoint_options(const Options& options, const Options& typed,
+                                 const Json& captured) {
   EndpointOptions chosen{.model = options.text("model"),
                          .engine = options.text("engine"),
                          .server_log = options.text("server-log"),
                          .sampler = sampler(options),
-                         .extra_body = extra_body(options)};
+                         .extra_body = extra_body(options, typed)};
   ConnectionOptions& connection = chosen.connection;
+  connection.body_credentials = credentials_in(Json::Array{chosen.extra_body, captured});
   if (const auto variable = options.text("api-key-env")) {
     // Not quoted: a user who misread the flag has typed the key itself.
     if (environment_variable(*variable).empty()) {

@@ -10,12 +10,13 @@ namespace quantgate {
 
 std::vector<Flag> audit_flags();
 
-// Leaves in `invocation` only what is safe to store: no password, query or header value.
+// Leaves in `invocation` only what is safe to store: no key, password, query or header value.
 void hide_secrets(Invocation& invocation);
 
 // `typed` is this command line with its secrets; `options` is the run's, which may be a resumed
-// one.
-EndpointOptions endpoint_options(const Options& options, const Options& typed);
+// one. `captured` is the request to replay, if any.
+EndpointOptions endpoint_options(const Options& options, const Options& typed,
+                                 const Json& captured);
 
 AuditOptions audit_options(const Options& options);
 

@@ -17,6 +17,7 @@ quantgate_layer(runners
   endpoint/chunk.cpp
   endpoint/configuration.cpp
   endpoint/connection.cpp
+  endpoint/credentials.cpp
   endpoint/dialect.cpp
   endpoint/dialects/llama_cpp.cpp
   endpoint/dialects/ollama.cpp

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/files.hpp"
 #include "tests/support/auditing.hpp"
 
 namespace quantgate::test {
@@ -239,6 +240,54 @@ TEST(AuditSecrets, HeadersAndAProxysPasswordAreSentAndNeverKept) {
   EXPECT_EQ(run.exit_code, 0) << run.err;
   expect_nowhere(run, "blue-secret");
   expect_nowhere(run, "hunter2");
+}
+
+Faults wanting_a_key_in_the_body() {
+  return {.response = [](const RawRequest& request) {
+    const bool admitted =
+        !request.is_chat() || request.body.find(R"("sk-body-key")") != std::string::npos;
+    return admitted ? Planted() : RawResponse{400, "bad: " + request.body};
+  }};
+}
+
+TEST(AuditSecrets, AKeyInTheExtraBodyIsSentAndNeverKept) {
+  const FakeServer server(wanting_a_key_in_the_body());
+  const Outcome right = run_recorded(
+      with_few_checks({"audit", server.url(), "--extra-body",
+                       R"({"routes": [{"X-Api-Key": "sk-body-key"}], "eos_token": "<|fin|>"})"}));
+  EXPECT_EQ(right.exit_code, 0) << right.err;
+  expect_nowhere(right, "sk-body-key");
+  EXPECT_THAT(to_json(right.record).dump(), HasSubstr("<|fin|>"));
+}
+
+TEST(AuditSecrets, AKeyInTheExtraBodyIsNotEchoedAndMustBeGivenAgainToResume) {
+  const FakeServer server(wanting_a_key_in_the_body());
+  const TempFolder folder;
+  const std::string path = folder / "run.json";
+  const Finished wrong = run_quantgate(with_few_checks(
+      {"audit", server.url(), R"(--extra-body={"api_key": "sk-stale"})", "--out", path}));
+  EXPECT_THAT(wrong.err, HasSubstr("[redacted]"));
+  EXPECT_THAT(wrong.out + wrong.err + read_file(path), Not(HasSubstr("sk-stale")));
+
+  const Finished forgotten = run_quantgate({"audit", "--resume", path});
+  EXPECT_EQ(forgotten.exit_code, 2);
+  EXPECT_THAT(forgotten.err, HasSubstr("--extra-body was not stored"));
+  const Finished resumed =
+      run_quantgate({"audit", "--resume", path, "--extra-body", R"({"api_key": "sk-body-key"})"});
+  EXPECT_EQ(resumed.exit_code, 0) << resumed.err;
+}
+
+TEST(AuditSecrets, AKeyInAReplayedRequestIsSentAndNeverKept) {
+  const FakeServer server({.answer = [](const Question& question, Answer& answer) {
+    answer.content = question.body["api_key"].text_or("None") + " is what I was sent.";
+  }});
+  const TempFolder folder;
+  const std::string path = folder / "request.json";
+  write_file_atomically(path, R"({"api_key": "sk-body-key",
+      "messages": [{"role": "user", "content": "What were you sent?"}]})");
+  const Outcome run = run_recorded({"audit", server.url(), "--request", path, "--repeat", "2"});
+  EXPECT_THAT(to_json(run.record).dump(), HasSubstr("[redacted] is what I was sent."));
+  expect_nowhere(run, "sk-body-key");
 }
 
 TEST(AuditSecrets, AUrlPasswordIsSentAndNeverKept) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runners/endpoint/credentials.hpp"
 #include "runners/endpoint/dialect.hpp"
 
 namespace quantgate {
@@ -84,11 +85,12 @@ bool RequestBatch::may_start(const Waiting& next, size_t concurrency) const {
 
 void RequestBatch::start(Waiting next) {
   const ChatRequest& request = requests_[next.index];
+  const Json body = phrasing_.body(request);
   auto flight = std::make_unique<Flight>(
-      Flight{std::move(next), phrasing_.body(request), HttpRequest(),
+      Flight{std::move(next), without_credentials(body), HttpRequest(),
              ReplyStream(request.max_tokens, request.reason_to_cancel), Clock::now()});
   HttpRequest http =
-      connection_.post(connection_.url().with_credentials(route_of(request)), flight->body.dump());
+      connection_.post(connection_.url().with_credentials(route_of(request)), body.dump());
   flight->sent = {.body = "", .stall_timeout = http.stall_timeout};
   flight->stream.reply().arrival.sent_at = seconds_since(began_);
   http.on_stream = [this, at = flight.get()](std::string_view bytes) { return take(*at, bytes); };

@@ -51,7 +51,7 @@ class RequestBatch {
   };
   struct Flight {
     Waiting request;
-    Json body;
+    Json body;         // less its credentials
     HttpRequest sent;  // less its body
     ReplyStream stream;
     Clock::time_point began;

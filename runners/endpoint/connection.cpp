@@ -32,8 +32,11 @@ std::string read_key(const std::string& variable) {
 Secrets secrets_of(const ServerUrl& url, const ConnectionOptions& options) {
   std::vector<std::string> all = url.secrets();
   all.push_back(read_key(options.key_variable));
+  std::vector<std::string> values = options.body_credentials;
   for (const std::string& header : options.headers) {
-    const std::string value(trim(std::string_view(header).substr(header.find(':') + 1)));
+    values.emplace_back(trim(std::string_view(header).substr(header.find(':') + 1)));
+  }
+  for (const std::string& value : values) {
     all.push_back(value);
     all.push_back(value.substr(value.rfind(' ') + 1));  // less a scheme, such as "Bearer"
   }

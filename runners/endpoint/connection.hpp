@@ -14,6 +14,7 @@ namespace quantgate {
 struct ConnectionOptions {
   std::string key_variable = "OPENAI_API_KEY";
   std::vector<std::string> headers;  // "Name: value"
+  std::vector<std::string> body_credentials;
   NetworkOptions network;
   std::optional<std::chrono::seconds> stall_timeout;  // none: by the size of the prompt
 };
