@@ -11,7 +11,7 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 type of the checkpoint)
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
@@ -82,7 +82,9 @@ def main() -> None:
     parser.add_argument("--download-to", type=Path, required=True, help="a scratch folder")
     args = parser.parse_args()
 
-    folder = Path(snapshot_download(args.model, allow_patterns=FILES, cache_dir=args.download_to))
+    folder = args.download_to
+    for name in FILES:  # one by one, since a mirror may serve files and not their listing
+        hf_hub_download(args.model, name, local_dir=folder)
     config = read_json(folder / "config.json")
     writer = gguf.GGUFWriter(args.output, "llama")
     writer.add_name(args.model)
