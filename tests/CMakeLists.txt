@@ -89,5 +89,7 @@ target_compile_definitions(backend_tests PRIVATE
   CUDA_DRIVER_STUB="${cuda_driver_stub}"
   CUDA_TARGETS="${cuda_targets}")
 
-# llama-server spins on every core, so these run alone.
-quantgate_tests(real_server_tests SOURCES real_server_test.cpp PROPERTIES RUN_SERIAL ON)
+# llama-server spins on every core, so these run alone. A whole audit takes 6 minutes on 2 cores,
+# and the time limit is only there to end a hang.
+quantgate_tests(real_server_tests SOURCES real_server_test.cpp
+  PROPERTIES RUN_SERIAL ON TIMEOUT 1500)
