@@ -1,6 +1,8 @@
 quantgate_layer(core
   check.cpp
+  distributions.cpp
   environment.cpp
+  evidence.cpp
   expected_failures.cpp
   files.cpp
   interrupt.cpp
@@ -8,16 +10,19 @@ quantgate_layer(core
   json.cpp
   observations.cpp
   options.cpp
+  paired.cpp
   parallel.cpp
   random.cpp
   record.cpp
   record_json.cpp
+  reproduction.cpp
   run_file.cpp
   safetensors.cpp
   settings.cpp
   statistics.cpp
   text.cpp
   verdict.cpp)
-target_link_libraries(quantgate_core PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(quantgate_core PRIVATE Threads::Threads
+  $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(environment.cpp PROPERTIES
   COMPILE_DEFINITIONS QUANTGATE_VERSION="${PROJECT_VERSION}")

@@ -30,10 +30,12 @@ Judgement judge_row(const RunRecord& record, const CheckRow& row, const Check* c
   if (row.observed_in_full || judgement.verdict == Verdict::fail) {
     return judgement;
   }
-  if (row.error || record.error) {
-    return {Verdict::error, row.error.value_or("not finished: an error stopped the run")};
-  }
-  return {Verdict::inconclusive, "not finished: --resume completes it"};
+  Judgement partial = check->keeps_partial_evidence ? std::move(judgement) : Judgement();
+  const bool broke = row.error || record.error;
+  partial.verdict = broke ? Verdict::error : Verdict::inconclusive;
+  partial.summary = broke ? row.error.value_or("not finished: an error stopped the run")
+                          : "not finished: --resume completes it";
+  return partial;
 }
 
 }  // namespace

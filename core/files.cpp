@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <system_error>
 
@@ -51,13 +52,15 @@ bool File::try_lock() const {
 }
 
 std::string read_file(const std::string& path, size_t limit) {
+  std::error_code not_regular;
+  const uintmax_t size = std::filesystem::file_size(path, not_regular);
   std::ifstream file(path, std::ios::binary);
   std::string content;
   std::array<char, 65536> piece{};
   while (file) {
     file.read(piece.data(), piece.size());
     content.append(piece.data(), static_cast<size_t>(file.gcount()));
-    if (content.size() > limit) {
+    if (content.size() > limit || (!not_regular && size > limit)) {
       throw UsageError(fmt::format(
           "{} is over the limit of {} MiB; check that it is the right file", path, limit >> 20));
     }
@@ -66,6 +69,13 @@ std::string read_file(const std::string& path, size_t limit) {
     throw UsageError(fmt::format("cannot read {}: {}; check the path", path, std::strerror(errno)));
   }
   return content;
+}
+
+std::string read_record_file(const std::string& path) {
+  constexpr size_t max_record_bytes = size_t{8} << 30;
+  std::error_code missing;
+  return read_file(
+      path, std::filesystem::is_regular_file(path, missing) ? max_record_bytes : max_file_bytes);
 }
 
 std::string read_text_file(const std::string& path, size_t limit) {

@@ -34,7 +34,11 @@ class File {
 // Throws UsageError when the file is unreadable or larger than `limit`, a whole number of MiB.
 std::string read_file(const std::string& path, size_t limit = max_file_bytes);
 
-// The same, without a byte order mark. UTF-16 is a UsageError.
+// For what we wrote ourselves: a large sample makes a large record, which must open again. A device
+// or a pipe has no size to check first, and keeps the usual limit.
+std::string read_record_file(const std::string& path);
+
+// As read_file(), without a byte order mark. UTF-16 is a UsageError.
 std::string read_text_file(const std::string& path, size_t limit = max_file_bytes);
 
 // A reader sees the old content or the new, never a mixture. Throws std::system_error.

@@ -40,7 +40,7 @@ namespace {
 
 // Calls visit(index, depth) for each character outside strings. A bracket has the depth outside it.
 template <class Visit>
-void scan_structure(std::string_view text, Visit visit) {
+void scan_structure(std::string_view text, Visit visit, int deepest = Json::max_depth) {
   int depth = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -52,16 +52,17 @@ void scan_structure(std::string_view text, Visit visit) {
     } else {
       depth -= c == ']' || c == '}' ? 1 : 0;
       visit(i, depth);
-      if ((c == '[' || c == '{') && ++depth > Json::max_depth) {
-        throw DataError("JSON nested more than " + std::to_string(Json::max_depth) + " deep");
+      if ((c == '[' || c == '{') && ++depth > deepest) {
+        throw DataError("JSON nested more than " + std::to_string(deepest) + " deep");
       }
     }
   }
 }
 
 // Checked before parsing, since copying and printing a value recurse.
-void refuse_deep_nesting(std::string_view text) {
-  scan_structure(text, [](size_t, int) {});
+void refuse_deep_nesting(std::string_view text, int deepest) {
+  scan_structure(
+      text, [](size_t, int) {}, deepest);
 }
 
 }  // namespace
@@ -88,8 +89,8 @@ Json::Json(const Array& items) {
   value_ = Access::own(std::move(array));
 }
 
-Json Json::parse(std::string_view text) {
-  refuse_deep_nesting(text);
+Json Json::parse(std::string_view text, int deepest) {
+  refuse_deep_nesting(text, deepest);
   try {
     Json json;
     json.value_ = Access::own(Value::parse(to_valid_utf8(text)));

@@ -42,8 +42,8 @@ class Json {
   template <class T>
   Json(const std::map<std::string, T>& members) : Json(Object(members.begin(), members.end())) {}
 
-  // Throws DataError on bad syntax and on nesting past max_depth.
-  static Json parse(std::string_view text);
+  // Throws DataError on bad syntax and on nesting past `deepest`.
+  static Json parse(std::string_view text, int deepest = max_depth);
   std::string dump() const;
   std::string dump_indented() const;
 

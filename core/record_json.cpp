@@ -146,7 +146,7 @@ RunRecord record_from_json(const Json& json) {
 
 RunRecord load_record(const std::string& path) {
   try {
-    return record_from_json(Json::parse(read_file(path)));
+    return record_from_json(Json::parse(read_record_file(path)));
   } catch (const DataError& error) {
     throw UsageError(fmt::format("cannot open {} as a run record: {}; name a file that --out wrote",
                                  path, error.what()));

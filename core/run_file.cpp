@@ -63,7 +63,7 @@ RunFile::~RunFile() {
 }
 
 std::optional<RunRecord> RunFile::replay_journal() {
-  const std::string journal = read_file(journal_path_);
+  const std::string journal = read_record_file(journal_path_);
   std::optional<RunRecord> record;
   journal_bytes_ = 0;
   // Whatever follows the last newline is torn, and is run again.

@@ -39,6 +39,13 @@ Interval rate_interval(Tally seen, double confidence) {
           misses.hits == 0 ? 1 : 1 - rate_with_upper_tail(misses, tail)};
 }
 
+Interval repeated_rate_interval(Tally seen, size_t repeats) {
+  const size_t each = std::max<size_t>(repeats, 1);
+  const size_t units = seen.trials / each;
+  return {rate_interval({seen.hits / each, units}).low,
+          rate_interval({std::min((seen.hits + each - 1) / each, units), units}).high};
+}
+
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   return values.empty() ? NAN : (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;

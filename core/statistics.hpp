@@ -21,6 +21,10 @@ struct Interval {
 // The Clopper-Pearson interval of a rate, two-sided.
 Interval rate_interval(Tally seen, double confidence = 0.95);
 
+// The same, where each unit was tried `repeats` times. Those trials are not independent, so they do
+// not narrow it.
+Interval repeated_rate_interval(Tally seen, size_t repeats);
+
 // NaN when there are no values.
 double median(std::vector<double> values);
 

@@ -133,6 +133,14 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
+    parts.emplace_back(text.substr(start, text.find(separator, start) - start));
+  }
+  return parts;
+}
+
 std::vector<std::string_view> lines_of(std::string_view text) {
   std::vector<std::string_view> lines;
   while (!text.empty()) {
@@ -146,6 +154,7 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 std::optional<double> parse_number(std::string_view text) {
   double value = 0;
   const char* end = text.data() + text.size();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds it
   const auto parsed = std::from_chars(text.data(), end, value);
   const bool whole = parsed.ec == std::errc() && parsed.ptr == end;
   return whole && std::isfinite(value) ? std::optional(value) : std::nullopt;

@@ -38,6 +38,9 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 // Of ASCII letters.
 std::string lower_case(std::string_view text);
 
+// Empty parts included.
+std::vector<std::string> split(std::string_view text, char separator);
+
 // Without their line ends, which may be CRLF.
 std::vector<std::string_view> lines_of(std::string_view text);
 

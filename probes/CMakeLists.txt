@@ -48,10 +48,14 @@ quantgate_layer(probes
   quantizer/quantizer_probes.cpp
   repeatability.cpp
   replay.cpp
+  run_probes.cpp
   scale_map.cpp
   scale_map_judge.cpp
   scale_route.cpp
   self_test.cpp
+  shrink/kernel_shrinker.cpp
+  shrink/lone_failure.cpp
+  shrink/smaller_calls.cpp
   tensor_json.cpp
   trials.cpp
   weights/activation_probe.cpp

@@ -6,16 +6,17 @@
 namespace quantgate {
 namespace {
 
+// Exact in FP16 and BF16, far from any right result, and not NaN, which a kernel may well
+// produce.
+constexpr float untouched = -48896;
+constexpr size_t guard_rows = 8;
+
 template <class Call>
 KernelOutput run_guarded(KernelBackend& backend,
                          void (KernelBackend::*kernel)(const Call&, std::span<float>),
                          const Call& call, const OutputShape& shape) {
-  // Exact in FP16 and BF16, far from any right result, and not NaN, which a kernel may well
-  // produce.
-  constexpr float untouched = -48896;
-
   const size_t size = shape.rows * shape.columns;
-  const size_t guard = 8 * shape.columns;
+  const size_t guard = guard_rows * shape.columns;
   const auto run = [&](float fill) {
     std::vector<float> buffer(size + guard, fill);
     (backend.*kernel)(call, buffer);
@@ -38,6 +39,11 @@ KernelOutput run_guarded(KernelBackend& backend,
 }
 
 }  // namespace
+
+std::vector<float> untouched_output(const OutputShape& shape) {
+  std::vector<float> buffer((shape.rows + guard_rows) * shape.columns, untouched);
+  return buffer;
+}
 
 OutputShape output_shape(const PagedAttention& call) {
   return {call.q.size() / call.row_values(), call.row_values(), call.cache.shape.head_size, "head"};

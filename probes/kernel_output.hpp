@@ -21,6 +21,9 @@ OutputShape output_shape(const PagedAttention& call);
 OutputShape output_shape(const Gemm& call);
 OutputShape output_shape(const Moe& call);
 
+// The buffer that a kernel is handed: longer than the result, and filled with no likely value.
+std::vector<float> untouched_output(const OutputShape& shape);
+
 struct KernelOutput {
   std::vector<float> values;
   size_t unwritten = 0;  // values that are as they were before the call

@@ -87,6 +87,7 @@ PagedCache converted(const PagedCache& cache, const CacheFormat& format) {
   for (const Side side : both_sides) {
     other.store(side, cache.load(side));
     std::vector<float> multipliers;
+    multipliers.reserve(cache.global(side).values.size());
     for (size_t tile = 0; tile < cache.global(side).values.size(); ++tile) {
       multipliers.push_back(cache.global(side).multiplier(tile));
     }

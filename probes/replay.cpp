@@ -115,6 +115,12 @@ Judgement judge(const Cases& cases) {
 
 }  // namespace
 
+Judgement judge_alone(KernelBackend& backend, const KernelCall& call) {
+  Json::Object seen = std::visit([&](const auto& one) { return replay(backend, one); }, call);
+  seen["case"] = "this call";
+  return judge({seen});
+}
+
 Probe replay_probe(std::optional<KernelCall> call) {
   static const ProbeKind kind{"replay", "One saved call gives what the reference does",
                               "One saved call, alone.", nullptr, judge};

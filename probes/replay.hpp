@@ -10,4 +10,7 @@ namespace quantgate {
 // The check "replay": one saved call, against the reference. Judging alone needs no call.
 Probe replay_probe(std::optional<KernelCall> call = {});
 
+// That check's verdict, but for a kernel that gives no result, which throws.
+Judgement judge_alone(KernelBackend& backend, const KernelCall& call);
+
 }  // namespace quantgate

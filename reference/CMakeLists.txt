@@ -18,7 +18,8 @@ quantgate_layer(reference
   squared_error.cpp
   visibility.cpp
   weights.cpp)
-target_link_libraries(quantgate_reference PUBLIC quantgate::core PRIVATE Eigen3::Eigen quantgate_simd)
+target_link_libraries(quantgate_reference PUBLIC quantgate::core
+  PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:quantgate_simd> hwy::hwy)
 
 # The SIMD code keeps vectors in structs, which SVE's have no size for; Arm runs it on NEON. SSSE3
 # adds build time and little speed.

@@ -51,17 +51,19 @@ quantgate_layer(runners
   kernels/ggml_graph.cpp
   kernels/ggml_library.cpp
   kernels/ggml_weight_operations.cpp
-  kernels/paired_backend.cpp)
+  kernels/paired_backend.cpp
+  launch/server_process.cpp
+  redaction.cpp
+  sandbox/sandbox.cpp
+  sandbox/verifier.cpp)
 target_link_libraries(quantgate_runners
   PUBLIC quantgate::reference
   PRIVATE CURL::libcurl PkgConfig::re2 simdjson::simdjson ${CMAKE_DL_LIBS})
 
-set(adapters ${PROJECT_SOURCE_DIR}/adapters/quantgate_adapters)
-file(GLOB modules CONFIGURE_DEPENDS ${adapters}/*.py)
-add_custom_command(OUTPUT python_sources.cpp
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${adapters} -DOUTPUT=python_sources.cpp
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/adapter/embed_python.cmake
-  DEPENDS ${modules} adapter/embed_python.cmake VERBATIM)
-target_sources(quantgate_runners PRIVATE python_sources.cpp)
+quantgate_embed(runners python_sources runners/adapter/python_sources.hpp
+  adapters/quantgate_adapters/*.py)
+quantgate_embed(runners sandbox_sources runners/adapter/python_sources.hpp runners/sandbox/*.py)
 
-add_subdirectory(cuda)
+if(QUANTGATE_PROGRAM)
+  add_subdirectory(cuda)
+endif()

@@ -39,6 +39,8 @@ bool read_some(int& descriptor, std::string& into) {
   return count > 0;
 }
 
+}  // namespace
+
 std::string describe_status(int status) {
   int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   // A shell, and docker exec, report their child's signal as an exit code.
@@ -48,8 +50,6 @@ std::string describe_status(int status) {
   return number == 0 ? fmt::format("exited with code {}", WEXITSTATUS(status))
                      : fmt::format("was killed by signal {} ({})", number, strsignal(number));
 }
-
-}  // namespace
 
 ChildProcess::ChildProcess(const std::string& command) {
   const std::array ours = {&stdin_, &stdout_, &stderr_};
@@ -98,7 +98,8 @@ std::string ChildProcess::read_line(size_t limit, Deadline deadline) {
       line.pop_back();
       return line;
     }
-    if ((searched = received_.size()) > limit) {
+    searched = received_.size();
+    if (searched > limit) {
       throw Stopped(Reason::too_long);
     }
   }

@@ -9,6 +9,9 @@
 
 namespace quantgate {
 
+// Of a status from waitpid(): "exited with code 1".
+std::string describe_status(int status);
+
 // A shell command with pipes to its stdin, stdout and stderr. It has a process group of its own,
 // which ends with the object. Waiting throws Interrupted on Ctrl-C.
 class ChildProcess {

@@ -71,6 +71,7 @@ Finding explain(const Json& stray) {
   }
   const auto reads = [&](auto channel_of_token) {
     std::vector<size_t> expected;
+    expected.reserve(page_size);
     for (size_t token = 0; token < page_size; ++token) {
       expected.push_back(channel_of_token(token));
     }

@@ -198,6 +198,7 @@ Sight RecoveredMask::seen(size_t row, size_t key) const {
 std::vector<RecoveredMask> recover_masks(KernelBackend& backend, PagedAttention call) {
   mark_unused_pages(call);
   std::vector<RecoveredMask> masks;
+  masks.reserve(call.sequences.size());
   for (const Sequence& sequence : call.sequences) {
     masks.push_back({first_cuts(call.visibility(sequence))});
   }

@@ -108,7 +108,7 @@ Json measure(const Checkpoint& checkpoint, const Checkpoint& source, const Recor
     names[i] = linear.module;
     errors[i] = error.rel_l2;
     floors[i] = error.floor;
-    const std::lock_guard lock(progress);
+    const std::scoped_lock lock(progress);
     recorder.show_progress(done += original->size, total);
   });
   return Json::Object{{"modules", names},
@@ -139,6 +139,7 @@ std::vector<Row> rows_of(const Json& seen) {
     throw DataError("its lists differ in length");
   }
   std::vector<Row> rows;
+  rows.reserve(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
     rows.push_back({names[i], errors[i], floors[i]});
   }

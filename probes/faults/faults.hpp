@@ -33,6 +33,7 @@ inline void call_real(KernelBackend& real, const Moe& call, std::span<float> out
 // A kernel that does the right thing with the wrong call. `change` takes a Call&.
 template <class Call, class Change>
 FaultyKernel<Call> misreads(Change change) {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): `change` alters the copy
   return [change](KernelBackend& real, Call call, std::span<float> output) mutable {
     change(call);
     call_real(real, call, output);

@@ -76,6 +76,7 @@ void observe(Trials& trials) {
     trials.run(name, [&](Random& random) {
       const std::vector<size_t> shuffled = random.permutation(shape.slots());
       std::vector<int64_t> slots;
+      slots.reserve(tokens);
       for (size_t i = 0; i < tokens; ++i) {
         slots.push_back(choose(static_cast<int64_t>(i), static_cast<int64_t>(shuffled[i])));
       }

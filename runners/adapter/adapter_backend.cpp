@@ -5,7 +5,10 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "runners/adapter/python_sources.hpp"
 #include "runners/adapter/requests.hpp"
+#include "runners/kernels/transcriber.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -25,7 +28,7 @@ void require_exact(const Message& request, const std::string& name,
   }
 }
 
-class AdapterBackend : public KernelBackend {
+class AdapterBackend : public KernelBackend, public Transcriber {
  public:
   AdapterBackend(AdapterLaunch launch, const Options& options)
       : name_(options.text("backend").value_or("")), process_(std::move(launch)) {
@@ -154,7 +157,25 @@ class AdapterBackend : public KernelBackend {
            const std::function<void(const Message&)>& read_result) {
     kernel.require_support(request);
     request.fields["kernel"] = kernel.name;
-    process_.exchange(std::move(request), read_result);
+    if (transcript() == nullptr) {
+      process_.exchange(std::move(request), read_result);
+    } else {
+      write_down(std::move(request), *transcript());
+    }
+  }
+
+  void write_down(Message request, CallListing& transcript) const {
+    if (name_.starts_with(exec_prefix)) {
+      transcript.runner["adapter"] = without_secrets(name_.substr(exec_prefix.size()));
+    } else if (python_sources().contains(replace_all(name_, "-", "_") + "_adapter")) {
+      transcript.runner["python_adapter"] = name_;
+    } else {
+      transcript.runner["adapter"] = name_ == "cuda" ? "quantgate-cuda" : "quantgate-cuda --host";
+    }
+    for (auto& [name, tensor] : request.tensors) {
+      transcript.tensors[fmt::format("{}.{}", transcript.calls.size(), name)] = std::move(tensor);
+    }
+    transcript.calls.emplace_back(Json::Object{{"request", request.fields}});
   }
 
   template <class Call>

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -18,7 +19,9 @@ std::string last_line(std::string_view text) {
 
 std::optional<std::string> text_at(const Message& reply, const char* key) {
   const Json value = Json(reply.fields)[key];
-  return value.is_null() ? std::nullopt : std::optional(excerpt(value.text_or(value.dump()), 600));
+  return value.is_null()
+             ? std::nullopt
+             : std::optional(excerpt(without_secrets(value.text_or(value.dump())), 600));
 }
 
 Json parse_reply(std::string_view line, int64_t id) {
@@ -88,7 +91,7 @@ void AdapterProcess::exchange(Message request,
     throw CheckError(*trouble);
   }
   if (const std::optional<std::string> error = text_at(reply, "error")) {
-    const std::string output = child_->take_stderr();
+    const std::string output = without_secrets(child_->take_stderr());
     if (Json(reply.fields)["restart"] == Json(true)) {
       child_.reset();
     }
@@ -136,7 +139,8 @@ Message AdapterProcess::ask(Message request, std::chrono::seconds timeout) {
 
 KernelFailure AdapterProcess::give_up(Kind kind, const std::string& what) {
   child_->stop(0s);
-  KernelFailure failure(kind, "the adapter " + what, child_->take_stderr());
+  KernelFailure failure(kind, "the adapter " + without_secrets(what),
+                        without_secrets(child_->take_stderr()));
   child_.reset();
   return failure;
 }

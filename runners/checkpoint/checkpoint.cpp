@@ -84,6 +84,7 @@ void add_siblings(const std::string& name, std::set<std::string>& names) {
   const size_t stem = name.size() - std::min(name.size(), tail);
   unsigned number = 0;
   unsigned count = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): five digits cannot overflow
   if (name.size() >= tail && std::sscanf(&name[stem], "%5u-of-%5u", &number, &count) == 2 &&
       count < 100000) {
     for (unsigned other = 1; other <= count && number > 0; ++other) {

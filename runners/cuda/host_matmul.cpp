@@ -11,7 +11,8 @@ template <class T>
 T attribute(const Described& call, cublasLtMatmulDescAttributes_t name) {
   T value{};
   size_t written = 0;
-  check(cublasLtMatmulDescGetAttribute(call.operation.get(), name, &value, sizeof(T), &written),
+  check(cublasLtMatmulDescGetAttribute(call.operation.get(), name, static_cast<void*>(&value),
+                                       sizeof(T), &written),
         "cublasLtMatmulDescGetAttribute");
   return value;
 }

@@ -35,7 +35,8 @@ Described describe(const Operand& x, const Operand& weights, size_t columns, con
                  out.as(),
                  weights.global * x.global};
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(cublasLtMatmulDescSetAttribute(call.operation.get(), attribute, &value, sizeof value),
+    check(cublasLtMatmulDescSetAttribute(call.operation.get(), attribute,
+                                         static_cast<const void*>(&value), sizeof value),
           "cublasLtMatmulDescSetAttribute");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);

@@ -18,6 +18,15 @@ std::string route_of(const ChatRequest& request) {
   return request.raw ? "/completions" : "/chat/completions";
 }
 
+std::string text_to_send(const Json& body, const ChatRequest& request) {
+  if (request.tools_as_written.empty() || body["tools"] != request.captured["tools"]) {
+    return body.dump();
+  }
+  Json::Object rest = body.members();
+  rest.erase("tools");
+  return fmt::format(R"({{"tools":{},{})", request.tools_as_written, Json(rest).dump().substr(1));
+}
+
 // Ollama gives up after about 30 repeats of one token.
 bool ends_in_a_flood(const std::string& text) {
   constexpr size_t repeats = 25;
@@ -37,6 +46,9 @@ void redact(Reply& reply, const Secrets& secrets) {
   for (ToolCall& call : reply.tool_calls) {
     call.arguments = secrets.redact_long_ones(call.arguments);
   }
+  for (auto& [name, stray] : reply.strays) {
+    stray = secrets.redact_long_ones(stray);
+  }
   if (reply.text() != text) {
     reply.tokens.clear();  // they spell it too
   }
@@ -45,33 +57,62 @@ void redact(Reply& reply, const Secrets& secrets) {
 }  // namespace
 
 RequestBatch::RequestBatch(Connection& connection, const Phrasing& phrasing,
-                           const std::vector<ChatRequest>& requests)
-    : connection_(connection), phrasing_(phrasing), requests_(requests) {
-  for (size_t i = 0; i < requests.size(); ++i) {
-    waiting_.push_back({i});
-    foreground_left_ += requests[i].background ? 0 : 1;
+                           const std::vector<ChatRequest>& requests, RequestFeed feed)
+    : connection_(connection), phrasing_(phrasing), feed_(std::move(feed)) {
+  for (const ChatRequest& request : requests) {
+    add(request);
+  }
+}
+
+void RequestBatch::add(ChatRequest request) {
+  foreground_left_ += request.background ? 0 : 1;
+  waiting_.push_back({added_++, std::move(request)});
+}
+
+void RequestBatch::take_from_the_feed(size_t concurrency) {
+  while (feed_.next && waiting_.size() + flights_.size() < concurrency) {
+    std::optional<ChatRequest> request = feed_.next();
+    if (!request) {
+      break;
+    }
+    add(std::move(*request));
   }
 }
 
 void RequestBatch::run(size_t concurrency, const OnReply& on_reply,
                        const std::function<void()>& on_tick) {
-  while (foreground_left_ > 0) {
+  while (foreground_left_ > 0 || (feed_.has_more && feed_.has_more())) {
+    take_from_the_feed(concurrency);
     while (!waiting_.empty() && may_start(waiting_.front(), concurrency)) {
       start(std::move(waiting_.front()));
       waiting_.pop_front();
     }
     if (const auto finished = connection_.client().poll()) {
-      Flight& flight = *flights_.at(finished->ticket);
-      if (retry(flight, finished->response)) {
-        flights_.erase(finished->ticket);
-      } else {
-        check(flight, finished->response);
-        deliver(finished->ticket, on_reply);
-      }
+      land(*finished, on_reply);
     }
     on_tick();
   }
   drop_the_background(on_reply);
+}
+
+void RequestBatch::land(const HttpClient::Finished& finished, const OnReply& on_reply) {
+  Flight& flight = *flights_.at(finished.ticket);
+  if (retry(flight, finished.response)) {
+    flights_.erase(finished.ticket);
+    return;
+  }
+  try {
+    check(flight, finished.response);
+  } catch (const CheckError& why) {
+    if (!feed_.on_failure) {
+      throw;
+    }
+    feed_.on_failure(flight.request.index, why);
+    --foreground_left_;
+    flights_.erase(finished.ticket);
+    return;
+  }
+  deliver(finished.ticket, on_reply);
 }
 
 bool RequestBatch::may_start(const Waiting& next, size_t concurrency) const {
@@ -79,18 +120,17 @@ bool RequestBatch::may_start(const Waiting& next, size_t concurrency) const {
     return entry.second->stream.reply().arrival.chunks > 0;
   };
   return flights_.size() < std::min(concurrency, admitted_) && Clock::now() >= next.not_before &&
-         (!requests_[next.index].waits_for_decoding || flights_.empty() ||
+         (!next.asked.waits_for_decoding || flights_.empty() ||
           std::any_of(flights_.begin(), flights_.end(), is_decoding));
 }
 
 void RequestBatch::start(Waiting next) {
-  const ChatRequest& request = requests_[next.index];
-  const Json body = phrasing_.body(request);
-  auto flight = std::make_unique<Flight>(
-      Flight{std::move(next), without_credentials(body), HttpRequest(),
-             ReplyStream(request.max_tokens, request.reason_to_cancel), Clock::now()});
-  HttpRequest http =
-      connection_.post(connection_.url().with_credentials(route_of(request)), body.dump());
+  const Json body = phrasing_.body(next.asked);
+  HttpRequest http = connection_.post(connection_.url().with_credentials(route_of(next.asked)),
+                                      text_to_send(body, next.asked));
+  ReplyStream stream(next.asked.max_tokens, next.asked.reason_to_cancel);
+  auto flight = std::make_unique<Flight>(Flight{std::move(next), without_credentials(body),
+                                                HttpRequest(), std::move(stream), Clock::now()});
   flight->sent = {.body = "", .stall_timeout = http.stall_timeout};
   flight->stream.reply().arrival.sent_at = seconds_since(began_);
   http.on_stream = [this, at = flight.get()](std::string_view bytes) { return take(*at, bytes); };
@@ -111,7 +151,7 @@ StreamStep RequestBatch::take(Flight& flight, std::string_view bytes) {
 }
 
 bool RequestBatch::retry(Flight& flight, const HttpResponse& response) {
-  Waiting again = flight.request;
+  Waiting& again = flight.request;
   if (response.status == 429 && flights_.size() > 1) {
     // A limit on requests in flight, as llama-swap has: go on with fewer.
     admitted_ = flights_.size() - 1;
@@ -127,7 +167,7 @@ bool RequestBatch::retry(Flight& flight, const HttpResponse& response) {
 }
 
 void RequestBatch::check(Flight& flight, const HttpResponse& response) {
-  const ChatRequest& request = requests_[flight.request.index];
+  const ChatRequest& request = flight.request.asked;
   const std::string shown = connection_.url().shown() + route_of(request);
   const FailureExplainer& explain = connection_.explain();
   const bool no_such_route = request.raw && (response.status == 403 || response.status == 404 ||
@@ -162,7 +202,7 @@ void RequestBatch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
   reply.retries = flight->request.retries;
   reply.seconds = seconds_since(flight->began);
   redact(reply, connection_.explain().secrets);
-  foreground_left_ -= requests_[flight->request.index].background ? 0 : 1;
+  foreground_left_ -= flight->request.asked.background ? 0 : 1;
   on_reply(flight->request.index, flight->body, std::move(reply));
 }
 

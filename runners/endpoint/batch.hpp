@@ -18,15 +18,25 @@ class RequestRefused : public CheckError {
   using CheckError::CheckError;
 };
 
+// Requests that are not known when a batch begins, such as the later turns of a conversation. They
+// are numbered in the order that they are given.
+struct RequestFeed {
+  std::function<bool()> has_more;
+  std::function<std::optional<ChatRequest>()> next;  // none: not yet
+
+  // Told of a request that was refused or answered unusably, which then does not end the batch.
+  std::function<void(size_t index, const CheckError& why)> on_failure;
+};
+
 // Requests that run side by side, started in order. Whatever is not a whole reply is a RunError, so
 // that a transport failure can never be scored as a wrong answer.
 class RequestBatch {
  public:
   using OnReply = std::function<void(size_t index, const Json& body, Reply reply)>;
 
-  // All three must outlive it.
+  // The first two must outlive it.
   RequestBatch(Connection& connection, const Phrasing& phrasing,
-               const std::vector<ChatRequest>& requests);
+               const std::vector<ChatRequest>& requests, RequestFeed feed = {});
   RequestBatch(const RequestBatch&) = delete;
   RequestBatch& operator=(const RequestBatch&) = delete;
   ~RequestBatch() { hang_up(); }
@@ -45,6 +55,7 @@ class RequestBatch {
 
   struct Waiting {
     size_t index;
+    ChatRequest asked;
     std::vector<std::string> retries;
     size_t backoffs = 0;
     Clock::time_point not_before;
@@ -57,17 +68,21 @@ class RequestBatch {
     Clock::time_point began;
   };
 
+  void add(ChatRequest request);
+  void take_from_the_feed(size_t concurrency);
   bool may_start(const Waiting& next, size_t concurrency) const;
   void start(Waiting next);
   StreamStep take(Flight& flight, std::string_view bytes);
   bool retry(Flight& flight, const HttpResponse& response);
+  void land(const HttpClient::Finished& finished, const OnReply& on_reply);
   void check(Flight& flight, const HttpResponse& response);
   void deliver(HttpClient::Ticket ticket, const OnReply& on_reply);
   void drop_the_background(const OnReply& on_reply);
 
   Connection& connection_;
   const Phrasing& phrasing_;
-  const std::vector<ChatRequest>& requests_;
+  RequestFeed feed_;
+  size_t added_ = 0;
   std::deque<Waiting> waiting_;
   std::map<HttpClient::Ticket, std::unique_ptr<Flight>> flights_;
   size_t foreground_left_ = 0;

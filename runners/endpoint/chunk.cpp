@@ -81,9 +81,17 @@ void read_usage(const Value& event, Reply& reply) {
   read_count(timings["draft_n_accepted"], reply.accepted_tokens);
 }
 
-void read_tool_call(const Value& delta, std::vector<ToolCall>& calls) {
+std::string arguments_in(const Value& holder) {
+  const Value arguments = holder["arguments"];
+  return arguments.is_object() ? simdjson::minify(arguments.value_unsafe())
+                               : std::string(text_of(arguments));
+}
+
+void read_tool_call(const Value& delta, Reply& reply) {
+  std::vector<ToolCall>& calls = reply.tool_calls;
   const std::string_view id = text_of(delta["id"]);
-  const std::string_view name = text_of(delta["function"]["name"]);
+  const Value function = delta["function"].is_object() ? delta["function"] : delta;
+  const std::string_view name = text_of(function["name"]);
   std::optional<int64_t> given;
   read_count(delta["index"], given);
   // With no index, a name opens the next call. Ollama has given each whole call the index 0.
@@ -100,9 +108,13 @@ void read_tool_call(const Value& delta, std::vector<ToolCall>& calls) {
   ToolCall& call = calls[index];
   call.id = id.empty() ? call.id : id;
   call.name = name.empty() ? call.name : name;
-  const Value arguments = delta["function"]["arguments"];
-  call.arguments += arguments.is_object() ? simdjson::minify(arguments.value_unsafe())
-                                          : std::string(text_of(arguments));
+  call.arguments += arguments_in(function);
+  if (delta["function"].is_object() && !text_of(delta["name"]).empty()) {
+    reply.strays["name/" + std::to_string(index)] = text_of(delta["name"]);
+  }
+  if (delta["function"].is_object() && delta["arguments"].error() == simdjson::SUCCESS) {
+    reply.strays["arguments/" + std::to_string(index)] += arguments_in(delta);
+  }
 }
 
 void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<GeneratedToken>& tokens) {
@@ -115,6 +127,7 @@ void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<Genera
   for_each_item(logprobs["content"], [&](const Value& entry) {
     if (tokens.size() < most_tokens) {
       add(entry["token"]);
+      read_count(entry["id"], tokens.back().id);
       for_each_item(entry["top_logprobs"],
                     [&](const Value& one) { list(text_of(one["token"]), one["logprob"]); });
     }
@@ -145,17 +158,26 @@ void drop_loading_banner(std::string& reasoning) {
 void read_choice(const Value& choice, size_t most_tokens, Reply& reply) {
   const Value delta = choice["delta"].is_object() ? choice["delta"] : choice["message"];
   reply.content += text_of(delta.is_object() ? delta["content"] : choice["text"]);
-  for_each_item(delta["content"],
-                [&](const Value& part) { reply.content += text_of(part["text"]); });
+  for_each_item(delta["content"], [&](const Value& part) {
+    reply.content += text_of(part["text"]);
+    reply.strays["content"] = "a list";
+  });
   // Some engines send the same text under both names.
   const std::string_view reasoning = text_of(delta["reasoning_content"]);
   reply.reasoning += reasoning.empty() ? text_of(delta["reasoning"]) : reasoning;
   if (!reasoning.empty()) {
     drop_loading_banner(reply.reasoning);
+    if (const std::string_view other = text_of(delta["reasoning"]);
+        !other.empty() && other != reasoning) {
+      reply.strays["reasoning"] += other;
+    }
   }
-  for_each_item(delta["tool_calls"],
-                [&](const Value& call) { read_tool_call(call, reply.tool_calls); });
+  for_each_item(delta["tool_calls"], [&](const Value& call) { read_tool_call(call, reply); });
+  const size_t first = reply.tokens.size();
   read_logprobs(choice["logprobs"], most_tokens, reply.tokens);
+  for (size_t i = first; i < reply.tokens.size(); ++i) {
+    read_count(choice["token_ids"].at(i - first), reply.tokens[i].id);  // vLLM's
+  }
   if (const std::string_view reason = text_of(choice["finish_reason"]); !reason.empty()) {
     reply.finish_reason = reason;
   }

@@ -73,9 +73,14 @@ Settings reconcile(Settings from_routes, const Settings& from_log) {
   return from_routes;
 }
 
-void check_expectable(const std::map<std::string, std::string>& expected) {
+std::vector<std::string> expectable_settings() {
   std::vector<std::string> names = server_setting_names();
   names.insert(names.end(), {"gpu", "gpu_driver", "model", "owned_by", "proxy"});
+  return names;
+}
+
+void check_expectable(const std::map<std::string, std::string>& expected) {
+  const std::vector<std::string> names = expectable_settings();
   for (const auto& [name, value] : expected) {
     if (std::count(names.begin(), names.end(), name) == 0) {
       throw UsageError(fmt::format("--expect names '{}', which is never observed; give one of: {}",

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/settings.hpp"
 
@@ -17,5 +18,8 @@ void check_expectable(const std::map<std::string, std::string>& expected);
 
 // Throws RunError unless each was observed to be so.
 void check_expected(const Settings& observed, const std::map<std::string, std::string>& expected);
+
+// The names that those take.
+std::vector<std::string> expectable_settings();
 
 }  // namespace quantgate

@@ -3,25 +3,14 @@
 #include <algorithm>
 #include <array>
 
-#include "core/text.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
 
-// Not every "token": were `eos_token` a secret, a reply that leaks it would be cleaned, and pass.
-constexpr std::array<std::string_view, 11> credential_endings = {
-    "apikey",    "accesskey",    "secretkey",   "secret",        "password",   "apitoken",
-    "authtoken", "sessiontoken", "accesstoken", "authorization", "credentials"};
-
 // These are the model's input, where any name may occur.
 constexpr std::array<std::string_view, 3> read_by_the_model = {"messages", "tools",
                                                                "response_format"};
-
-bool names_a_credential(const std::string& field) {
-  const std::string plain = replace_all(replace_all(lower_case(field), "_", ""), "-", "");
-  return std::ranges::any_of(credential_endings,
-                             [&](std::string_view ending) { return plain.ends_with(ending); });
-}
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than Json::max_depth
 Json take_credentials(const Json& value, std::vector<std::string>& taken) {

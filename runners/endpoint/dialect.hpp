@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,15 @@ struct LogFormat {
   std::vector<LogRule> rules;
 };
 
+// A user's message in the chat template, with thinking off, and then `text`. With no message,
+// `text` alone, as a plain prompt.
+struct TokenQuery {
+  std::string model;
+  std::string message;
+  std::string text;
+  std::function<Json(const std::string& route, const Json::Object& body)> post;  // null if it fails
+};
+
 // All that differs between engines.
 struct Dialect {
   std::string name;
@@ -75,6 +85,11 @@ struct Dialect {
   bool takes_cache_salt = false;
   bool takes_ignore_eos = false;
 
+  // For going on from the middle of an answer.
+  Json::Array (*tokenize)(const TokenQuery&) = nullptr;  // empty if it fails
+  Json::Object naming_ids;                               // has a completion name its tokens' ids
+  std::optional<Json::Object> continuing;                // has a last assistant message continued
+
   bool slots_share_context = false;  // so requests in flight together must fit it together
   bool quits_on_floods = false;      // with no finish_reason
 };
@@ -92,6 +107,9 @@ const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner);
 
 // The switch that most chat templates read, under both of its names.
 Json::Object template_thinking(bool on);
+
+// The /tokenize route of vLLM, which SGLang has too.
+Json::Array tokenize_as_vllm(const TokenQuery& query);
 
 // "temperature=0.8 top_k=40", of those of `names` that `values` has.
 std::string describe_sampler(const Json& values, const std::vector<std::string>& names);

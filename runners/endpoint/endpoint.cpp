@@ -61,8 +61,7 @@ HttpResponse Endpoint::get(const std::string& route, bool new_connection) {
 
 Reply Endpoint::try_out(const Phrasing& phrasing, const ChatRequest& request) {
   Reply only;
-  const std::vector<ChatRequest> requests = {request};
-  RequestBatch(connection_, phrasing, requests)
+  RequestBatch(connection_, phrasing, {request})
       .run(
           1, [&](size_t, const Json&, Reply reply) { only = std::move(reply); }, [] {});
   return only;
@@ -138,8 +137,9 @@ bool Endpoint::is_gone(bool turned_away) {
 }
 
 void Endpoint::chat(const std::vector<ChatRequest>& requests, size_t concurrency,
-                    const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick) {
-  RequestBatch batch(connection_, phrasing_, requests);
+                    const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick,
+                    const RequestFeed& feed) {
+  RequestBatch batch(connection_, phrasing_, requests, feed);
   try {
     batch.run(concurrency, on_reply, on_tick);
   } catch (const RequestRefused&) {
@@ -180,6 +180,28 @@ Json::Object Endpoint::counters(bool new_connection) {
     counters["started"] = mark;
   }
   return counters;
+}
+
+std::vector<int64_t> Endpoint::tokenize(const std::string& message, const std::string& text) {
+  const auto post = [&](const std::string& route, const Json::Object& body) {
+    const HttpResponse response = connection_.send_patiently(
+        connection_.post(connection_.url().at_root(engine_root_ + route), Json(body).dump()));
+    try {
+      return response.succeeded() ? Json::parse(response.body) : Json();
+    } catch (const DataError&) {
+      return Json();
+    }
+  };
+  std::vector<int64_t> ids;
+  if (dialect().tokenize != nullptr) {
+    for (const Json& id : dialect().tokenize({phrasing_.model, message, text, post})) {
+      if (!id.if_integer()) {
+        return {};
+      }
+      ids.push_back(id.integer());
+    }
+  }
+  return ids;
 }
 
 std::vector<std::string> Endpoint::log_tail() const {

@@ -41,16 +41,22 @@ class Endpoint {
 
   // As RequestBatch::run(). Also throws ServerDied.
   void chat(const std::vector<ChatRequest>& requests, size_t concurrency,
-            const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick);
+            const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick,
+            const RequestFeed& feed = {});
 
   // The engine's running totals under our names, `accepted_at` (a list, by draft position), and
   // `started` and `boots`, which a restart changes. Only what the server tells is there.
   Json::Object counters(bool new_connection = false);
 
+  // As TokenQuery has it. Empty where the server will not tell.
+  std::vector<int64_t> tokenize(const std::string& message, const std::string& text);
+
   // Empty without a log.
   std::vector<std::string> log_tail() const;
 
   const Dialect& dialect() const { return *phrasing_.dialect; }
+  const Phrasing& phrasing() const { return phrasing_; }
+  const Connection& connection() const { return connection_; }
   const EndpointOptions& options() const { return options_; }
 
  private:

@@ -1,5 +1,7 @@
 #include "runners/endpoint/reply.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/text.hpp"
@@ -20,6 +22,13 @@ Json to_json(const std::vector<GeneratedToken>& tokens) {
     all.emplace_back(Json::Object{{"token", generated.token}, {"top", top}});
   }
   return all;
+}
+
+Json tool_call_json(const ToolCall& call) {
+  const std::string arguments = trim(call.arguments).empty() ? "{}" : call.arguments;
+  return Json::Object{{"id", call.id},
+                      {"type", "function"},
+                      {"function", Json::Object{{"name", call.name}, {"arguments", arguments}}}};
 }
 
 }  // namespace
@@ -71,6 +80,20 @@ int64_t Reply::tokens_thought() const {
   return static_cast<int64_t>(share * static_cast<double>(tokens_written()));
 }
 
+Json assistant_message(const Reply& reply, size_t turn) {
+  Json::Object message{{"role", "assistant"}, {"content", reply.answer()}};
+  Json::Array calls;
+  for (ToolCall call : reply.tool_calls) {
+    // Mistral's template takes only ids of nine letters and digits.
+    call.id = call.id.empty() ? fmt::format("call{:02}{:03}", turn, calls.size()) : call.id;
+    calls.push_back(tool_call_json(call));
+  }
+  if (!calls.empty()) {
+    message["tool_calls"] = calls;
+  }
+  return message;
+}
+
 Json to_json(const Reply& reply) {
   Json::Array calls;
   for (const ToolCall& call : reply.tool_calls) {
@@ -78,25 +101,30 @@ Json to_json(const Reply& reply) {
         Json::Object{{"id", call.id}, {"name", call.name}, {"arguments", call.arguments}});
   }
   const Arrival& arrival = reply.arrival;
-  return Json::Object{{"content", reply.content},
-                      {"reasoning", reply.reasoning},
-                      {"tool_calls", calls},
-                      {"finish_reason", reply.finish_reason},
-                      {"cancelled_because", reply.cancelled_because},
-                      {"tokens", to_json(reply.tokens)},
-                      {"prompt_tokens", reply.prompt_tokens},
-                      {"completion_tokens", reply.completion_tokens},
-                      {"cached_tokens", reply.cached_tokens},
-                      {"reasoning_tokens", reply.reasoning_tokens},
-                      {"drafted_tokens", reply.drafted_tokens},
-                      {"accepted_tokens", reply.accepted_tokens},
-                      {"retries", reply.retries},
-                      {"seconds", reply.seconds},
-                      {"arrival", Json::Object{{"sent_at", arrival.sent_at},
-                                               {"first_text", arrival.first_text},
-                                               {"last_text", arrival.last_text},
-                                               {"chunks", arrival.chunks},
-                                               {"turns", arrival.turns}}}};
+  Json::Object json{{"content", reply.content},
+
+                    {"reasoning", reply.reasoning},
+                    {"tool_calls", calls},
+                    {"finish_reason", reply.finish_reason},
+                    {"cancelled_because", reply.cancelled_because},
+                    {"tokens", to_json(reply.tokens)},
+                    {"prompt_tokens", reply.prompt_tokens},
+                    {"completion_tokens", reply.completion_tokens},
+                    {"cached_tokens", reply.cached_tokens},
+                    {"reasoning_tokens", reply.reasoning_tokens},
+                    {"drafted_tokens", reply.drafted_tokens},
+                    {"accepted_tokens", reply.accepted_tokens},
+                    {"retries", reply.retries},
+                    {"seconds", reply.seconds},
+                    {"arrival", Json::Object{{"sent_at", arrival.sent_at},
+                                             {"first_text", arrival.first_text},
+                                             {"last_text", arrival.last_text},
+                                             {"chunks", arrival.chunks},
+                                             {"turns", arrival.turns}}}};
+  if (!reply.strays.empty()) {
+    json["strays"] = reply.strays;
+  }
+  return json;
 }
 
 Reply reply_from_json(const Json& json) {
@@ -113,6 +141,11 @@ Reply reply_from_json(const Json& json) {
               .accepted_tokens = json["accepted_tokens"].if_integer(),
               .retries = json.at("retries").texts(),
               .seconds = json.at("seconds").number()};
+  if (const Json strays = json["strays"]; strays.is_object()) {
+    for (const auto& [name, text] : strays.members()) {
+      reply.strays[name] = text.text();
+    }
+  }
   for (const Json& call : json["tool_calls"].items_or_none()) {
     reply.tool_calls.push_back(
         {call.at("id").text(), call.at("name").text(), call.at("arguments").text()});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ struct Candidate {
 struct GeneratedToken {
   std::string token;
   std::vector<Candidate> top;  // empty for a drafted token, on some engines
+  std::optional<int64_t> id;   // where the engine names it; not stored
 };
 
 struct ToolCall {
@@ -57,6 +59,11 @@ struct Reply {
   double seconds = 0;
   Arrival arrival;
 
+  // Where the server strayed from the usual shape, in ways that benchlocal reads otherwise than we
+  // do: "content" if that came as a list, "reasoning" beside a `reasoning_content`, and a call's
+  // "name/N" and "arguments/N" beside its `function`.
+  std::map<std::string, std::string> strays;
+
   // All that the model wrote, but for tool calls.
   std::string text() const { return reasoning + content; }
 
@@ -76,6 +83,9 @@ struct Reply {
   int64_t tokens_written() const;
   int64_t tokens_thought() const;
 };
+
+// As a later request repeats it: without the reasoning, and with an id for each call.
+Json assistant_message(const Reply& reply, size_t turn);
 
 Json to_json(const Reply& reply);
 Reply reply_from_json(const Json& json);  // throws DataError

@@ -5,8 +5,32 @@
 namespace quantgate {
 namespace {
 
-// Objects are merged one level down, so that two sources can both set chat_template_kwargs. Null
-// takes a field out.
+Json::Object question_of(const ChatRequest& request) {
+  Json::Object body{{"max_tokens", request.max_tokens}};
+  if (request.raw) {
+    body["prompt"] = request.prompt_ids.empty() ? Json(request.prompt) : Json(request.prompt_ids);
+    overlay(body, {{"logprobs", request.top_logprobs > 0 ? Json(request.top_logprobs) : Json()}});
+    return body;
+  }
+  Json::Array messages = request.history;
+  if (!request.prompt.empty()) {
+    messages.emplace_back(Json::Object{{"role", "user"}, {"content", request.prompt}});
+  }
+  if (!request.answer_so_far.empty()) {
+    messages.emplace_back(Json::Object{{"role", "assistant"}, {"content", request.answer_so_far}});
+  }
+  body["messages"] = messages;
+  if (!request.tools.empty()) {
+    body["tools"] = request.tools;
+  }
+  if (request.top_logprobs > 0) {
+    overlay(body, {{"logprobs", true}, {"top_logprobs", request.top_logprobs}});
+  }
+  return body;
+}
+
+}  // namespace
+
 void overlay(Json::Object& body, const Json::Object& fields) {
   for (const auto& [name, value] : fields) {
     if (value.is_null()) {
@@ -20,29 +44,6 @@ void overlay(Json::Object& body, const Json::Object& fields) {
     }
   }
 }
-
-Json::Object question_of(const ChatRequest& request) {
-  Json::Object body{{"max_tokens", request.max_tokens}};
-  if (request.raw) {
-    body["prompt"] = request.prompt;
-    overlay(body, {{"logprobs", request.top_logprobs > 0 ? Json(request.top_logprobs) : Json()}});
-    return body;
-  }
-  Json::Array messages = request.history;
-  if (!request.prompt.empty()) {
-    messages.emplace_back(Json::Object{{"role", "user"}, {"content", request.prompt}});
-  }
-  body["messages"] = messages;
-  if (!request.tools.empty()) {
-    body["tools"] = request.tools;
-  }
-  if (request.top_logprobs > 0) {
-    overlay(body, {{"logprobs", true}, {"top_logprobs", request.top_logprobs}});
-  }
-  return body;
-}
-
-}  // namespace
 
 Json Phrasing::body(const ChatRequest& request) const {
   const bool captured = request.captured.is_object();
@@ -59,6 +60,12 @@ Json Phrasing::body(const ChatRequest& request) const {
   }
   if (!request.raw) {
     overlay(body, thinking);
+  }
+  if (!request.prompt_ids.empty()) {
+    overlay(body, dialect->naming_ids);
+  }
+  if (!request.answer_so_far.empty() && dialect->continuing) {
+    overlay(body, *dialect->continuing);
   }
   if (request.ignore_eos && dialect->takes_ignore_eos) {
     body["ignore_eos"] = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "core/json.hpp"
 #include "runners/endpoint/reply_stream.hpp"
@@ -24,6 +25,10 @@ struct ChatRequest {
   bool raw = false;         // a plain completion, with no chat template
   bool ignore_eos = false;  // where the engine can
 
+  // To go on from the middle of an answer: a raw prompt as tokens, or the answer's start in a chat.
+  std::vector<int64_t> prompt_ids;
+  std::string answer_so_far;
+
   // Where the engine can be told, only requests of one group and one process share a prefix cache,
   // and a cold request reads none of it.
   std::string cache_group;
@@ -31,6 +36,7 @@ struct ChatRequest {
 
   // A user's own request, sent as it is but for the model, the seed and streaming.
   Json captured;
+  std::string tools_as_written;  // its "tools": a Json sorts keys, and the model sees their order
 
   // In a batch:
   bool waits_for_decoding = false;  // it is sent once another is writing
@@ -38,6 +44,10 @@ struct ChatRequest {
 
   CancelRule reason_to_cancel;
 };
+
+// Objects are merged one level down, so that two sources can both set chat_template_kwargs. Null
+// takes a field out.
+void overlay(Json::Object& body, const Json::Object& fields);
 
 // Puts requests into one server's words.
 struct Phrasing {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 
@@ -22,7 +23,8 @@ std::string Secrets::redact(std::string text) const {
     text = replace_all(text, text.substr(at, text.find_first_not_of(base64, start) - at),
                        "Basic [redacted]");
   }
-  return redact_from(std::move(text), 3);  // a placeholder such as "x" would shred the message
+  // A placeholder such as "x" would shred the message.
+  return without_secrets(redact_from(std::move(text), 3));
 }
 
 std::string Secrets::redact_long_ones(std::string text) const {

@@ -9,6 +9,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -21,13 +22,9 @@ constexpr size_t warnings_quoted = 10;
 
 std::string cleaned(std::string_view line) {
   static const RE2 colour("\x1b\\[[\\d;]*[a-zA-Z]");
-  static const RE2 secret(
-      R"((?i)((?:api[_-]?keys?|hf_token|password|secret)['"]?\s*[=:]\s*|--api-key\s+|Bearer\s+))"
-      R"((?:\[[^\]]*\]|[^\s,)]+))");
   std::string text = to_valid_utf8(without_bom(line));
   RE2::GlobalReplace(&text, colour, "");
-  RE2::GlobalReplace(&text, secret, "\\1[redacted]");
-  return text;
+  return without_secrets(text);
 }
 
 std::string read_at(const std::string& path, size_t offset, size_t most) {

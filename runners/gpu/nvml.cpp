@@ -16,11 +16,7 @@ namespace {
 constexpr int success = 0;
 constexpr int graphics_clock = 0;
 constexpr int memory_clock = 2;
-struct Memory {
-  unsigned long long total;
-  unsigned long long free;
-  unsigned long long used;
-};
+using Memory = std::array<unsigned long long, 3>;  // total, free, used
 constexpr std::array<std::pair<unsigned long long, const char*>, 5> throttle_reasons = {{
     {0x04, "power cap"},
     {0x08, "hardware slowdown"},
@@ -97,10 +93,11 @@ std::optional<GpuState> Nvml::read(unsigned index) const {
   GpuState state{index, name.data(), settings_of(device)};
   // A GB10 or a Jetson has no memory of its own to report.
   Memory memory{};
-  state.unified_memory = !call("nvmlDeviceGetMemoryInfo", device, &memory) || memory.total == 0;
+  const auto& [total, unused, used] = memory;
+  state.unified_memory = !call("nvmlDeviceGetMemoryInfo", device, memory.data()) || total == 0;
   memory = state.unified_memory ? host_memory() : memory;
-  state.free_mib = static_cast<int64_t>(memory.free >> 20);
-  state.used_mib = static_cast<int64_t>(memory.used >> 20);
+  state.free_mib = static_cast<int64_t>(unused >> 20);
+  state.used_mib = static_cast<int64_t>(used >> 20);
   unsigned long long reasons = 0;
   if (!call("nvmlDeviceGetCurrentClocksEventReasons", device, &reasons)) {
     call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons);

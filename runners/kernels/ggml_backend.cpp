@@ -2,11 +2,12 @@
 
 #include "reference/ggml_blocks.hpp"
 #include "runners/kernels/ggml_operations.hpp"
+#include "runners/kernels/transcriber.hpp"
 
 namespace quantgate {
 namespace {
 
-class GgmlBackend : public KernelBackend {
+class GgmlBackend : public KernelBackend, public Transcriber {
  public:
   explicit GgmlBackend(const Options& options) : device_(options) {}
 
@@ -65,7 +66,12 @@ class GgmlBackend : public KernelBackend {
   template <class Build, class Call, class T>
   void run(Build build, const Call& call, std::span<T> output) const {
     GgmlGraph graph(device_);
-    graph.run(build(graph, call), std::as_writable_bytes(output));
+    GgmlGraph::Tensor result = build(graph, call);
+    if (transcript() == nullptr) {
+      graph.run(result, std::as_writable_bytes(output));
+    } else {
+      graph.write_down(*transcript());
+    }
   }
 
   GgmlDevice device_;

@@ -57,12 +57,12 @@ Tensor build_attention(GgmlGraph& graph, const PagedAttention& call) {
   Tensor result = graph.op("flash_attn_ext", q, k, v, mask, static_cast<float>(call.scale), 0.0F,
                            static_cast<float>(call.soft_cap));
   constexpr int precision_f32 = 10;
-  ggml.call<void>("ggml_flash_attn_ext_set_prec", result, precision_f32);
+  graph.alter("flash_attn_ext_set_prec", result, precision_f32);
   if (sinks != nullptr) {
     if (!ggml.has("ggml_flash_attn_ext_add_sinks")) {
       throw Unsupported("this libggml has no attention sinks; a newer llama.cpp does");
     }
-    ggml.call<void>("ggml_flash_attn_ext_add_sinks", result, sinks);
+    graph.alter("flash_attn_ext_add_sinks", result, sinks);
   }
   return result;
 }

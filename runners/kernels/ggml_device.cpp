@@ -55,9 +55,12 @@ GgmlDevice::GgmlDevice(const Options& options)
   void* registry = library_.call<void*>("ggml_backend_dev_backend_reg", device_);
   if (void* set_threads = library_.call<void*>("ggml_backend_reg_get_proc_address", registry,
                                                "ggml_backend_set_n_threads")) {
-    reinterpret_cast<void (*)(void*, int)>(set_threads)(
-        backend(), static_cast<int>(std::min(available_threads(), most_threads)));
+    reinterpret_cast<void (*)(void*, int)>(set_threads)(backend(), threads());
   }
+}
+
+int GgmlDevice::threads() {
+  return static_cast<int>(std::min(available_threads(), most_threads));
 }
 
 Settings GgmlDevice::describe() const {

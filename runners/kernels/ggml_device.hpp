@@ -23,6 +23,7 @@ class GgmlDevice {
   const std::string& name() const { return name_; }
   void* backend() const { return backend_.get(); }
   Settings describe() const;
+  static int threads();
 
   // ggml's id of the type. Throws Unsupported if this build lacks it.
   int type_of(const BlockFormat& format) const;

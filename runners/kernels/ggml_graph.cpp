@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "core/text.hpp"
 #include "runners/kernels/backend.hpp"
+#include "runners/kernels/transcriber.hpp"
 
 namespace quantgate {
 namespace {
@@ -22,7 +24,34 @@ GgmlGraph::GgmlGraph(const GgmlDevice& device)
       context_(device.own(
           device.library().call<void*>("ggml_init", InitParams{size_t{1} << 20, nullptr, true}),
           "ggml_free")),
-      graph_(op("new_graph")) {}
+      graph_(device.library().call<void*>("ggml_new_graph", context_.get())) {}
+
+std::string GgmlGraph::word_for(float value) {
+  const std::string word = fmt::format("{}", value);
+  return word.find_first_of(".ein") == std::string::npos ? word + ".0" : word;
+}
+
+void GgmlGraph::note(Tensor made, const std::string& name,
+                     const std::vector<std::string>& arguments) {
+  std::string line = fmt::format("{}({})", name, join(arguments, ", "));
+  if (made != nullptr) {
+    names_[made] = fmt::format("t{}", listing_.size());
+    line.insert(0, names_[made] + " = ");
+  }
+  listing_.push_back(line);
+}
+
+void GgmlGraph::write_down(CallListing& transcript) const {
+  transcript.runner["ggml"] =
+      Json::Object{{"device", device_.name()}, {"threads", GgmlDevice::threads()}};
+  for (const auto& [tensor, bytes] : inputs_) {
+    if (!bytes.empty()) {
+      transcript.tensors[fmt::format("{}.{}", transcript.calls.size(), names_.at(tensor))] = {
+          "U8", {bytes.size()}, bytes};
+    }
+  }
+  transcript.calls.emplace_back(Json::Object{{"graph", listing_}});
+}
 
 std::string GgmlGraph::symbol_for(const std::string& name) const {
   std::string symbol = "ggml_" + name;

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "runners/kernels/ggml_device.hpp"
 
 namespace quantgate {
+
+struct CallListing;
 
 // The graph of one call: inputs, operations on them, and one run.
 class GgmlGraph {
@@ -41,8 +44,18 @@ class GgmlGraph {
   // Throws Unsupported if this build has no such function.
   template <class... Arguments>
   Tensor op(const std::string& name, Arguments... arguments) {
-    return device_.library().call<Tensor>(symbol_for(name), context_.get(), arguments...);
+    auto* made = device_.library().call<Tensor>(symbol_for(name), context_.get(), arguments...);
+    note(made, name, {word_for(arguments)...});
+    return made;
   }
+
+  // The same for a function that changes a tensor, and takes no context.
+  template <class... Arguments>
+  void alter(const std::string& name, Arguments... arguments) {
+    device_.library().call<void>(symbol_for(name), arguments...);
+    note(nullptr, name, {word_for(arguments)...});
+  }
+
   Tensor reshape(Tensor tensor, Sizes sizes) {
     return op("reshape_4d", tensor, sizes.a, sizes.b, sizes.c, sizes.d);
   }
@@ -54,7 +67,15 @@ class GgmlGraph {
   // back. So the result must be the last tensor made.
   void run(Tensor result, std::span<std::byte> output);
 
+  // In place of running it.
+  void write_down(CallListing& transcript) const;
+
  private:
+  std::string word_for(Tensor tensor) const { return names_.at(tensor); }
+  static std::string word_for(float value);
+  static std::string word_for(std::integral auto value) { return std::to_string(value); }
+  void note(Tensor made, const std::string& name, const std::vector<std::string>& arguments);
+
   std::string symbol_for(const std::string& name) const;
   size_t bytes_of(Tensor tensor) const;
 
@@ -62,6 +83,8 @@ class GgmlGraph {
   GgmlObject context_;
   void* graph_;
   std::vector<std::pair<Tensor, std::vector<uint8_t>>> inputs_;
+  std::map<Tensor, std::string> names_;
+  std::vector<std::string> listing_;
 };
 
 }  // namespace quantgate

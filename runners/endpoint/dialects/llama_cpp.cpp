@@ -19,6 +19,22 @@ void describe(Inquiry& inquiry) {
   }
 }
 
+Json::Array tokenize(const TokenQuery& query) {
+  std::string start;
+  if (!query.message.empty()) {
+    Json::Object chat = template_thinking(false);
+    chat["model"] = query.model;
+    chat["messages"] = Json::Array{Json::Object{{"role", "user"}, {"content", query.message}}};
+    start = query.post("/apply-template", chat)["prompt"].text_or("");
+    if (start.empty()) {
+      return {};
+    }
+  }
+  const Json::Object body = {
+      {"model", query.model}, {"content", start + query.text}, {"add_special", true}};
+  return query.post("/tokenize", body)["tokens"].items_or_none();
+}
+
 // Most of these lines are written only with -lv 4.
 LogFormat log_format() {
   return {.first_line = "system_info: n_threads",
@@ -59,6 +75,7 @@ Dialect llama_cpp_dialect() {
           .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},
           .thinking_budget_field = "thinking_budget_tokens",
           .takes_ignore_eos = true,
+          .tokenize = tokenize,
           .slots_share_context = true};
 }
 

@@ -30,6 +30,7 @@ Dialect ollama_dialect() {
                         {"slots", R"(OLLAMA_NUM_PARALLEL:([1-9]\d*))"}}},
       .thinking_on = {{{"reasoning_effort", "medium"}}},
       .thinking_off = {{{"reasoning_effort", "none"}}},
+      .continuing = Json::Object(),
       .quits_on_floods = true};
 }
 

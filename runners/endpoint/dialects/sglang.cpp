@@ -75,7 +75,9 @@ Dialect sglang_dialect() {
           .thinking_on = {template_thinking(true)},
           .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},
           .takes_cache_salt = true,
-          .takes_ignore_eos = true};
+          .takes_ignore_eos = true,
+          .tokenize = tokenize_as_vllm,
+          .continuing = Json::Object{{"continue_final_message", true}}};
 }
 
 }  // namespace quantgate

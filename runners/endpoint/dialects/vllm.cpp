@@ -75,6 +75,24 @@ LogFormat log_format() {
 
 }  // namespace
 
+Json::Array tokenize_as_vllm(const TokenQuery& query) {
+  const auto tokens_of = [&](Json::Object body) {
+    body["model"] = query.model;
+    return query.post("/tokenize", body)["tokens"].items_or_none();
+  };
+  if (query.message.empty()) {
+    return tokens_of({{"prompt", query.text}, {"add_special_tokens", true}});
+  }
+  Json::Object chat = template_thinking(false);
+  chat["messages"] = Json::Array{Json::Object{{"role", "user"}, {"content", query.message}}};
+  Json::Array tokens = tokens_of(chat);
+  if (!tokens.empty() && !query.text.empty()) {
+    const Json::Array more = tokens_of({{"prompt", query.text}, {"add_special_tokens", false}});
+    tokens.insert(tokens.end(), more.begin(), more.end());
+  }
+  return tokens;
+}
+
 Dialect vllm_dialect() {
   return {.name = "vllm",
           .owner = "vllm",
@@ -95,7 +113,11 @@ Dialect vllm_dialect() {
           .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},
           .thinking_budget_field = "thinking_token_budget",
           .takes_cache_salt = true,
-          .takes_ignore_eos = true};
+          .takes_ignore_eos = true,
+          .tokenize = tokenize_as_vllm,
+          .naming_ids = {{"return_token_ids", true}},
+          .continuing =
+              Json::Object{{"continue_final_message", true}, {"add_generation_prompt", false}}};
 }
 
 }  // namespace quantgate

@@ -1,0 +1,104 @@
+#include "core/evidence.hpp"
+
+#include <algorithm>
+
+#include "core/errors.hpp"
+
+namespace quantgate {
+namespace {
+
+Json field(const Judgement& judgement, const std::string& name) {
+  const auto found = judgement.evidence.find(name);
+  return found == judgement.evidence.end() ? Json() : found->second;
+}
+
+}  // namespace
+
+std::string cause_of(const Judgement& judgement) {
+  return field(judgement, "cause").text_or(field(judgement, "symptom").text_or(""));
+}
+
+std::vector<std::string> witnesses_of(const Judgement& judgement) {
+  std::vector<std::string> keys = {field(judgement, "observation").text_or("")};
+  for (const char* list : {"leaks", "misses", "miscopies"}) {
+    for (const Json& one : field(judgement, list).items_or_none()) {
+      keys.push_back(one["observation"].text_or(""));
+    }
+  }
+  std::erase(keys, "");
+  return keys;
+}
+
+std::vector<BrokenBound> broken_bounds(const Judgement& judgement) {
+  std::vector<BrokenBound> broken;
+  for (const auto& [metric, bound] : judgement.bounds) {
+    const auto value = judgement.metrics.find(metric);
+    if (value != judgement.metrics.end() && !(value->second <= bound.limit)) {
+      broken.push_back({metric, value->second, bound});
+    }
+  }
+  return broken;
+}
+
+std::vector<std::string> evidence_lines(const Judgement& judgement, const std::string& name) {
+  std::vector<std::string> lines;
+  for (const Json& line : field(judgement, name).items_or_none()) {
+    lines.push_back(line.text_or(""));
+  }
+  return lines;
+}
+
+std::vector<CheckRow> by_severity(std::vector<CheckRow> checks) {
+  std::ranges::stable_sort(checks, std::greater(), [](const CheckRow& check) {
+    return std::pair(check.judgement.verdict, check.judgement.evidence.contains("cause"));
+  });
+  return checks;
+}
+
+bool is_problem(const CheckRow& check) {
+  const Verdict verdict = check.judgement.verdict;
+  return verdict == Verdict::fail ||
+         (verdict > Verdict::pass && (check.observed_in_full || check.error));
+}
+
+std::vector<std::string> reaches_of(const std::vector<CheckRow>& checks) {
+  std::vector<std::string> reaches;
+  for (const CheckRow& check : checks) {
+    const std::string& reach = check.judgement.reach;
+    if (check.judgement.verdict == Verdict::pass && !reach.empty() &&
+        std::ranges::count(reaches, reach) == 0) {
+      reaches.push_back(reach);
+    }
+  }
+  return reaches;
+}
+
+std::vector<std::string> warnings_of(const std::vector<CheckRow>& checks) {
+  std::vector<std::string> warnings;
+  for (const CheckRow& check : checks) {
+    for (const std::string& warning : evidence_lines(check.judgement, "warnings")) {
+      warnings.push_back(check.id + ": " + warning);
+    }
+  }
+  return warnings;
+}
+
+std::vector<NamedRun> runs_within(const RunRecord& record) {
+  std::vector<NamedRun> runs;
+  for (const CheckRow& check : record.checks) {
+    if (record.command != "gate" || !record.observations.contains(check.id)) {
+      continue;
+    }
+    try {
+      if (const Json run = record.observations.at(check.id)["run"]; run.is_object()) {
+        runs.push_back({check.id, record_from_json(run)});
+      }
+    } catch (const DataError& error) {
+      throw UsageError("the run of " + check.id + " is damaged: " + error.what() +
+                       "; report the arm's own record");
+    }
+  }
+  return runs;
+}
+
+}  // namespace quantgate
