@@ -1,6 +1,20 @@
 quantgate_layer(suites
   asker.cpp
   audit.cpp
+  benchlocal/graders/answers.cpp
+  benchlocal/graders/data_extract.cpp
+  benchlocal/graders/instruct_follow.cpp
+  benchlocal/graders/struct_output.cpp
+  benchlocal/graders/tool_call.cpp
+  benchlocal/grading.cpp
+  benchlocal/json_schema.cpp
+  benchlocal/pack_file.cpp
+  benchlocal/python_text.cpp
+  benchlocal/python_value.cpp
+  benchlocal/requests.cpp
+  benchlocal/results.cpp
+  benchlocal/running.cpp
+  benchlocal/sandbox_episodes.cpp
   census.cpp
   copy.cpp
   detector/detector.cpp
@@ -9,6 +23,14 @@ quantgate_layer(suites
   detector/repetition.cpp
   detector/symptom.cpp
   determinism.cpp
+  drift/anchor.cpp
+  drift/baseline.cpp
+  drift/kv_format.cpp
+  drift/passage.cpp
+  drift/prompts.cpp
+  drift/reading.cpp
+  drift/recording.cpp
+  drift/walker.cpp
   edges.cpp
   filler.cpp
   forecast.cpp
@@ -21,9 +43,41 @@ quantgate_layer(suites
   long_answers.cpp
   loops.cpp
   needle.cpp
+  packs/built_in.cpp
+  packs/catalog.cpp
+  packs/dice.cpp
+  packs/episode.cpp
+  packs/families/agent.cpp
+  packs/families/bugfind.cpp
+  packs/families/cli.cpp
+  packs/families/dataextract.cpp
+  packs/families/instructfollow.cpp
+  packs/families/reasonmath.cpp
+  packs/families/structoutput.cpp
+  packs/families/toolcall.cpp
+  packs/fitness.cpp
+  packs/grade.cpp
+  packs/graders/answer.cpp
+  packs/graders/calls.cpp
+  packs/graders/data.cpp
+  packs/graders/execution.cpp
+  packs/graders/line_formats.cpp
+  packs/graders/number.cpp
+  packs/graders/rules.cpp
+  packs/graders/toml.cpp
+  packs/graders/xml.cpp
+  packs/graders/yaml.cpp
+  packs/material.cpp
+  packs/packs.cpp
+  packs/plan.cpp
+  packs/score.cpp
+  packs/task.cpp
+  packs/tools.cpp
   provocations.cpp
   recall.cpp
   replay.cpp
+  reply_sign.cpp
+  request_shrinker.cpp
   scan.cpp
   seen.cpp
   short_prompts.cpp
@@ -36,4 +90,6 @@ quantgate_layer(suites
   transcripts.cpp
   truncation.cpp
   twins.cpp)
-target_link_libraries(quantgate_suites PUBLIC quantgate::runners PRIVATE ICU::uc)
+target_link_libraries(quantgate_suites
+  PUBLIC quantgate::runners
+  PRIVATE EXPAT::EXPAT ICU::uc PkgConfig::pcre2 PkgConfig::re2 PkgConfig::toml PkgConfig::yaml)

@@ -9,19 +9,8 @@
 namespace quantgate {
 namespace {
 
-constexpr size_t longest_stored = size_t{64} << 10;
 constexpr size_t end_kept = 2048;
-
-ChatRequest watched(ChatRequest request) {
-  request.reason_to_cancel = [suite_reason = request.reason_to_cancel, watch = LiveWatch()](
-                                 const Reply& reply) mutable -> std::optional<std::string> {
-    if (const std::optional<Symptom> symptom = watch.look(reply)) {
-      return symptom->kind == Ending::garbage ? "it is garbage" : "it is looping";
-    }
-    return suite_reason ? suite_reason(reply) : std::nullopt;
-  };
-  return request;
-}
+constexpr size_t most_long_requests = 256;
 
 Json::Object moved(const Json& before, const Json::Object& after) {
   Json::Object moves;
@@ -42,11 +31,22 @@ Json::Object moved(const Json& before, const Json::Object& after) {
 
 }  // namespace
 
-Json abridged(const Json& body) {
+ChatRequest watched(ChatRequest request) {
+  request.reason_to_cancel = [suite_reason = request.reason_to_cancel, watch = LiveWatch()](
+                                 const Reply& reply) mutable -> std::optional<std::string> {
+    if (const std::optional<Symptom> symptom = watch.look(reply)) {
+      return symptom->kind == Ending::garbage ? "it is garbage" : "it is looping";
+    }
+    return suite_reason ? suite_reason(reply) : std::nullopt;
+  };
+  return request;
+}
+
+Json abridged(const Json& body, size_t longest) {
   Json::Array messages = body["messages"].items_or_none();
   bool changed = false;
   for (Json& message : messages) {
-    if (const std::string text = message["content"].text_or(""); text.size() > longest_stored) {
+    if (const std::string text = message["content"].text_or(""); text.size() > longest) {
       Json::Object members = message.members();
       members["content"] =
           fmt::format("{}[{} bytes left out]{}", text.substr(0, end_kept),
@@ -81,15 +81,14 @@ void Asker::send(const std::vector<const Query*>& queries, size_t concurrency,
   const auto on_reply = [&](size_t index, const Json& body, const Reply& reply) {
     audit_.forecast.add(id(), reply, std::min(concurrency, queries.size()));
     const Query& query = *queries[index];
-    on_exchange(
-        query,
-        {{"request", abridged(body)}, {"expected", query.expected}, {"reply", to_json(reply)}});
-  };
-  audit_.endpoint.chat(requests, concurrency, on_reply, [&] {
-    if (audit_.gpus) {
-      audit_.gpus->tick();
+    const Json stored = abridged(body);
+    if (stored != body && audit_.long_requests.size() < most_long_requests) {
+      audit_.long_requests[key(query.name)] = body;
     }
-  });
+    on_exchange(query,
+                {{"request", stored}, {"expected", query.expected}, {"reply", to_json(reply)}});
+  };
+  audit_.endpoint.chat(requests, concurrency, on_reply, [&] { audit_.watch_gpus(); });
 }
 
 std::vector<Exchange> Asker::stored(const std::vector<Query>& queries) const {

@@ -24,6 +24,9 @@ class Asker : public Seen {
   Audit& audit() const { return audit_; }
   Random random(std::string_view name) const { return recorder_.random(key(name)); }
 
+  uint64_t seed() const { return recorder_.seed(); }
+  void show_progress(size_t done, size_t total) const { recorder_.show_progress(done, total); }
+
   // One that every engine accepts.
   int64_t sampler_seed(std::string_view name) const;
 
@@ -54,7 +57,11 @@ inline Json filler_mark() {
   return Json::Object{{"filler", true}};
 }
 
-// A request as it is stored: a message over 64 KiB keeps only its ends, since the seed remakes it.
-Json abridged(const Json& body);
+// It is cancelled once it is plainly looping.
+ChatRequest watched(ChatRequest request);
+
+// A request as it is stored: a message of over `longest` bytes keeps only its ends, 2 KiB each,
+// since the seed remakes it.
+Json abridged(const Json& body, size_t longest = size_t{64} << 10);
 
 }  // namespace quantgate

@@ -1,16 +1,28 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "core/observations.hpp"
 #include "runners/endpoint/endpoint.hpp"
 #include "runners/gpu/gpu_watch.hpp"
+#include "suites/benchlocal/pack_file.hpp"
 #include "suites/forecast.hpp"
 
 namespace quantgate {
 
 enum class Profile { quick, standard, full };
+
+struct PackOptions {
+  bool wanted = false;
+  bool alone = false;  // in place of the profile's checks
+  std::optional<size_t> scenarios;
+  size_t repeats = 1;
+  int64_t context = 0;
+  std::vector<benchlocal::PackFile> files;
+};
 
 // The user's flags, as docs/audit.md describes them.
 struct AuditOptions {
@@ -22,8 +34,13 @@ struct AuditOptions {
   std::optional<int64_t> concurrency;
   std::optional<int64_t> soak;
   std::optional<double> max_loop_rate;
+  std::optional<int64_t> drift_tokens;
+  size_t drift_rounds = 4;
   Json captured;  // the request to replay
   size_t repeat = 20;
+  PackOptions packs;
+
+  bool runs_the_profile() const { return !captured.is_object() && !packs.alone; }
 };
 
 // The server under test, and the sizes that suit it.
@@ -34,6 +51,17 @@ struct Audit {
   Settings settings;               // observed and declared
   Json::Object last_counters;
   Forecast forecast;
+  Json::Object long_requests;  // by observation, for shrinking: the record has only their ends
+
+  // Optional. Asked of a pack, by its id, after each result: whether the rest can change nothing.
+  std::function<bool(const std::string& id, const Observations&)> has_seen_enough;
+
+  // Call it often while requests are in flight.
+  void watch_gpus() const {
+    if (gpus) {
+      gpus->tick();
+    }
+  }
 
   template <class T>
   T by_profile(T quick, T standard, T full) const {

@@ -162,10 +162,11 @@ Judgement judge_failed_control(const std::vector<Exchange>& controls, const std:
     return {Verdict::inconclusive,
             "the budget ran out before the model answered; raise --max-tokens"};
   }
-  return {Verdict::inconclusive,
-          fmt::format("on an easy control {}, so it is too weak for this check or the stack is "
-                      "broken; audit it unquantized to tell which",
-                      what)};
+  return {.verdict = Verdict::inconclusive,
+          .summary = fmt::format("on an easy control {}, so it is too weak for this check or the "
+                                 "stack is broken; audit it unquantized to tell which",
+                                 what),
+          .evidence = {{"failed_control", what}}};
 }
 
 }  // namespace quantgate

@@ -111,6 +111,7 @@ struct Copies {
 
 bool shows_ability(const Seen& seen) {
   std::vector<Exchange> first;
+  first.reserve(first_controls);
   for (size_t i = 0; i < first_controls; ++i) {
     first.push_back(seen.exchange(fmt::format("control/{}", i)));
   }

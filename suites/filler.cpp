@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <sstream>
 
 #include "core/text.hpp"
 
@@ -38,18 +37,9 @@ constexpr std::string_view settings =
     "outside the school|along the coast|in thick fog|next to the well|after the storm|"
     "up on the hill|at low tide|in the back yard|by the lake|towards midnight";
 
-std::vector<std::string> phrases_of(std::string_view list) {
-  std::vector<std::string> phrases;
-  std::istringstream stream{std::string(list)};
-  for (std::string phrase; std::getline(stream, phrase, '|');) {
-    phrases.push_back(phrase);
-  }
-  return phrases;
-}
-
 std::vector<std::string> deal(Random& random) {
-  static const std::array decks = {phrases_of(openers), phrases_of(people), phrases_of(deeds),
-                                   phrases_of(things), phrases_of(settings)};
+  static const std::array decks = {split(openers, '|'), split(people, '|'), split(deeds, '|'),
+                                   split(things, '|'), split(settings, '|')};
   std::vector<std::string> sentences(decks.front().size());
   for (const std::vector<std::string>& deck : decks) {
     const std::vector<size_t> order = random.permutation(deck.size());
@@ -86,7 +76,7 @@ std::vector<std::string> filler_sentences(size_t words, Random& random) {
 std::vector<std::string> filler_nouns() {
   std::vector<std::string> nouns;
   for (const std::string_view list : {things, people}) {
-    for (const std::string& phrase : phrases_of(list)) {
+    for (const std::string& phrase : split(list, '|')) {
       nouns.push_back(phrase.substr(phrase.rfind(' ') + 1));
     }
   }

@@ -53,6 +53,7 @@ std::string framed(const std::string& text, std::string_view last_line) {
 // The first box is the one that matters.
 std::vector<Needle> coded_boxes(const std::vector<std::string>& codes, size_t first, double depth) {
   std::vector<Needle> needles;
+  needles.reserve(codes.size());
   for (size_t i = 0; i < codes.size(); ++i) {
     needles.push_back({depth + static_cast<double>(i) / static_cast<double>(codes.size()),
                        fmt::format("The code of the {} box is {}.",

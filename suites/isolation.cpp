@@ -100,6 +100,7 @@ class Round {
 
 std::vector<Query> sessions(Round& round, size_t count) {
   std::vector<Query> queries;
+  queries.reserve(count);
   for (size_t i = 0; i < count; ++i) {
     queries.push_back(round.trial(std::to_string(i)));
   }

@@ -169,7 +169,7 @@ std::vector<SuiteRecipe> long_answer_suites() {
            .judge = judge,
            .is_wanted =
                [](const Audit& audit) {
-                 return !audit.options.captured.is_object() || audit.options.client_max_tokens;
+                 return audit.options.runs_the_profile() || audit.options.client_max_tokens;
                },
            .counts_loops_itself = true}};
 }

@@ -94,6 +94,7 @@ bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make)
 
 std::vector<Exchange> recall_control(const Seen& seen, std::string_view name) {
   std::vector<Exchange> controls;
+  controls.reserve(needle_depths.size());
   for (size_t i = 0; i < needle_depths.size(); ++i) {
     controls.push_back(seen.exchange(fmt::format("{}/0-{}", name, i)));
   }

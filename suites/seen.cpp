@@ -4,8 +4,13 @@ namespace quantgate {
 namespace {
 
 Exchange exchange_from(const std::string& key, const Json& stored) {
-  return {key, stored.at("request"), stored.at("expected"), reply_from_json(stored.at("reply")),
-          stored["counted"]};
+  return {key,
+          stored.at("request"),
+          stored.at("expected"),
+          reply_from_json(stored.at("reply")),
+          stored["counted"],
+          stored["outcome"],
+          stored["turns"].if_integer().value_or(1)};
 }
 
 }  // namespace

@@ -14,7 +14,9 @@ struct Exchange {
   Json request;   // the body, as sent
   Json expected;  // what the suite needs to grade the reply, if anything
   Reply reply;
-  Json counted;  // how far the server's counters moved during its batch, where that was asked
+  Json counted;       // how far the server's counters moved during its batch, where that was asked
+  Json outcome;       // what came of it in a sandbox or a simulation
+  int64_t turns = 1;  // the request and the reply are the last one's
 
   // It was cut short or kept going on purpose, so how it ends says nothing of the server.
   bool is_filler() const { return expected["filler"] == Json(true); }

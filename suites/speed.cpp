@@ -66,6 +66,7 @@ void observe_sweep(Asker& asker) {
   asker.ask(timed_query(asker, "warm", sweep_prompt, sweep_reply));
   for (const size_t arm : arms) {
     std::vector<Query> queries;
+    queries.reserve(arm);
     for (size_t i = 0; i < arm; ++i) {
       queries.push_back(
           timed_query(asker, fmt::format("{}/{}", arm, i), sweep_prompt, sweep_reply));

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/record.hpp"
+#include "core/check.hpp"
 #include "suites/asker.hpp"
 
 namespace quantgate {
@@ -21,10 +21,15 @@ struct SuiteRecipe {
   bool (*is_wanted)(const Audit&) = nullptr;  // for one that needs a flag or a GPU
   bool counts_loops_itself = false;
   int64_t revision = 1;  // its judge still reads the first
+  bool is_pack = false;
 };
+
+// Its judging half, with what all checks share.
+Check check_of(const SuiteRecipe& recipe);
 
 std::vector<SuiteRecipe> termination_suites();
 std::vector<SuiteRecipe> determinism_suites();
+std::vector<SuiteRecipe> drift_suites();
 std::vector<SuiteRecipe> twin_suites();
 std::vector<SuiteRecipe> needle_suites();
 std::vector<SuiteRecipe> truncation_suites();

@@ -2,27 +2,24 @@
 
 #include "suites/census.hpp"
 #include "suites/liveness.hpp"
-#include "suites/suite.hpp"
+#include "suites/packs/packs.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr int64_t judge_revision = 2;
 
-const std::vector<SuiteRecipe>& all_recipes() {
-  static const std::vector<SuiteRecipe> recipes = [] {
-    std::vector<SuiteRecipe> all;
-    for (const auto family :
-         {termination_suites, determinism_suites, twin_suites, needle_suites, truncation_suites,
-          copy_suites, isolation_suites, short_prompt_suites, edge_suites, loop_suites,
-          long_answer_suites, replay_suites, speculation_suites, speed_suites, soak_suites,
-          gpu_suites, preemption_suites}) {
-      const std::vector<SuiteRecipe> more = family();
-      all.insert(all.end(), more.begin(), more.end());
-    }
-    return all;
-  }();
-  return recipes;
+std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
+  std::vector<SuiteRecipe> all;
+  for (const std::vector<SuiteRecipe>& family :
+       {termination_suites(), determinism_suites(), twin_suites(), needle_suites(),
+        truncation_suites(), copy_suites(), isolation_suites(), short_prompt_suites(),
+        edge_suites(), loop_suites(), long_answer_suites(), replay_suites(), speculation_suites(),
+        speed_suites(), drift_suites(), pack_suites(packs), soak_suites(), gpu_suites(),
+        preemption_suites()}) {
+    all.insert(all.end(), family.begin(), family.end());
+  }
+  return all;
 }
 
 Judgement judge(const SuiteRecipe& recipe, const Seen& seen) {
@@ -49,37 +46,50 @@ void observe(const SuiteRecipe& recipe, Audit& audit, Recorder& recorder) {
 
 }  // namespace
 
-std::vector<Suite> all_suites() {
+Check check_of(const SuiteRecipe& recipe) {
+  return {
+      .id = recipe.id,
+      .description = recipe.description,
+      .revision = recipe.revision,
+      .judge_revision = judge_revision,
+      .judge = [recipe](const Observations& all) { return judge(recipe, Seen(all, recipe.id)); },
+      .oldest_revision = 1,
+      .keeps_partial_evidence = recipe.is_pack};
+}
+
+std::vector<Suite> all_suites(const PackOptions& packs) {
   std::vector<Suite> suites;
-  for (const SuiteRecipe& recipe : all_recipes()) {
-    suites.push_back(
-        {{.id = recipe.id,
-          .description = recipe.description,
-          .revision = recipe.revision,
-          .judge_revision = judge_revision,
-          .judge =
-              [&recipe](const Observations& all) { return judge(recipe, Seen(all, recipe.id)); },
-          .oldest_revision = 1},
-         [&recipe](Audit& audit, Recorder& recorder) { observe(recipe, audit, recorder); }});
+  for (const SuiteRecipe& recipe : all_recipes(packs)) {
+    suites.push_back({check_of(recipe), [recipe](Audit& audit, Recorder& recorder) {
+                        observe(recipe, audit, recorder);
+                      }});
   }
   return suites;
 }
 
 std::vector<std::string> usual_suites(const Audit& audit) {
-  const bool replays = audit.options.captured.is_object();
+  const AuditOptions& options = audit.options;
   std::vector<std::string> ids;
-  for (const SuiteRecipe& recipe : all_recipes()) {
-    if (recipe.is_wanted != nullptr ? recipe.is_wanted(audit)
-                                    : !replays && recipe.from_profile <= audit.options.profile) {
+  for (const SuiteRecipe& recipe : all_recipes(options.packs)) {
+    if (recipe.is_wanted != nullptr
+            ? recipe.is_wanted(audit)
+            : options.runs_the_profile() && recipe.from_profile <= options.profile) {
       ids.push_back(recipe.id);
     }
   }
   return ids;
 }
 
-void expect_suite(Audit& audit, size_t index) {
-  const SuiteRecipe& recipe = all_recipes().at(index);
-  audit.forecast.expect(recipe.id, recipe.cost ? recipe.cost(audit) : Cost());
+Cost cost_of_suite(const Audit& audit, size_t index) {
+  const SuiteRecipe recipe = all_recipes(audit.options.packs).at(index);
+  return recipe.cost ? recipe.cost(audit) : Cost();
+}
+
+void expect_suites(Audit& audit, const std::vector<size_t>& indices) {
+  const std::vector<SuiteRecipe> recipes = all_recipes(audit.options.packs);
+  for (const size_t index : indices) {
+    audit.forecast.expect(recipes.at(index).id, cost_of_suite(audit, index));
+  }
 }
 
 }  // namespace quantgate

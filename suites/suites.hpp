@@ -11,12 +11,15 @@ using Suite = CheckOn<Audit>;
 
 // Every check of `quantgate audit`, in running order. Whatever it asks, each also fails when its
 // replies break down, or the server dies or restarts under it.
-std::vector<Suite> all_suites();
+std::vector<Suite> all_suites(const PackOptions& packs = {});
 
 // The ids that these options run, unless --only names others.
 std::vector<std::string> usual_suites(const Audit& audit);
 
-// Tells the forecast what all_suites()[index] will cost. The audit must be connected.
-void expect_suite(Audit& audit, size_t index);
+// Of one of all_suites(), by the audit's settings.
+Cost cost_of_suite(const Audit& audit, size_t index);
+
+// Tells the forecast what these of them will cost.
+void expect_suites(Audit& audit, const std::vector<size_t>& indices);
 
 }  // namespace quantgate

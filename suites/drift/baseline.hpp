@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "suites/drift/kv_format.hpp"
+#include "suites/drift/reading.hpp"
+
+namespace quantgate::drift {
+
+// The signs that a reference is itself broken, which need no other server. `own` is its own trail.
+// A weak model or a mixture of experts may show them too, so they are no failure.
+std::vector<std::string> doubts_about(const Readings& own, const KvFormat& format);
+
+}  // namespace quantgate::drift

@@ -1,0 +1,118 @@
+#include "suites/drift/passage.hpp"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "core/errors.hpp"
+
+namespace quantgate::drift {
+namespace {
+
+constexpr std::array<std::string_view, 3> route_names = {"ids", "chat", "text"};
+
+// One string, since an indented record would give each id a line.
+std::string spelled(const std::vector<int64_t>& ids) {
+  std::string text;
+  for (const int64_t id : ids) {
+    text.append(text.empty() ? "" : " ").append(std::to_string(id));
+  }
+  return text;
+}
+
+std::vector<int64_t> ids_in(const Json& spelling) {
+  std::istringstream words(spelling.text());
+  std::vector<int64_t> ids;
+  for (int64_t id = 0; words >> id;) {
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+std::string Passage::start(size_t tokens) const {
+  std::string text;
+  for (size_t i = 0; i < tokens; ++i) {
+    text += answer.steps.at(i).token;
+  }
+  return text;
+}
+
+Json to_json(const Walk& walk) {
+  Json::Array steps;
+  for (const auto& [position, step] : walk.steps) {
+    steps.emplace_back(Json::Object{
+        {"at", position}, {"token", step.token}, {"top", step.top}, {"decoded", step.decoded}});
+  }
+  return Json::Object{{"steps", steps},
+                      {"generated", walk.generated},
+                      {"cached", walk.cached},
+                      {"overlapped", walk.overlapped}};
+}
+
+Walk walk_from_json(const Json& json) {
+  Walk walk{.generated = json.at("generated").integer(),
+            .cached = json.at("cached").integer(),
+            .overlapped = json.at("overlapped").boolean()};
+  for (const Json& stored : json.at("steps").items()) {
+    Step& step = walk.steps[stored.at("at").integer()];
+    step = {.token = stored.at("token").text(), .decoded = stored.at("decoded").boolean()};
+    for (const auto& [token, logprob] : stored.at("top").members()) {
+      step.top.emplace_hint(step.top.end(), token, logprob.number());
+    }
+  }
+  return walk;
+}
+
+Json to_json(const Passage& passage) {
+  return Json::Object{{"name", passage.name},
+                      {"kind", passage.kind},
+                      {"round", passage.round},
+                      {"rung", passage.rung},
+                      {"cold", passage.cold},
+                      {"loaded", passage.loaded},
+                      {"prompt", passage.prompt},
+                      {"lead", passage.lead},
+                      {"known", passage.known},
+                      {"prompt_ids", spelled(passage.prompt_ids)},
+                      {"answer_ids", spelled(passage.answer_ids)},
+                      {"prompt_tokens", passage.prompt_tokens},
+                      {"answer", to_json(passage.answer)}};
+}
+
+Passage passage_from_json(const Json& json) {
+  Passage passage{json.at("name").text(),
+                  json.at("kind").text(),
+                  static_cast<size_t>(json.at("round").integer()),
+                  json.at("rung").integer(),
+                  json.at("cold").boolean(),
+                  json.at("loaded").boolean(),
+                  json.at("prompt").text(),
+                  json.at("lead").text(),
+                  json.at("known").text(),
+                  ids_in(json.at("prompt_ids")),
+                  ids_in(json.at("answer_ids")),
+                  json.at("prompt_tokens").integer(),
+                  walk_from_json(json.at("answer"))};
+  const std::map<size_t, Step>& steps = passage.answer.steps;
+  if ((!steps.empty() && steps.rbegin()->first + 1 != steps.size()) ||
+      (!passage.prompt_ids.empty() && passage.answer_ids.size() != steps.size())) {
+    throw DataError("the answer of passage " + passage.name + " has gaps");
+  }
+  return passage;
+}
+
+std::string_view name_of(Route route) {
+  return route_names.at(static_cast<size_t>(route));
+}
+
+Route parse_route(std::string_view name) {
+  const auto* found = std::ranges::find(route_names, name);
+  if (found == route_names.end()) {
+    throw DataError("unknown route \"" + std::string(name) + "\"");
+  }
+  return static_cast<Route>(found - route_names.begin());
+}
+
+}  // namespace quantgate::drift

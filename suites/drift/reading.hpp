@@ -1,0 +1,97 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/paired.hpp"
+#include "suites/drift/anchor.hpp"
+
+// How far one server's trail lies from the reference's answers. No thresholds are here.
+namespace quantgate::drift {
+
+// What one position costs at most, and what a logprob that is not a number costs.
+inline constexpr double most_nats = 10;
+
+// KL(reference || other) over the reference's list. A token that `other` omits gets the lowest
+// value that it lists, so lists that share nothing are far apart. Where it lists none: the margin.
+double divergence(const Step& reference, const Step& other);
+
+// The reference's best logprob, less its logprob for the token that `other` chose.
+double margin(const Step& reference, const Step& other);
+
+// Noise of variance v in the logits costs about v/2 times this. A position where the model is sure
+// costs nothing however noisy it is, so a cost is compared between positions by its weight.
+double weight_of(const Step& reference);
+
+// A sum of costs, with the weights of its positions.
+struct Weighed {
+  double cost = 0;
+  double weight = 0;
+
+  void operator+=(const Weighed& more) {
+    cost += more.cost;
+    weight += more.weight;
+  }
+  double power() const { return weight > 0 ? cost / weight : 0; }
+};
+
+struct Point : Weighed {
+  int64_t slot = 0;  // of the token that was fed in
+  double margin = 0;
+  bool agrees = false;
+  bool decoded = false;
+  bool listed = false;
+};
+
+// One passage, which is the statistical unit.
+struct Reading {
+  const Passage* passage = nullptr;
+  std::vector<Point> points;
+  Weighed drift;  // the sum of those
+
+  // The server against itself: its walk against its reread.
+  Weighed noise;
+
+  // Against the reference, at the one position that it gave by decoding and by prefill alone.
+  Weighed by_decode;
+  Weighed by_prefill;
+
+  // Over the tokens of a known answer that the reference had right: the probability that it gave
+  // them, and how much of that this server does not.
+  double known = 0;
+  double lost = 0;
+
+  int64_t generated = 0;
+  bool was_cached = false;
+  bool was_loaded = false;
+
+  // A copy's tokens are all but certain, and what they cost does not follow the square of an error.
+  bool is_copy() const { return !passage->known.empty(); }
+};
+using Readings = std::vector<Reading>;
+
+// Of each passage that the trail has. The anchor must outlive them.
+Readings read(const Anchor& anchor, const Trail& trail);
+
+// All of its answer is as it should be.
+bool is_right(const Passage& copy);
+
+Weighed total(const Readings& readings, Weighed Reading::*part);
+
+// Cost for each unit of weight.
+Ratio power_of(const Readings& readings, Weighed Reading::*part);
+
+// That `part`'s power, as nats a token of these readings.
+double per_token(const Readings& readings, Weighed Reading::*part);
+
+size_t tokens_in(const Readings& readings);
+
+template <class Condition>
+Readings only(Readings readings, Condition holds) {
+  std::erase_if(readings, [&](const Reading& reading) { return !holds(reading); });
+  return readings;
+}
+
+Readings without_copies(const Readings& readings);
+
+}  // namespace quantgate::drift

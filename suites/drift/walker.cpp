@@ -1,0 +1,344 @@
+#include "suites/drift/walker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <utility>
+
+#include "core/text.hpp"
+
+namespace quantgate::drift {
+namespace {
+
+// Tokens a request. What follows a fork is wasted, so the window follows the rate of forks.
+constexpr size_t first_window = 8;
+constexpr size_t least_window = 4;
+constexpr size_t most_window = 32;
+
+constexpr double least_logprob = -30;  // engines spell minus infinity in several ways
+
+constexpr double negligible_logprob = -10;
+
+Step step_of(const GeneratedToken& generated, bool decoded) {
+  Step step{.token = to_valid_utf8(generated.token), .decoded = decoded};
+  // Of the negligible ones only the best is kept, which bounds the rest.
+  double last_kept = -HUGE_VAL;
+  for (const Candidate& candidate : generated.top) {
+    last_kept =
+        candidate.logprob < negligible_logprob ? std::max(last_kept, candidate.logprob) : last_kept;
+  }
+  for (const Candidate& candidate : generated.top) {
+    if (candidate.logprob < last_kept) {
+      continue;
+    }
+    const double logprob = std::isnan(candidate.logprob)
+                               ? candidate.logprob
+                               : std::round(1e4 * std::max(candidate.logprob, least_logprob)) / 1e4;
+    step.top.try_emplace(to_valid_utf8(candidate.token), logprob);
+  }
+  return step;
+}
+
+// llama.cpp gives a character of several tokens one entry, whose list is that of the last.
+bool may_be_merged(const GeneratedToken& generated, const Reply& reply) {
+  return std::ssize(reply.tokens) < reply.completion_tokens.value_or(INT64_MAX) &&
+         std::ranges::any_of(generated.token, is_continuation);
+}
+
+// The entries up to the first token that has none.
+std::vector<GeneratedToken> unbroken_entries(const Reply& reply) {
+  if (std::ssize(reply.tokens) >= reply.completion_tokens.value_or(INT64_MAX)) {
+    return reply.tokens;
+  }
+  const std::string text = reply.text();
+  std::string spelled;
+  for (const GeneratedToken& generated : reply.tokens) {
+    spelled += generated.token;
+  }
+  const bool has_a_gap = !spelled.starts_with(text);
+  std::vector<GeneratedToken> entries;
+  std::string_view rest = text;
+  for (const GeneratedToken& generated : reply.tokens) {
+    // The entry of a token that comes again may be the later one's.
+    const bool is_ambiguous =
+        has_a_gap && !entries.empty() && rest.find(generated.token, 1) != std::string_view::npos;
+    if (!rest.starts_with(generated.token) || is_ambiguous) {
+      break;
+    }
+    rest.remove_prefix(generated.token.size());
+    entries.push_back(generated);
+  }
+  return entries;
+}
+
+bool is_whole(const GeneratedToken& generated, const Reply& reply) {
+  return !generated.token.empty() && generated.token.find("\uFFFD") == std::string::npos &&
+         !generated.token.starts_with("bytes:") && !may_be_merged(generated, reply);
+}
+
+// llama.cpp answers 500 when the model writes bytes that are no UTF-8. That is the model's doing.
+// Call it from the handler of the failure, whose type it keeps.
+void rethrow_unless_bad_bytes(const CheckError& failure) {
+  if (std::string_view(failure.what()).find("Failed to parse input") == std::string_view::npos) {
+    throw;
+  }
+}
+
+void count(Walk& walk, const Reply& reply, bool is_first) {
+  walk.generated += reply.tokens_written();
+  walk.cached = is_first ? reply.cached_tokens.value_or(0) : walk.cached;
+}
+
+void take_answer(Passage& passage, const Reply& reply, Route route) {
+  passage.prompt_tokens =
+      route == Route::ids ? std::ssize(passage.prompt_ids) : reply.prompt_tokens.value_or(0);
+  count(passage.answer, reply, true);
+  std::map<size_t, Step>& steps = passage.answer.steps;
+  // The token that ends a turn is listed, and is no part of the text.
+  const size_t ending = reply.stopped_by_itself() ? 1 : 0;
+  const std::vector<GeneratedToken> entries = unbroken_entries(reply);
+  for (size_t i = 0; i + ending < entries.size(); ++i) {
+    const GeneratedToken& generated = entries[i];
+    if (!is_whole(generated, reply) || (route == Route::ids && !generated.id)) {
+      break;
+    }
+    steps[i] = step_of(generated, i > 0);
+    if (route == Route::ids) {
+      passage.answer_ids.push_back(*generated.id);
+    }
+  }
+}
+
+struct Chain {
+  const Passage* passage;
+  size_t position;
+  size_t window = first_window;
+  size_t requests = 0;
+  Walk walk;
+
+  bool is_done() const { return position >= passage->answer.steps.size(); }
+
+  // None where the first cannot be told.
+  std::vector<Step> steps_in(const Reply& reply) const {
+    if (reply.tokens.empty()) {
+      const bool is_part_of_a_character = reply.text().empty() && !reply.stopped_by_itself();
+      return is_part_of_a_character ? std::vector<Step>()
+                                    : steps_in_text(*passage, position, reply.text());
+    }
+    std::vector<Step> steps;
+    for (const GeneratedToken& generated : unbroken_entries(reply)) {
+      const auto expected = passage->answer.steps.find(position + steps.size());
+      if (expected == passage->answer.steps.end() ||
+          (generated.token != expected->second.token && may_be_merged(generated, reply))) {
+        break;
+      }
+      steps.push_back(step_of(generated, !steps.empty()));
+    }
+    return steps;
+  }
+
+  // They may have come after a fork, where they do not count.
+  void take_bad_bytes() {
+    ++requests;
+    if (std::exchange(window, 1) == 1) {
+      walk.steps[position++] = {"\uFFFD"};
+    }
+  }
+
+  void take(const Reply& reply) {
+    count(walk, reply, requests++ == 0);
+    const int64_t expected = passage->prompt_tokens + static_cast<int64_t>(position);
+    if (passage->prompt_tokens > 0 && reply.prompt_tokens.value_or(expected) != expected) {
+      if (position == 0) {
+        throw CheckError(fmt::format(
+            "a prompt of {} tokens on the baseline has {} here, so the tokenizer or the chat "
+            "template differs; restore it, or leave drift out with --only",
+            expected, *reply.prompt_tokens));
+      }
+      ++position;  // text that ends here is cut into other tokens
+      return;
+    }
+    bool forked = false;
+    const std::vector<Step> steps = steps_in(reply);
+    position += steps.empty() ? 1 : 0;
+    for (const Step& step : steps) {
+      if (!forked && !is_done()) {
+        forked = step.token != passage->answer.steps.at(position).token;
+        walk.steps[position++] = step;
+      }
+    }
+    window = std::clamp(forked ? window / 2 : window * 2, least_window, most_window);
+  }
+};
+
+ChatRequest trial(Route route, std::vector<int64_t> ids) {
+  return {.prompt = "Name a fruit.", .raw = route != Route::chat, .prompt_ids = std::move(ids)};
+}
+
+std::vector<int64_t> trial_ids(Asker& asker, Route route) {
+  return route == Route::ids ? asker.audit().endpoint.tokenize("", "Name a fruit.")
+                             : std::vector<int64_t>();
+}
+
+}  // namespace
+
+std::vector<Step> steps_in_text(const Passage& passage, size_t position, std::string_view text) {
+  const std::map<size_t, Step>& answer = passage.answer.steps;
+  std::vector<Step> steps;
+  for (; position < answer.size() && (steps.empty() || !text.empty()); ++position) {
+    const Step& expected = answer.at(position);
+    std::string token = text.starts_with(expected.token) ? expected.token : "";
+    // " the" also begins " there", which is what was written unless the next token follows.
+    const std::string_view rest = text.substr(token.size());
+    const bool goes_on = !token.empty() && position + 1 < answer.size() &&
+                         rest.starts_with(answer.at(position + 1).token);
+    for (const auto& [listed, logprob] : expected.top) {
+      token = !goes_on && listed.size() > token.size() && text.starts_with(listed) ? listed : token;
+    }
+    steps.push_back({.token = token, .decoded = !steps.empty()});
+    if (token != expected.token) {
+      break;
+    }
+    text = rest;
+  }
+  return steps;
+}
+
+std::optional<Route> choose_route(Asker& asker) {
+  if (ChatRequest request = trial(Route::ids, trial_ids(asker, Route::ids));
+      !request.prompt_ids.empty() && asker.accepts("token-ids", request)) {
+    request.max_tokens = 1;
+    request.top_logprobs = 1;
+    bool names_ids = false;
+    if (asker.accepts("token-ids-with-logprobs", request)) {
+      asker.audit().endpoint.chat(
+          {request}, 1,
+          [&](size_t, const Json&, const Reply& reply) {
+            names_ids = !reply.tokens.empty() && reply.tokens.front().id;
+          },
+          [] {});
+    }
+    if (names_ids) {
+      return Route::ids;
+    }
+  }
+  if (asker.audit().endpoint.dialect().continuing) {
+    return Route::chat;
+  }
+  return asker.accepts("completions", trial(Route::text, {})) ? std::optional(Route::text)
+                                                              : std::nullopt;
+}
+
+Walker::Walker(Asker& asker, Route route) : asker_(asker), route_(route) {
+  ChatRequest request = trial(route == Route::chat ? route : Route::text, {});
+  // OpenAI's completions stop at 5.
+  for (const int wanted : {20, 5}) {
+    request.top_logprobs = wanted;
+    if (logprobs_ == 0 &&
+        asker.accepts(fmt::format("top-{}-logprobs-by-{}", wanted, name_of(route)), request)) {
+      logprobs_ = wanted;
+    }
+  }
+}
+
+ChatRequest Walker::request_at(const Passage& passage, size_t position) const {
+  // In a stream, llama.cpp leaves drafted tokens out of the logprobs.
+  ChatRequest request{.top_logprobs = logprobs_, .streamed = false, .raw = route_ != Route::chat};
+  const std::string begun = passage.lead + passage.start(position);
+  if (route_ == Route::ids) {
+    request.prompt_ids = passage.prompt_ids;
+    std::copy_n(passage.answer_ids.begin(), position, std::back_inserter(request.prompt_ids));
+  } else if (route_ == Route::chat) {
+    request.prompt = passage.prompt;
+    request.answer_so_far = begun;
+  } else {
+    request.prompt = passage.prompt + "\n\n" + begun;
+  }
+  // The passages of a set share an archive, if they have one.
+  request.cache_group = passage.rung > 0 ? fmt::format("drift-{}-{}", passage.round, passage.rung)
+                                         : "drift-" + passage.name;
+  return request;
+}
+
+size_t Walker::concurrency_for(const std::vector<Passage>& set) const {
+  const auto slots = static_cast<size_t>(asker_.audit().count("slots").value_or(INT32_MAX));
+  return !set.empty() && set.front().loaded ? std::min(set.size(), slots) : 1;
+}
+
+void Walker::answer(std::vector<Passage>& set) const {
+  std::vector<ChatRequest> requests;
+  for (const Passage& passage : set) {
+    requests.push_back(request_at(passage, 0));
+    requests.back().max_tokens = static_cast<int64_t>(passage.answer_tokens());
+    requests.back().cold = passage.cold;
+  }
+  Audit& audit = asker_.audit();
+  const size_t concurrency = concurrency_for(set);
+  audit.endpoint.chat(
+      requests, concurrency,
+      [&](size_t index, const Json&, const Reply& reply) {
+        audit.forecast.add(asker_.id(), reply, concurrency);
+        take_answer(set[index], reply, route_);
+        set[index].answer.overlapped = concurrency > 1;
+      },
+      [&] { audit.watch_gpus(); },
+      {.on_failure = [](size_t, const CheckError& why) { rethrow_unless_bad_bytes(why); }});
+}
+
+std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rereading) const {
+  std::vector<Chain> chains;
+  std::deque<size_t> ready;
+  for (const Passage& passage : set) {
+    chains.push_back({&passage, rereading ? passage.reread_from() : 0});
+    if (!chains.back().is_done()) {
+      ready.push_back(chains.size() - 1);
+    }
+  }
+  std::vector<size_t> asked;
+  const auto next = [&]() -> std::optional<ChatRequest> {
+    if (ready.empty()) {
+      return std::nullopt;
+    }
+    const Chain& chain = chains[asked.emplace_back(ready.front())];
+    ready.pop_front();
+    const Passage& passage = *chain.passage;
+    ChatRequest request = request_at(passage, chain.position);
+    request.max_tokens =
+        static_cast<int64_t>(std::min(chain.window, passage.answer.steps.size() - chain.position));
+    // A reread must not find what decoding wrote. It may find the archive.
+    request.cache_group += rereading ? "-again" : "";
+    request.cold = chain.requests == 0 && (rereading ? passage.rung == 0 : passage.cold);
+    return request;
+  };
+  const auto go_on = [&](size_t number) {
+    if (!chains[asked[number]].is_done()) {
+      ready.push_front(asked[number]);  // while the cache still holds it
+    }
+  };
+  const auto on_failure = [&](size_t number, const CheckError& why) {
+    rethrow_unless_bad_bytes(why);
+    chains[asked[number]].take_bad_bytes();
+    go_on(number);
+  };
+  Audit& audit = asker_.audit();
+  const size_t concurrency = concurrency_for(set);
+  audit.endpoint.chat(
+      {}, concurrency,
+      [&](size_t number, const Json&, const Reply& reply) {
+        audit.forecast.add(asker_.id(), reply, concurrency);
+        chains[asked[number]].take(reply);
+        go_on(number);
+      },
+      [&] { audit.watch_gpus(); }, {[&] { return !ready.empty(); }, next, on_failure});
+  std::vector<Walk> walks;
+  walks.reserve(chains.size());
+  for (Chain& chain : chains) {
+    chain.walk.overlapped = concurrency > 1;
+    walks.push_back(std::move(chain.walk));
+  }
+  return walks;
+}
+
+}  // namespace quantgate::drift

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "suites/asker.hpp"
+#include "suites/drift/passage.hpp"
+
+namespace quantgate::drift {
+
+// Takes a server through passages, a set at a time. What it returns is in the order of the set.
+class Walker {
+ public:
+  // Finds out how many logprobs the server lists on this route.
+  Walker(Asker& asker, Route route);
+
+  int logprobs() const { return logprobs_; }
+
+  // Fills in the server's own greedy answers.
+  void answer(std::vector<Passage>& set) const;
+
+  // Leads it along the stored answers through its decode path, and back to them after each fork.
+  // Throws CheckError if it counts a prompt's tokens otherwise than the reference did.
+  std::vector<Walk> walk(const std::vector<Passage>& set) const { return lead_along(set, false); }
+
+  // The same for the end of each answer, once its start has been read as part of the prompt.
+  std::vector<Walk> reread(const std::vector<Passage>& set) const { return lead_along(set, true); }
+
+ private:
+  std::vector<Walk> lead_along(const std::vector<Passage>& set, bool rereading) const;
+  ChatRequest request_at(const Passage& passage, size_t position) const;
+  size_t concurrency_for(const std::vector<Passage>& set) const;
+
+  Asker& asker_;
+  Route route_;
+  int logprobs_ = 0;
+};
+
+// The cheapest on which the server can be led. None if it offers none.
+std::optional<Route> choose_route(Asker& asker);
+
+// The steps that a reply with no logprobs took from `position` on, up to its first fork.
+std::vector<Step> steps_in_text(const Passage& passage, size_t position, std::string_view text);
+
+}  // namespace quantgate::drift

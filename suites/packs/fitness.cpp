@@ -1,0 +1,65 @@
+#include "suites/packs/fitness.hpp"
+
+#include <algorithm>
+
+#include "suites/packs/tools.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr const char* control_prompt = "What is the weather in Oslo?";
+
+Reply ask_control(Asker& asker, const std::string& name, ChatRequest request) {
+  return asker.ask({"/pack-control/" + name, std::move(request), filler_mark()}).reply;
+}
+
+Reply plain_control(Asker& asker) {
+  return ask_control(asker, "plain", {.prompt = control_prompt, .max_tokens = 8});
+}
+
+}  // namespace
+
+std::optional<std::string> tools_problem(Asker& asker) {
+  const Json tool = tool_schema("get_weather", "Tells the weather in a city at this moment.",
+                                {text_parameter("city", "The name of the city")});
+  const ChatRequest request{.prompt = control_prompt, .max_tokens = 64, .tools = {tool}};
+  Reply with_tools;
+  try {
+    with_tools = ask_control(asker, "tools", request);
+  } catch (const RequestRefused& refused) {
+    return std::string("the server refuses tools, so start it with a tool parser: ") +
+           refused.what();
+  }
+  if (!with_tools.tool_calls.empty() || !with_tools.prompt_tokens) {
+    return std::nullopt;
+  }
+  // The same words as text show what the count would be, had they reached the model.
+  const int64_t plain = plain_control(asker).prompt_tokens.value_or(0);
+  const int64_t as_text =
+      ask_control(asker, "tools-as-text",
+                  {.prompt = tool.dump() + " " + control_prompt, .max_tokens = 1})
+          .prompt_tokens.value_or(0);
+  if (as_text <= plain || 4 * (*with_tools.prompt_tokens - plain) >= as_text - plain) {
+    return std::nullopt;
+  }
+  return "the server drops tools: the prompt has " + std::to_string(*with_tools.prompt_tokens) +
+         " tokens with one and " + std::to_string(plain) +
+         " without; serve the model with a chat template that takes tools";
+}
+
+bool is_thinking(Asker& asker) {
+  const std::optional<Thinking>& asked = asker.audit().endpoint.options().thinking;
+  return asked ? asked->on : !plain_control(asker).thoughts().empty();
+}
+
+size_t pack_concurrency(const Audit& audit, int64_t tokens_each) {
+  constexpr int64_t usual = 8;
+  constexpr int64_t most = 32;
+  if (audit.options.concurrency) {
+    return static_cast<size_t>(*audit.options.concurrency);
+  }
+  const int64_t slots = std::min(audit.count("slots").value_or(usual), most);
+  return audit.fitting_together(static_cast<size_t>(slots), tokens_each);
+}
+
+}  // namespace quantgate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "suites/asker.hpp"
+
+// What packs find out about a server before they ask it anything.
+namespace quantgate {
+
+// Why tools do not reach the model, and the fix. Templates with no place for them drop them
+// without a word.
+std::optional<std::string> tools_problem(Asker& asker);
+
+// It reasons before it answers, whether or not it was told to.
+bool is_thinking(Asker& asker);
+
+// How many scenarios to ask at once, each of about this size.
+size_t pack_concurrency(const Audit& audit, int64_t tokens_each);
+
+}  // namespace quantgate

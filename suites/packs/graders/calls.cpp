@@ -1,0 +1,86 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "suites/packs/graders/answer.hpp"
+#include "suites/packs/graders/graders.hpp"
+#include "suites/packs/tools.hpp"
+
+namespace quantgate {
+namespace {
+
+Json schema_of(const std::string& tool, const Json& request) {
+  for (const Json& offered : request["tools"].items_or_none()) {
+    if (offered["function"]["name"] == Json(tool)) {
+      return offered["function"]["parameters"];
+    }
+  }
+  return {};
+}
+
+// To spell out an optional argument's default, or null, is to leave it out.
+Json normal_call(const ToolCall& call, const Json& request) {
+  const Json properties = schema_of(call.name, request)["properties"];
+  Json::Object arguments = arguments_of(call).members();
+  std::erase_if(arguments, [&](const auto& argument) {
+    const Json property = properties[argument.first];
+    return property.is_object() &&
+           (argument.second.is_null() || argument.second == property["default"]);
+  });
+  return Json::Object{{"name", call.name}, {"arguments", arguments}};
+}
+
+std::optional<Grade> find_malformed_call(const Reply& reply) {
+  for (const ToolCall& call : reply.tool_calls) {
+    if (arguments_of(call).is_null()) {
+      return Grade{Miss::malformed, fmt::format("the arguments of {} are not one JSON object: {}",
+                                                call.name, excerpt(call.arguments, 120))};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Grade grade_calls(const Exchange& exchange) {
+  const Reply& reply = exchange.reply;
+  if (const std::optional<Grade> malformed = find_malformed_call(reply)) {
+    return *malformed;
+  }
+  Json::Array wanted = exchange.expected.at("calls").items();
+  if (reply.tool_calls.empty()) {
+    const std::string text = answer_of(reply);
+    const bool in_text = text.find(wanted.at(0).at("name").text()) != std::string::npos;
+    return {
+        in_text || text.empty() ? Miss::malformed : Miss::wrong_answer,
+        in_text ? "it wrote a call as text, which the server did not parse" : "it called no tool"};
+  }
+  if (reply.tool_calls.size() != wanted.size()) {
+    return {Miss::wrong_answer,
+            fmt::format("it made {}, not {}", count_of(reply.tool_calls.size(), "call", "calls"),
+                        wanted.size())};
+  }
+  Json::Array unmatched;
+  for (const ToolCall& call : reply.tool_calls) {
+    const Json made = normal_call(call, exchange.request);
+    if (const auto match = std::ranges::find(wanted, made); match != wanted.end()) {
+      wanted.erase(match);
+    } else {
+      unmatched.push_back(made);
+    }
+  }
+  return unmatched.empty() ? Grade() : compare_values(wanted[0], unmatched[0]);
+}
+
+Grade grade_state(const Exchange& exchange) {
+  if (const std::optional<Grade> malformed = find_malformed_call(exchange.reply)) {
+    return *malformed;
+  }
+  if (!exchange.reply.tool_calls.empty()) {
+    return {Miss::out_of_budget, "it was still calling tools when its turns ran out"};
+  }
+  return compare_values(exchange.expected.at("value"), exchange.outcome.at("state"), "state");
+}
+
+}  // namespace quantgate

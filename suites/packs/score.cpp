@@ -1,0 +1,177 @@
+#include "suites/packs/score.hpp"
+
+#include <fmt/core.h>
+
+#include "core/statistics.hpp"
+#include "core/text.hpp"
+#include "suites/census.hpp"
+#include "suites/packs/grade.hpp"
+#include "suites/packs/plan.hpp"
+
+namespace quantgate {
+namespace {
+
+struct Sheet {
+  Json::Array rows;
+  std::vector<std::string> misses_told;
+  std::map<Miss, size_t> counts;
+  std::map<std::string, int64_t> grader_revisions;
+  Census census;
+  size_t graded = 0;
+  size_t with_reasoning = 0;
+  size_t with_tools = 0;
+  size_t with_calls = 0;
+  size_t with_pass_mark = 0;
+  std::vector<double> prompt_tokens;
+
+  void add(const std::string& id, size_t repeat, const Grade& result) {
+    const bool is_graded = result.miss != Miss::infrastructure;
+    Json::Object row{
+        {"id", id}, {"repeat", repeat}, {"passed", is_graded ? Json(result.passed()) : Json()}};
+    if (!result.passed()) {
+      row["failure"] = name_of(result.miss);
+      row["detail"] = result.detail;
+      misses_told.push_back(fmt::format("{} {}: {}", id, name_of(result.miss), result.detail));
+    }
+    if (!result.benchlocal_mode.empty()) {
+      row["failure_mode"] = result.benchlocal_mode;
+    }
+    rows.emplace_back(row);
+    ++counts[result.miss];
+    graded += is_graded ? 1 : 0;
+  }
+
+  void note(const Exchange& exchange) {
+    const std::string grader = exchange.expected.at("grader").text();
+    grader_revisions[grader] = grader_revision(grader);
+    if (exchange.request.is_null()) {
+      return;
+    }
+    const Reply& reply = exchange.reply;
+    census.add(exchange);
+    with_reasoning += reply.thoughts().empty() ? 0 : 1;
+    with_tools += exchange.request["tools"].items_or_none().empty() ? 0 : 1;
+    with_calls += !reply.tool_calls.empty() || exchange.turns > 1 ? 1 : 0;
+    with_pass_mark +=
+        grader == "benchlocal-verdict" && reply.text().find("BENCHLOCAL_PASS") != std::string::npos
+            ? 1
+            : 0;
+    if (reply.prompt_tokens) {
+      prompt_tokens.push_back(static_cast<double>(*reply.prompt_tokens));
+    }
+  }
+};
+
+Sheet grade_all(const Seen& seen, const PackPlan& plan) {
+  Sheet sheet;
+  for (const std::string& id : plan.ids) {
+    for (size_t repeat = 1; repeat <= plan.repeats; ++repeat) {
+      if (seen.has(result_name(id, repeat))) {
+        const Exchange exchange = seen.exchange(result_name(id, repeat));
+        sheet.add(id, repeat, grade(exchange));
+        sheet.note(exchange);
+      } else if (seen.has(mishap_name(id, repeat))) {
+        sheet.add(id, repeat, {Miss::infrastructure, seen.at(mishap_name(id, repeat)).text()});
+      }
+    }
+  }
+  return sheet;
+}
+
+std::vector<std::string> doubts_about(Sheet& sheet, const PackPlan& plan) {
+  std::vector<std::string> doubts = plan.warnings;
+  const size_t replies = sheet.census.replies();
+  const auto doubt = [&](bool holds, std::string text) {
+    if (holds) {
+      doubts.push_back(std::move(text));
+    }
+  };
+  const size_t unhealthy = sheet.census.count(is_never_healthy);
+  doubt(unhealthy > 0, fmt::format("{} of {} replies flood, are garbage or leak: {}", unhealthy,
+                                   replies, sheet.census.example()));
+  doubt(sheet.with_tools >= 5 && sheet.with_calls == 0,
+        "no reply held a tool call; check that the server has a tool parser for this model");
+  doubt(4 * sheet.counts[Miss::out_of_budget] > sheet.graded,
+        fmt::format("{} of {} ran out of budget; raise --max-tokens",
+                    sheet.counts[Miss::out_of_budget], sheet.graded));
+  doubt(plan.thinking == true && replies > 0 && sheet.with_reasoning == 0,
+        "thinking was asked for, and no reply shows any");
+  doubt(plan.thinking == false && sheet.with_reasoning > 0,
+        fmt::format("thinking was turned off, and {} of {} replies show some", sheet.with_reasoning,
+                    replies));
+  doubt(sheet.with_pass_mark > 0,
+        "a reply holds BENCHLOCAL_PASS, which benchlocal's sandboxes pass unread");
+  return doubts;
+}
+
+void add_score(Judgement& judgement, Sheet& sheet, const PackPlan& plan) {
+  const size_t planned = std::max(plan.ids.size(), plan.whole_count) * plan.repeats;
+  const size_t passed = sheet.counts[Miss::none];
+  std::map<std::string, double>& metrics = judgement.metrics;
+  metrics["passed"] = static_cast<double>(passed);
+  metrics["graded"] = static_cast<double>(sheet.graded);
+  metrics["planned"] = static_cast<double>(planned);
+  metrics["repeats"] = static_cast<double>(plan.repeats);
+  for (const Miss miss : all_misses) {
+    metrics[name_of(miss)] = static_cast<double>(sheet.counts[miss]);
+  }
+  if (!sheet.prompt_tokens.empty()) {
+    metrics["median_prompt_tokens"] = median(sheet.prompt_tokens);
+  }
+  if (sheet.graded < planned) {
+    judgement.summary = fmt::format("no score: {} of {} were graded, and {} of those passed",
+                                    sheet.graded, planned, passed);
+    return;
+  }
+  const Interval interval = repeated_rate_interval({passed, planned}, plan.repeats);
+  metrics["score"] = metrics["passed"] / metrics["planned"];
+  metrics["score_low"] = interval.low;
+  metrics["score_high"] = interval.high;
+  judgement.summary =
+      fmt::format("{} of {} passed: {:.0f}% (95% interval {:.0f}% to {:.0f}%)", passed, planned,
+                  100 * metrics["score"], 100 * interval.low, 100 * interval.high);
+}
+
+// A weak model loops on tasks that are beyond it, so loops count only against the user's own limit.
+void fail_if_broken(Judgement& judgement, Sheet& sheet, const Seen& seen) {
+  const size_t loops = seen.has("/max-loop-rate") ? sheet.census.count(is_cycle) : 0;
+  const size_t broken = sheet.census.count(is_never_healthy) + loops;
+  const size_t tolerated = most_tolerated(sheet.census.replies(), loop_limit(seen));
+  if (broken > tolerated) {
+    judgement.verdict = Verdict::fail;
+    judgement.summary = fmt::format("the model breaks down in {} of {} replies: {}", broken,
+                                    sheet.census.replies(), sheet.census.example());
+    judgement.metrics["breakdowns"] = static_cast<double>(broken);
+    judgement.bounds["breakdowns"] = {static_cast<double>(tolerated),
+                                      fmt::format("more shows a rate over {:g}% at p < {}",
+                                                  100 * loop_limit(seen), significance)};
+  }
+}
+
+}  // namespace
+
+Judgement judge_pack(const Seen& seen) {
+  if (seen.has("skipped")) {
+    return {Verdict::skipped, seen.at("skipped").text()};
+  }
+  const PackPlan plan = plan_from_json(seen.at("plan"));
+  Sheet sheet = grade_all(seen, plan);
+  Judgement judgement{.verdict = sheet.graded > 0 ? Verdict::measured : Verdict::error};
+  add_score(judgement, sheet, plan);
+  judgement.evidence = {{"scenarios", sheet.rows},
+                        {"table", sheet.misses_told},
+                        {"warnings", doubts_about(sheet, plan)},
+                        {"pack_source", plan.source},
+                        {"pack_revision", plan.revision},
+                        {"grader_revisions", sheet.grader_revisions}};
+  judgement.reach = fmt::format(
+      "Pack: {}, {}{}. A score alone is neither good nor bad.",
+      count_of(plan.ids.size(), "scenario", "scenarios"), count_of(plan.repeats, "time", "times"),
+      plan.context > 0 ? fmt::format(", in {} tokens of other material", plan.context) : "");
+  if (plan.source == built_in_source) {
+    fail_if_broken(judgement, sheet, seen);
+  }
+  return judgement;
+}
+
+}  // namespace quantgate
