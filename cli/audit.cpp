@@ -1,42 +1,11 @@
-#include <fmt/core.h>
-
 #include "cli/audit_options.hpp"
+#include "cli/live_audit.hpp"
 #include "cli/run.hpp"
 #include "core/errors.hpp"
-#include "core/text.hpp"
-#include "runners/endpoint/configuration.hpp"
 #include "suites/suites.hpp"
 
 namespace quantgate {
 namespace {
-
-using Pairs = std::map<std::string, std::string>;
-
-Settings connect(Audit& audit, const Options& options, const Pairs& expected) {
-  Settings settings = audit.endpoint.connect();
-  if (audit.gpus) {
-    settings.merge(audit.gpus->begin());
-  }
-  check_expected(settings, expected);
-  if (options.has("sampler")) {
-    settings["sampler"] = {join(options.all("sampler"), " "), "the command line"};
-  }
-  audit.settings = with_declared(settings, options.pairs("declare", "kv_dtype=fp8"));
-  audit.last_counters = audit.endpoint.counters();
-  return settings;
-}
-
-void announce(Audit& audit, const std::vector<size_t>& pending) {
-  constexpr double usual_rate = 60;
-  for (const size_t index : pending) {
-    expect_suite(audit, index);
-  }
-  const Cost cost = audit.forecast.left();
-  print_note(fmt::format(
-      "estimate: {} prompt and {} output tokens ({} at {:g} tokens/s), plus any reasoning",
-      cost.prompt_tokens, cost.output_tokens,
-      duration_text(static_cast<double>(cost.output_tokens) / usual_rate), usual_rate));
-}
 
 int audit(const Invocation& typed) {
   const std::optional<std::string> given_url = typed.given.text("url");
@@ -45,22 +14,24 @@ int audit(const Invocation& typed) {
   }
   Invocation invocation = typed;
   hide_secrets(invocation);
+  refuse_to_overwrite(invocation.given, "pack");
   Run run("audit", std::move(invocation));
   const Options& options = run.options();
-  const Pairs expected = options.pairs("expect", "kv_dtype=nvfp4");
-  check_expectable(expected);
-  const ServerUrl url(given_url.value_or(options.text("url").value_or("")));
-  const AuditOptions wanted = audit_options(options);
-  Audit audit{Endpoint(url, endpoint_options(options, typed.given, wanted.captured)), wanted,
-              gpu_watch(options, url)};
-  const std::vector<Suite> suites = all_suites();
+  LiveAudit live(given_url.value_or(options.text("url").value_or("")), options, typed.given);
+  Audit& audit = live.audit;
+  const std::vector<Suite> suites = all_suites(audit.options.packs);
   return run.execute(
       {.checks = judges_of(suites),
-       .connect = [&] { return connect(audit, options, expected); },
+       .connect = [&] { return live.connect(); },
        .observe = [&](size_t i, Recorder& recorder) { suites[i].observe(audit, recorder); },
        .usual = usual_suites(audit),
-       .announce = [&](const std::vector<size_t>& pending) { announce(audit, pending); },
-       .seconds_left = [&] { return audit.forecast.seconds_left(); }});
+       .announce =
+           [&](const std::vector<size_t>& pending) {
+             expect_suites(audit, pending);
+             live.print_estimate();
+           },
+       .seconds_left = [&] { return audit.forecast.seconds_left(); }},
+      live.shrinker());
 }
 
 }  // namespace
@@ -71,8 +42,9 @@ Command audit_command() {
           {"quantgate audit localhost:8000",
            "quantgate audit localhost:8000 --profile standard --expect kv_dtype=nvfp4",
            "quantgate audit localhost:8000 --request captured.json --repeat 50",
-           "quantgate audit --resume run.json"},
-          with_run_flags(audit_flags()),
+           "quantgate audit localhost:8000 --scenarios 1500 --context 8000",
+           "quantgate audit localhost:8000 --pack mine.jsonl", "quantgate audit --resume run.json"},
+          with_run_flags(with_shrink_flag(audit_flags())),
           audit};
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/pack_options.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
@@ -109,7 +110,7 @@ Json captured_request(const std::string& path) {
 std::vector<Flag> audit_flags() {
   constexpr auto value = Flag::Takes::value;
   constexpr auto repeated = Flag::Takes::repeated_value;
-  return {
+  std::vector<Flag> flags = {
       {"url", "URL", "host:port, with or without http:// and /v1"},
       {"--profile",
        "NAME",
@@ -139,6 +140,12 @@ std::vector<Flag> audit_flags() {
        "The longest prompt (default: by profile and context)",
        value,
        {{256, 2'000'000}}},
+      {"--drift-tokens",
+       "N",
+       "The longest context of drift (default 2048, 8192 or all)",
+       value,
+       {{1, 2'000'000}}},
+      {"--drift-rounds", "N", "Rounds of drift's prompts (default 4)", value, {{1, 50}}},
       {"--client-max-tokens",
        "N",
        "Fail long answers that need more than this",
@@ -149,9 +156,13 @@ std::vector<Flag> audit_flags() {
        "N",
        "Requests in flight under load (default 4, 8 or 16)",
        value,
-       {{2, 256}}},
+       {{1, 256}}},
       {"--request", "FILE", "Replay this chat request, in place of the other checks"},
-      {"--repeat", "N", "Seeds to replay it with (default 20)", value, {{1, 10'000}}},
+      {"--repeat",
+       "N",
+       "Seeds for --request (default 20), or for each scenario (1)",
+       value,
+       {{1, 10'000}}},
       {"--soak", "N", "Also send N requests of sustained multi-turn load", value, {{1, 20'000}}},
       {"--min-free-mib", "N", "Fail if less GPU memory stays free", value, {{0, 10'000'000}}},
       {"--gpu", "INDEX", "A GPU that serves it (default: those in use); repeatable", repeated},
@@ -167,6 +178,8 @@ std::vector<Flag> audit_flags() {
        value,
        {{1, 86'400}}},
   };
+  std::ranges::copy(pack_flags(), std::back_inserter(flags));
+  return flags;
 }
 
 void hide_secrets(Invocation& invocation) {
@@ -239,7 +252,14 @@ AuditOptions audit_options(const Options& options) {
                       .min_free_mib = options.integer("min-free-mib"),
                       .concurrency = options.integer("concurrency"),
                       .soak = options.integer("soak"),
-                      .max_loop_rate = options.number("max-loop-rate")};
+                      .max_loop_rate = options.number("max-loop-rate"),
+                      .drift_tokens = options.integer("drift-tokens"),
+                      .packs = pack_options(options)};
+  chosen.drift_rounds = options.integer("drift-rounds").value_or(chosen.drift_rounds);
+  if (chosen.concurrency == 1 && !only_packs_run(options)) {
+    throw UsageError(
+        "--concurrency is 1, which is no load; give a number from 2 to 256, or run only packs");
+  }
   if (const std::string profile = options.text("profile").value_or("quick"); profile != "quick") {
     chosen.profile = profile == "standard" ? Profile::standard : Profile::full;
   }
@@ -251,8 +271,8 @@ AuditOptions audit_options(const Options& options) {
   if (const auto path = options.text("request")) {
     chosen.captured = captured_request(*path);
     chosen.repeat = options.integer("repeat").value_or(chosen.repeat);
-  } else if (options.has("repeat")) {
-    throw UsageError("--repeat has no request to repeat; give --request FILE with it");
+  } else if (options.has("repeat") && !chosen.packs.wanted && !only_packs_run(options)) {
+    throw UsageError("--repeat has nothing to repeat; give --request FILE or a pack with it");
   }
   return chosen;
 }

@@ -25,6 +25,7 @@ struct Flag {
 struct Invocation {
   Options given;
   std::vector<std::string> arguments;
+  bool is_nested = false;  // another command runs it, and reports
 };
 
 struct Command {
@@ -38,13 +39,21 @@ struct Command {
 // Each has a file of its own.
 Command probe_command();
 Command audit_command();
+Command compare_command();
+Command gate_command();
+Command init_command();
 Command scan_command();
 Command checkpoint_command();
+Command import_command();
 Command report_command();
 Command list_command();
 
 // Runs the command that the arguments name, or prints help. Throws UsageError.
 int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments);
+
+// For a command that another one runs. These throw UsageError.
+Options options_in(const std::vector<Command>& commands, const std::vector<std::string>& arguments);
+void run_quietly(const std::vector<Command>& commands, const std::vector<std::string>& arguments);
 
 template <class Named>
 std::vector<std::string> names_of(const std::vector<Named>& all) {

@@ -1,12 +1,16 @@
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "gate/compare_checks.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/planted_faults.hpp"
 #include "probes/probes.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated_backend.hpp"
+#include "suites/packs/catalog.hpp"
 #include "suites/suites.hpp"
 
 namespace quantgate {
@@ -21,12 +25,28 @@ std::string section(std::string_view title, const std::vector<Item>& items, Name
   return text;
 }
 
+std::string pack_section() {
+  std::string text = "Packs (scenarios of the usual 150, and task families):\n";
+  for (const BuiltInPack& pack : built_in_packs()) {
+    std::string line = fmt::format("  {:<15} {}", pack.name, pack.usual_count);
+    for (const Family& family : pack.families) {
+      if (line.size() + family.name.size() >= 80) {
+        text += std::exchange(line, std::string(20, ' ')) + '\n';
+      }
+      line += " " + family.name;
+    }
+    text += line + '\n';
+  }
+  return text;
+}
+
 int list(const Invocation& /*none*/) {
   print_result(
       section("Checks of probe", all_probes(), &Check::id) + '\n' +
       section("Checks of audit", all_suites(), &Check::id) + '\n' +
-      section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' +
-      section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
+      section("Checks that compare adds", comparing_checks(), &Check::id) + '\n' +
+      section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' + pack_section() +
+      '\n' + section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
       section("Emulations", emulations(), &Emulation::name) + '\n' +
       section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name));
   return 0;
@@ -35,7 +55,8 @@ int list(const Invocation& /*none*/) {
 }  // namespace
 
 Command list_command() {
-  return {"list", "Show the checks, backends and planted faults", {"quantgate list"}, {}, list};
+  return {
+      "list", "Show the checks, packs, backends and planted faults", {"quantgate list"}, {}, list};
 }
 
 }  // namespace quantgate

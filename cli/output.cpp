@@ -10,6 +10,7 @@
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "reports/escape.hpp"
 #include "reports/terminal.hpp"
 
 namespace quantgate {
@@ -43,7 +44,7 @@ void print_record(const RunRecord& record, Style style) {
 }
 
 void print_note(std::string_view line) {
-  std::fputs((printable(line) + '\n').c_str(), stderr);
+  std::fputs((without_log_commands(printable(line)) + '\n').c_str(), stderr);
 }
 
 void print_error(std::string_view line) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cli/command.hpp"
+#include "cli/version.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
@@ -57,11 +58,16 @@ Options read_flags(const CLI::App& app, const Command& command) {
   return given;
 }
 
-}  // namespace
+struct Parsed {
+  const Command* command = nullptr;  // none: help was asked for, and has been printed
+  Options given;
+};
 
-int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
+Parsed parse(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
   CLI::App app("Finds and names silent faults in quantized LLM kernels and servers.", "quantgate");
-  app.set_version_flag("--version", "quantgate " + tool_version());
+  app.set_version_flag(
+      "--version",
+      "quantgate " + tool_version() + (build_commit().empty() ? "" : " (" + build_commit() + ")"));
   app.footer("Exit codes: 0 pass, 1 fail, 2 bad arguments, 3 inconclusive, 4 error.");
   app.require_subcommand(0, 1);
   for (const Command& command : commands) {
@@ -76,7 +82,8 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
     std::vector<std::string> reversed(arguments.rbegin(), arguments.rend());
     app.parse(reversed);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    app.exit(request);
+    return {};
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
     throw UsageError(std::string(error.what()) + "; see `quantgate " +
@@ -85,11 +92,37 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
 
   for (const Command& command : commands) {
     if (app.got_subcommand(command.name)) {
-      return command.run({read_flags(*app.get_subcommand(command.name), command), arguments});
+      return {&command, read_flags(*app.get_subcommand(command.name), command)};
     }
   }
   throw UsageError("no command was given; give one of " + join(names_of(commands), ", ") +
                    ", or --help");
+}
+
+Parsed parse_nested(const std::vector<Command>& commands,
+                    const std::vector<std::string>& arguments) {
+  Parsed parsed = parse(commands, arguments);
+  if (parsed.command == nullptr) {
+    throw UsageError("--help runs nothing; leave it out");
+  }
+  return parsed;
+}
+
+}  // namespace
+
+int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
+  const Parsed parsed = parse(commands, arguments);
+  return parsed.command == nullptr ? 0 : parsed.command->run({parsed.given, arguments});
+}
+
+Options options_in(const std::vector<Command>& commands,
+                   const std::vector<std::string>& arguments) {
+  return parse_nested(commands, arguments).given;
+}
+
+void run_quietly(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
+  const Parsed parsed = parse_nested(commands, arguments);
+  parsed.command->run({parsed.given, arguments, true});
 }
 
 }  // namespace quantgate

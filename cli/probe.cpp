@@ -10,10 +10,12 @@
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
+#include "probes/shrink/kernel_shrinker.hpp"
 #include "runners/adapter/saved_cases.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated_backend.hpp"
 #include "runners/kernels/paired_backend.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -87,18 +89,33 @@ std::unique_ptr<KernelBackend> open_part(Options options, const std::string& nam
   return kind.open(options);
 }
 
-std::unique_ptr<KernelBackend> open_backend(const Run& run) {
-  const Options& options = run.options();
+// A record holds its commands less any secrets, so they run as they were typed.
+Options with_typed_commands(Options options, const Options& typed) {
+  for (const std::string flag : {"backend", "writer", "python"}) {
+    if (typed.has(flag)) {
+      options.values[flag] = typed.all(flag);
+    } else if (options.text(flag).value_or("").find(redacted_mark) != std::string::npos) {
+      throw UsageError("the record does not hold the secret in --" + flag +
+                       "; give the flag again");
+    }
+  }
+  return options;
+}
+
+std::unique_ptr<KernelShrinker> open_backend(const Options& options) {
   std::unique_ptr<KernelBackend> backend = open_part(options, backend_name(options), false);
-  if (const auto writer = options.text("writer")) {
-    backend = paired(open_part(options, *writer, true), std::move(backend));
+  auto* transcriber = dynamic_cast<Transcriber*>(backend.get());
+  KernelShrinker::Transcribers transcribers{transcriber, transcriber};
+  if (const auto name = options.text("writer")) {
+    std::unique_ptr<KernelBackend> writer = open_part(options, *name, true);
+    transcribers.writer = dynamic_cast<Transcriber*>(writer.get());
+    backend = paired(std::move(writer), std::move(backend));
   }
   if (const auto fault = options.text("plant")) {
     backend = plant(named(planted_faults(), *fault), std::move(backend));
+    transcribers = {};
   }
-  const std::optional<std::string> folder = options.text("save-cases");
-  return saving_cases(std::move(backend), folder.value_or(run.path() + ".cases"),
-                      folder ? Keep::every_call : Keep::broken_calls);
+  return std::make_unique<KernelShrinker>(std::move(backend), transcribers);
 }
 
 std::vector<Probe> probes_for(const Options& options) {
@@ -122,17 +139,28 @@ int probe(const Invocation& invocation) {
   }
   Run run("probe", invocation);
   const std::vector<Probe> probes = probes_for(run.options());
+  const Options options = with_typed_commands(run.options(), invocation.given);
   std::unique_ptr<KernelBackend> backend;
+  KernelShrinker* shrinker = nullptr;
+  const auto connect = [&] {
+    std::unique_ptr<KernelShrinker> opened = open_backend(options);
+    shrinker = opened.get();
+    const std::optional<std::string> folder = options.text("save-cases");
+    backend = saving_cases(std::move(opened), folder.value_or(run.path() + ".cases"),
+                           folder ? Keep::every_call : Keep::broken_calls);
+    return options.has("self-test") ? Settings{{"backend", {"emulated", "--self-test"}}}
+                                    : backend->describe();
+  };
+  const Shrinker shrink = [&](const RunRecord& record, const CheckRow& check,
+                              ShrinkDeadline deadline) {
+    return shrinker->shrink(*std::ranges::find(probes, check.id, &Probe::id), check.judgement,
+                            record.seed, deadline);
+  };
   return run.execute(
       {.checks = judges_of(probes),
-       .connect =
-           [&] {
-             backend = open_backend(run);
-             return run.options().has("self-test")
-                        ? Settings{{"backend", {"emulated", "--self-test"}}}
-                        : backend->describe();
-           },
-       .observe = [&](size_t i, Recorder& recorder) { probes[i].observe(*backend, recorder); }});
+       .connect = connect,
+       .observe = [&](size_t i, Recorder& recorder) { probes[i].observe(*backend, recorder); }},
+      options.has("self-test") ? Shrinker() : shrink);
 }
 
 }  // namespace
@@ -147,7 +175,7 @@ Command probe_command() {
        "quantgate probe --backend 'exec:python3 my_adapter.py'",
        "quantgate probe --only 'kv-write/nvfp4/*' --plant scale-swizzle",
        "quantgate probe --full --expect-failures known-faults.txt", "quantgate probe --self-test"},
-      with_run_flags({
+      with_run_flags(with_shrink_flag({
           {"--backend", "NAME", "The kernels to test (default ggml); `quantgate list` names them"},
           {"--writer", "NAME", "Take the KV-cache writer from this backend instead"},
           {"--kernel", "[OPERATION=]NAME",
@@ -174,7 +202,7 @@ Command probe_command() {
            .value_name = "FAULT",
            .help = "Add a fault to the backend, to see it caught",
            .choices = names_of(planted_faults())},
-      }),
+      })),
       probe};
 }
 

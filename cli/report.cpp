@@ -1,10 +1,24 @@
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "cli/report_files.hpp"
 #include "core/errors.hpp"
 #include "gate/regrade.hpp"
 
 namespace quantgate {
 namespace {
+
+void refuse_mismatched_flags(const Options& given) {
+  const bool is_a_bug_report = given.text("format") == "bug-report";
+  if (given.has("json") && (given.has("format") || given.has("out"))) {
+    throw UsageError("--json prints the record itself; drop it, or drop --format and --out");
+  }
+  if (is_a_bug_report && !given.has("out")) {
+    throw UsageError("a bug report is a folder; name a new one with --out");
+  }
+  if (given.has("only") && !is_a_bug_report) {
+    throw UsageError("--only chooses the failure of a bug report; add --format bug-report");
+  }
+}
 
 int report(const Invocation& invocation) {
   Options given = invocation.given;
@@ -12,11 +26,27 @@ int report(const Invocation& invocation) {
   if (!path) {
     throw UsageError("report needs a run record; give a file that --out wrote");
   }
+  refuse_mismatched_flags(given);
   RunRecord record = load_record(*path);
   if (given.has("regrade")) {
     record = regrade(std::move(record));
   }
-  print_record(record, take_style(given));
+  const std::string format = given.text("format").value_or("");
+  const Style style = take_style(given);
+  if (const std::optional<std::string> out = given.text("out")) {
+    if (!ReportFile(format, *out, {*path})
+             .write(record, style == Style::verbose, given.text("only").value_or("*"))) {
+      throw UsageError(
+          given.has("only")
+              ? "--only matches no failed check; `quantgate report` lists them"
+              : "no check failed, so there is no bug to report; give a run that failed");
+    }
+    print_note("report: " + *out);
+  } else if (format.empty() || format == "terminal") {
+    print_record(record, style);
+  } else {
+    print_result(render_report(format, record, false));
+  }
   return exit_code(record.verdict());
 }
 
@@ -24,9 +54,18 @@ int report(const Invocation& invocation) {
 
 Command report_command() {
   return {"report",
-          "Show a saved run, and exit as it did",
-          {"quantgate report run.json", "quantgate report run.json --regrade --json"},
+          "Show a saved run in any format, and exit as it did",
+          {"quantgate report run.json", "quantgate report run.json --out run.html",
+           "quantgate report run.json --format markdown >> \"$GITHUB_STEP_SUMMARY\"",
+           "quantgate report run.json --format bug-report --out bug",
+           "quantgate report run.json --regrade --json"},
           {{"run", "FILE", "A run record"},
+           {.name = "--format",
+            .value_name = "FORMAT",
+            .help = "terminal, junit, markdown, html or bug-report (default: by --out's ending)",
+            .choices = report_formats},
+           {"--out", "FILE", "Write it there, not to stdout; for a bug report, a new folder"},
+           {"--only", "GLOB", "The failure that a bug report is about"},
            {"--regrade", "", "Judge the stored observations again", Flag::Takes::nothing},
            {"--verbose", "", "List every check, in place of tables", Flag::Takes::nothing},
            {"--json", "", "Print the run record instead", Flag::Takes::nothing}},

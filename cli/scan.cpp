@@ -1,7 +1,5 @@
 #include "suites/scan.hpp"
 
-#include <filesystem>
-
 #include "cli/run.hpp"
 #include "core/errors.hpp"
 
@@ -13,12 +11,7 @@ int scan(const Invocation& invocation) {
   if (!options.has("files")) {
     throw UsageError("scan needs a file; give one or more, as in `quantgate scan replies.jsonl`");
   }
-  for (const std::string& path : options.all("files")) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(path, options.text("out").value_or(""), missing)) {
-      throw UsageError("--out " + path + " is also a file to scan; give the record another name");
-    }
-  }
+  refuse_to_overwrite(options, "files");
   Observations observations;
   std::vector<Check> checks;
   for (const std::string& id :

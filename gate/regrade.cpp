@@ -1,15 +1,20 @@
 #include "gate/regrade.hpp"
 
+#include "gate/arm_checks.hpp"
+#include "gate/compare_checks.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
+#include "suites/packs/packs.hpp"
+#include "suites/packs/plan.hpp"
 #include "suites/scan.hpp"
 #include "suites/suites.hpp"
 
 namespace quantgate {
+namespace {
 
-RunRecord regrade(RunRecord record) {
+std::vector<Check> listed_checks() {
   std::vector<Check> checks = judges_of(all_probes());
   for (const std::vector<Check>& more : {judges_of(self_test()),
                                          {replay_probe()},
@@ -17,14 +22,48 @@ RunRecord regrade(RunRecord record) {
                                          judges_of(all_suites())}) {
     checks.insert(checks.end(), more.begin(), more.end());
   }
-  if (record.command == "scan") {
-    checks.clear();
-    for (const CheckRow& row : record.checks) {
-      checks.push_back(scan_check(row.id));
+  return checks;
+}
+
+std::optional<Check> check_for(const std::string& command, const std::string& id) {
+  static const std::vector<Check> listed = listed_checks();
+  if (command == "scan") {
+    return scan_check(id);
+  }
+  if (command == "gate") {
+    return gate_check(id);
+  }
+  if (command == "compare") {
+    return comparison_check(id);
+  }
+  if (const Check* check = find_check(listed, id)) {
+    return *check;
+  }
+  return id.starts_with(pack_prefix) ? std::optional(foreign_pack_check(id)) : std::nullopt;
+}
+
+RunRecord judged_again(RunRecord record) {
+  std::vector<Check> checks;
+  for (const CheckRow& row : record.checks) {
+    if (std::optional<Check> check = check_for(record.command, row.id)) {
+      checks.push_back(std::move(*check));
     }
   }
   judge_record(record, checks);
   return record;
+}
+
+}  // namespace
+
+RunRecord regrade(RunRecord record) {
+  for (auto& [key, stored] : record.observations.by_key) {
+    if (record.command == "gate" && stored["run"].is_object()) {
+      Json::Object members = stored.members();
+      members["run"] = to_json(judged_again(record_from_json(stored["run"])));
+      stored = members;
+    }
+  }
+  return judged_again(std::move(record));
 }
 
 }  // namespace quantgate

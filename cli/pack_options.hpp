@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/command.hpp"
+#include "suites/audit.hpp"
+
+// The flags of `quantgate audit` that are about packs.
+namespace quantgate {
+
+std::vector<Flag> pack_flags();
+
+// Reads the user's packs. Throws UsageError.
+PackOptions pack_options(const Options& options);
+
+// No other kind of check will run.
+bool only_packs_run(const Options& options);
+
+}  // namespace quantgate

@@ -1,0 +1,179 @@
+#include "gate/compare_checks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/errors.hpp"
+#include "core/text.hpp"
+#include "gate/drift/checks.hpp"
+#include "gate/outcomes.hpp"
+#include "gate/paired_checks.hpp"
+#include "suites/drift/anchor.hpp"
+
+namespace quantgate {
+namespace {
+
+struct Pooled {
+  const char* id;
+  const char* description;
+  const char* source;
+  Judgement (*judge)(const Observations&);
+};
+
+const std::vector<Pooled> pooled = {
+    {"paired/packs", "No more scenarios are lost than gained", "pack/*", judge_paired_packs},
+    {"paired/needles", "No more codes are lost than gained", "needle/*", judge_paired_needles},
+    {"paired/loops", "No more replies break down than recover", "*", judge_paired_loops}};
+
+Judgement judge_settings(const Observations& observations) {
+  const RunComparison comparison = RunComparison::read(observations);
+  const Settings& before = comparison.baseline.target;
+  const Settings now = read_candidate(observations).target;
+  std::set<std::string> names;
+  for (const Settings* settings : {&before, &now}) {
+    for (const auto& [name, setting] : *settings) {
+      names.insert(name);
+    }
+  }
+  Json::Object differences;
+  std::vector<std::string> table;
+  bool shows_a_change = false;
+  for (const std::string& name : names) {
+    const std::optional<std::string> was = value_of(before, name);
+    const std::optional<std::string> is = value_of(now, name);
+    if (was == is || name == "url" || (was && is && agrees(*was, *is) && agrees(*is, *was))) {
+      continue;
+    }
+    differences[name] = Json::Object{{"baseline", was}, {"candidate", is}};
+    table.push_back(fmt::format("{}: {} -> {}", name, excerpt(was.value_or("unknown"), 24),
+                                excerpt(is.value_or("unknown"), 24)));
+    // That only one side tells a setting is no sign that it changed, unless the user said it.
+    const bool is_said =
+        name == "sampler" || name == "thinking" || (is ? now : before).at(name).source.empty();
+    shows_a_change = shows_a_change || (name != "boot_warnings" && ((was && is) || is_said));
+  }
+  Judgement judgement{.verdict = Verdict::measured,
+                      .summary = table.empty()
+                                     ? "no setting is seen to differ"
+                                     : count_of(table.size(), "setting differs", "settings differ"),
+                      .evidence = {{"differences", differences}, {"table", table}}};
+  if (comparison.terms.must_differ && !shows_a_change) {
+    judgement.verdict = Verdict::error;
+    judgement.summary =
+        "the two should differ, and show the same configuration, so the change may not be in "
+        "force; "
+        "check the launch command, give the server's log, or declare what differs";
+  }
+  return judgement;
+}
+
+Judgement judge_basis(const Observations& observations) {
+  const RunComparison comparison = RunComparison::read(observations);
+  const ComparedRun& baseline = comparison.baseline;
+  const std::string why = why_outcomes_only(comparison, read_candidate(observations));
+  const std::string against = fmt::format("{}, of {}", baseline.name, baseline.started_at);
+  Judgement judgement{.verdict = Verdict::measured,
+                      .summary = "replayed the tokens of " + against,
+                      .evidence = {{"baseline", baseline.name}, {"outcomes_only", !why.empty()}}};
+  if (why.empty()) {
+    judgement.evidence["anchor"] = drift::anchor_id(observations);
+  } else if (judge_paired_packs(observations).verdict == Verdict::pass) {
+    judgement.verdict = Verdict::pass;
+    judgement.summary = fmt::format("compared with {}, on outcomes only: {}", against, why);
+    judgement.reach =
+        "Drift was not compared, so a fault that costs less than the margin is unseen.";
+  } else {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary = fmt::format(
+        "compared on outcomes only, which here can veto but prove no margin: {}. For a pass, let "
+        "the candidate replay a baseline's drift, or run both with --scenarios 600",
+        why);
+  }
+  return judgement;
+}
+
+bool any_matches(const std::vector<std::string>& globs, const std::string& id) {
+  return std::ranges::any_of(globs, [&](const std::string& glob) { return matches(glob, id); });
+}
+
+}  // namespace
+
+std::vector<Check> comparing_checks() {
+  std::vector<Check> checks = drift_checks();
+  checks.insert(checks.begin(), {.id = settings_id,
+                                 .description = "Every setting that is seen to differ",
+                                 .judge = judge_settings});
+  for (const Pooled& one : pooled) {
+    checks.push_back({.id = one.id, .description = one.description, .judge = one.judge});
+  }
+  checks.push_back(
+      {.id = basis_id, .description = "There is evidence enough for a pass", .judge = judge_basis});
+  return checks;
+}
+
+std::optional<Check> comparison_check(const std::string& id) {
+  static const std::vector<Check> comparing = comparing_checks();
+  if (const Check* check = find_check(comparing, id)) {
+    return *check;
+  }
+  const std::optional<Check> own = audit_check(id);
+  return own ? std::optional(paired_check(*own)) : std::nullopt;
+}
+
+std::vector<std::string> audit_globs(const std::vector<std::string>& globs) {
+  std::vector<std::string> sources;
+  for (const std::string& glob : globs) {
+    const auto one = std::ranges::find_if(pooled, [&](const Pooled& p) { return glob == p.id; });
+    if (glob.starts_with("drift/")) {
+      sources.emplace_back(anchor_id);
+    } else if (one != pooled.end()) {
+      sources.emplace_back(one->source);
+    } else {
+      sources.push_back(glob.starts_with("paired/") || glob.starts_with(compare_prefix) ? "*"
+                                                                                        : glob);
+    }
+  }
+  return sources;
+}
+
+std::vector<std::string> select_checks(const ComparedRun& baseline,
+                                       const std::vector<std::string>& globs) {
+  const std::vector<std::string> sources = audit_globs(globs);
+  for (size_t i = 0; i < globs.size(); ++i) {
+    if (std::ranges::none_of(baseline.checks,
+                             [&](const std::string& id) { return matches(sources[i], id); })) {
+      throw UsageError(fmt::format("--only '{}' matches no check that {} has; record one that does",
+                                   globs[i], baseline.name));
+    }
+  }
+  std::vector<std::string> selected = baseline.checks;
+  std::erase_if(selected,
+                [&](const std::string& id) { return !globs.empty() && !any_matches(sources, id); });
+  return selected;
+}
+
+std::vector<std::string> rows_for(const std::vector<std::string>& selected) {
+  std::vector<std::string> rows = {settings_id};
+  for (const std::string& id : selected) {
+    if (id != anchor_id) {
+      rows.push_back(id);
+      continue;
+    }
+    for (const Check& check : drift_checks()) {
+      rows.push_back(check.id);
+    }
+  }
+  for (const Pooled& one : pooled) {
+    if (std::ranges::any_of(selected, [&](const std::string& id) {
+          return id != anchor_id && matches(one.source, id);
+        })) {
+      rows.emplace_back(one.id);
+    }
+  }
+  rows.emplace_back(basis_id);
+  return rows;
+}
+
+}  // namespace quantgate

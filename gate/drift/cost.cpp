@@ -1,0 +1,272 @@
+#include "gate/drift/cost.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "gate/drift/description.hpp"
+#include "gate/drift/expectation.hpp"
+#include "gate/drift/signs.hpp"
+#include "suites/drift/baseline.hpp"
+
+namespace quantgate::drift {
+namespace {
+
+using Basis = Expectation::Basis;
+
+// An expectation holds on the whole, and less exactly for any part.
+constexpr double part_allowance = 2;
+
+// Under this share of a control's prediction, the control or the declared format is wrong.
+constexpr double least_share = 1.0 / 3;
+
+constexpr size_t least_prompts = 8;
+
+struct Part {
+  const char* cause;
+  std::string where;
+  Ratio ratio;
+};
+
+// A fault in one of these would be thinned out in the whole.
+std::vector<Part> parts_of(const Expectation& expected) {
+  std::vector<Part> parts;
+  const auto add = [&](const char* cause, const std::string& where, const Readings& readings) {
+    if (readings.size() >= 2 && readings.size() < expected.readings.size()) {
+      parts.push_back({cause, where, Ratio(costs_of(readings), expected.costs(readings, false))});
+    }
+  };
+  add("under-load", "under load",
+      only(expected.readings, [](const Reading& one) { return one.passage->loaded; }));
+  add("prefix-cache", "after a cached prefix",
+      only(expected.readings, [](const Reading& one) { return !one.passage->cold; }));
+  for (const Readings& rung : by_rung(expected.readings)) {
+    add("length-step", "at " + length_of(rung), rung);
+  }
+  return parts;
+}
+
+// Load is the one condition that the short prompts differ in.
+bool is_sound_alone(const Expectation& expected) {
+  const Readings alone =
+      only(expected.readings, [](const Reading& one) { return !one.passage->loaded; });
+  return Ratio(costs_of(alone), expected.costs(alone, false)).value() <= expected.most;
+}
+
+void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
+                        const Expectation& expected, const std::vector<Judgement>& signs,
+                        const Part* worst) {
+  const auto say = [&](const Json& cause, const std::string& mechanism) {
+    judgement.evidence["cause"] = cause;
+    judgement.summary += ". " + mechanism;
+  };
+  if (worst != nullptr && worst->cause == std::string_view("under-load") &&
+      is_sound_alone(expected)) {
+    return say(worst->cause, "It is so only under load, so look at how requests are batched");
+  }
+  // The last sign, lost recall, goes with every bad fault and says little of where it is.
+  for (const Judgement& sign : signs) {
+    const Json cause = Json(sign.evidence)["cause"];
+    if (cause.is_text() && cause != Json("lost-recall")) {
+      return say(cause, "A sign of the cause: " + sign.summary);
+    }
+  }
+  if (drifts_in_decode_alone(evidence, wrong_pass_chance)) {
+    return say(
+        "decode-path",
+        "It drifts where it decodes and not where it prefills, so look at the decode kernel, "
+        "its graph or the draft verifier");
+  }
+  if (worst != nullptr && worst->ratio.value() > part_allowance * judgement.metrics.at("ratio")) {
+    return say(worst->cause, "It is worst " + worst->where);
+  }
+  say("stored-values",
+      "No sign ties it to a slot, a length or the decode path, so the cache's values are wrong "
+      "throughout: suspect its scales, as in the V-scale swizzle, which `quantgate probe` tests "
+      "for");
+}
+
+void withhold(Judgement& judgement, const std::string& why) {
+  judgement.verdict = Verdict::inconclusive;
+  judgement.summary += fmt::format("; {}", why);
+}
+
+std::string more_rounds(const DriftEvidence& evidence, const Ratio& ratio, double most) {
+  const double tail = ratio.value() < most ? wrong_pass_chance : evidence.level(alarm_share::cost);
+  const double rounds = std::ceil(1.5 * static_cast<double>(evidence.rounds_done) *
+                                  std::max(ratio.growth_to_decide(most, tail), 1.0));
+  return rounds <= 50
+             ? fmt::format("a baseline recorded with --drift-rounds {:.0f} should decide it",
+                           rounds)
+             : "it is too near that for any sample to decide";
+}
+
+// Why a drift that is within its bound is still no pass. Empty if it is one.
+std::string objection_to_passing(const DriftEvidence& evidence, const Expectation& expected,
+                                 const Ratio& ratio, const Part* worst) {
+  if (worst != nullptr && worst->ratio.value() > part_allowance * expected.most) {
+    return fmt::format(
+        "but {} it is {:.1f} times that, on too few prompts to be sure; record a "
+        "baseline with more --drift-rounds",
+        worst->where, worst->ratio.value());
+  }
+  if (expected.basis == Basis::control && ratio.high(wrong_pass_chance) < least_share &&
+      !evidence.candidate.format.has_eight_bits) {
+    return "that is so much less that the other run is faulty, or the format is not as declared, "
+           "so "
+           "it cannot vouch for this one; give another control";
+  }
+  const std::vector<std::string> doubts =
+      doubts_about(evidence.reference.readings, evidence.reference.format);
+  if (!doubts.empty() && !evidence.terms.trusts_baseline) {
+    return fmt::format("but {} may be faulty itself: {}. If it is healthy, add --trust-baseline",
+                       evidence.reference.name, join(doubts, ", and "));
+  }
+  return "";
+}
+
+// Why a drift that is over its bound is still no failure. Empty if it is one.
+std::string excuse(const DriftEvidence& evidence, const Expectation& expected) {
+  if (expected.basis != Basis::noise) {
+    return "";
+  }
+  if (!evidence.has_same_format()) {
+    return "nothing tells the cache's format, and a lossier one would drift too: give --declare "
+           "kv_dtype=FORMAT, and --declare-baseline for the baseline's";
+  }
+  if (evidence.shows_no_noise() &&
+      per_token(expected.readings, &Reading::drift) < eight_bit_budget) {
+    return "its decode equals its prefill, so it shows no noise to go by; set a budget with "
+           "--max-kl";
+  }
+  return evidence.differs_in({"model", "model_revision"})
+             ? "the checkpoint differs, so set a budget with --max-kl, or compare both with a "
+               "common "
+               "reference"
+             : "";
+}
+
+void decide(Judgement& judgement, const DriftEvidence& evidence, const Expectation& expected,
+            const std::vector<Judgement>& signs) {
+  const Ratio ratio(costs_of(expected.readings), expected.costs(expected.readings, true));
+  if (!ratio.exists()) {
+    return withhold(judgement, "the control leaves nothing to expect; record it again");
+  }
+  const double nats = judgement.metrics.at("kl");
+  const std::vector<double> costs = expected.costs(expected.readings, true);
+  const double expected_nats = std::accumulate(costs.begin(), costs.end(), 0.0) /
+                               static_cast<double>(tokens_in(expected.readings));
+  judgement.metrics.insert({{"expected_kl", expected_nats},
+                            {"ratio", ratio.value()},
+                            {"ratio_low", ratio.low(wrong_pass_chance)},
+                            {"ratio_high", ratio.high(wrong_pass_chance)}});
+  judgement.bounds["ratio"] = {expected.most, expected.source};
+  judgement.summary = fmt::format("drift is {:.2g} nats a token against {:.2g}, {}: a ratio of {}",
+                                  nats, expected_nats, expected.what, with_interval(ratio));
+
+  const std::vector<Part> parts = parts_of(expected);
+  const auto worst_part =
+      std::ranges::max_element(parts, {}, [](const Part& part) { return part.ratio.value(); });
+  const Part* worst = parts.empty() ? nullptr : &*worst_part;
+  const auto shown = std::ranges::find_if(parts, [&](const Part& part) {
+    return part.ratio.low(evidence.level(alarm_share::cost_by_part) /
+                          static_cast<double>(parts.size())) > part_allowance * expected.most;
+  });
+  const bool is_over = ratio.low(evidence.level(alarm_share::cost)) > expected.most;
+  if (is_over || shown != parts.end()) {
+    judgement.verdict = Verdict::fail;
+    if (!is_over) {
+      judgement.summary += fmt::format(", and of {} {}", with_interval(shown->ratio), shown->where);
+    }
+    if (const std::string why = excuse(evidence, expected); !why.empty()) {
+      return withhold(judgement, why);
+    }
+    return name_the_mechanism(judgement, evidence, expected, signs, worst);
+  }
+  if (!evidence.is_complete()) {
+    return withhold(judgement, "the run stopped before that was decided");
+  }
+  if (ratio.high(wrong_pass_chance) >= expected.most) {
+    const std::string why = excuse(evidence, expected);
+    return withhold(judgement,
+                    fmt::format("the bound is {:g}, and {}", expected.most,
+                                why.empty() ? more_rounds(evidence, ratio, expected.most) : why));
+  }
+  judgement.verdict = Verdict::pass;
+  judgement.summary += fmt::format(", under the bound of {:g}", expected.most);
+  if (const std::string why = objection_to_passing(evidence, expected, ratio, worst);
+      !why.empty()) {
+    withhold(judgement, why);
+  }
+}
+
+}  // namespace
+
+Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>& signs) {
+  const Expectation expected = expect(evidence);
+  const Readings& all = evidence.candidate.readings;
+  const size_t offered = tokens_in(only(evidence.reference.readings, [&](const Reading& one) {
+    return std::ranges::count(all, one.passage, &Reading::passage) > 0;
+  }));
+  if (expected.readings.size() < least_prompts || 2 * tokens_in(all) < offered) {
+    return {
+        Verdict::inconclusive,
+        fmt::format("only {} tokens of {} prompts could be compared; check that the baseline and "
+                    "any control are whole, and list logprobs",
+                    tokens_in(expected.readings), expected.readings.size())};
+  }
+  Judgement judgement = describe(evidence, expected.readings);
+  const KvFormat& from = evidence.reference.format;
+  const KvFormat& to = evidence.candidate.format;
+  if (to.name && !evidence.has_same_format() && from.error != to.error &&
+      total(all, &Reading::drift).cost == 0) {
+    judgement.verdict = Verdict::error;
+    judgement.summary =
+        fmt::format("every logprob equals {}'s, so {} is not in force; check the server's flags",
+                    evidence.reference.name, to.shown());
+  } else if (expected.basis == Basis::none) {
+    judgement.summary =
+        fmt::format("{} drifts {:.2g} nats a token", to.shown(), judgement.metrics.at("kl"));
+    withhold(judgement, expected.what);
+  } else {
+    decide(judgement, evidence, expected, signs);
+  }
+  return judgement;
+}
+
+Judgement judge_closeness(const DriftEvidence& evidence) {
+  if (!evidence.baseline) {
+    return {Verdict::skipped, "the baseline is itself the reference"};
+  }
+  std::vector<double> now;
+  std::vector<double> before;
+  for (const Reading& reading : without_copies(evidence.candidate.readings)) {
+    if (const Reading* other = evidence.baseline->find(reading)) {
+      now.push_back(reading.drift.cost);
+      before.push_back(other->drift.power() * reading.drift.weight);
+    }
+  }
+  const Ratio ratio(now, before);
+  if (!ratio.exists()) {
+    return {Verdict::skipped, "the baseline does not drift on any prompt that both have"};
+  }
+  std::string closer = "neither";
+  std::string finding = "neither is shown to be closer to the reference";
+  if (ratio.high(wrong_pass_chance) < 1) {
+    closer = "candidate";
+    finding = "an improvement: the candidate is closer to the reference";
+  } else if (ratio.low(wrong_pass_chance) > 1) {
+    closer = "baseline";
+    finding = "the baseline is closer to the reference";
+  }
+  return {.verdict = Verdict::measured,
+          .summary = fmt::format("{}; the candidate's drift over the baseline's is {}", finding,
+                                 with_interval(ratio)),
+          .metrics = {{"ratio", ratio.value()}},
+          .evidence = {{"closer", closer}}};
+}
+
+}  // namespace quantgate::drift

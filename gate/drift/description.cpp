@@ -1,0 +1,141 @@
+#include "gate/drift/description.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace quantgate::drift {
+namespace {
+
+constexpr double tail_nats = 1;
+
+// Means over tokens.
+std::map<std::string, double> figures_of(const Readings& readings) {
+  std::map<std::string, double> figures;
+  std::vector<double> costs;
+  for (const Reading& reading : readings) {
+    for (const Point& point : reading.points) {
+      costs.push_back(point.cost);
+      figures["kl"] += point.cost;
+      figures["margin"] += point.margin;
+      figures["top1"] += point.agrees ? 1 : 0;
+      figures["tail"] += point.cost > tail_nats ? 1 : 0;
+      figures["decoded"] += point.decoded ? 1 : 0;
+      figures["listed"] += point.listed ? 1 : 0;
+    }
+  }
+  for (auto& [name, sum] : figures) {
+    sum /= static_cast<double>(costs.size());
+  }
+  std::ranges::sort(costs);
+  figures["kl_p99"] = costs.at(costs.size() * 99 / 100);
+  figures["tokens"] = static_cast<double>(costs.size());
+  figures["prompts"] = static_cast<double>(readings.size());
+  return figures;
+}
+
+void tabulate(Judgement& judgement, const Readings& all) {
+  std::vector<std::string> table = {"prompts of up to   tokens      KL   top-1    p99  over 1 nat"};
+  Json::Array rows;
+  const auto add = [&](const std::string& label, const Readings& readings) {
+    if (tokens_in(readings) == 0) {
+      return Json::Object();
+    }
+    std::map<std::string, double> figures = figures_of(readings);
+    table.push_back(fmt::format("{:<18}{:>7.0f}{:>8.4f}{:>7.1f}%{:>7.2f}{:>11.1f}%", label,
+                                figures["tokens"], figures["kl"], 100 * figures["top1"],
+                                figures["kl_p99"], 100 * figures["tail"]));
+    return Json(figures).members();
+  };
+  for (const Readings& rung : by_rung(without_copies(all))) {
+    Json::Object row = add(length_of(rung), rung);
+    const auto tokens_of = [](const Reading& one) {
+      return one.passage->prompt_tokens > 0 ? one.passage->prompt_tokens : one.passage->rung;
+    };
+    row["prompt_tokens"] = tokens_of(*std::ranges::max_element(rung, {}, tokens_of));
+    rows.emplace_back(row);
+  }
+  judgement.evidence["under_load"] =
+      add("short, under load",
+          only(without_copies(all), [](const Reading& one) { return one.was_loaded; }));
+  judgement.evidence["copies"] =
+      add("copies, any length", only(all, [](const Reading& one) { return one.is_copy(); }));
+  judgement.evidence["by_length"] = rows;
+  judgement.evidence["table"] = table;
+}
+
+std::string reach_of(const Readings& all, const Readings& judged) {
+  const auto has = [&](bool Reading::*mark) { return std::ranges::count(all, true, mark) > 0; };
+  const std::string longest = length_of(all);
+  std::string reach = fmt::format(
+      "Drift: {} tokens of prose, code, JSON and copies, in answers of up to {} tokens to prompts "
+      "of "
+      "up to {}",
+      tokens_in(all), Passage().answer_tokens(), longest);
+  if (by_rung(judged).size() < by_rung(without_copies(all)).size()) {
+    reach += fmt::format(" (beyond {}, by the signs alone)", length_of(judged));
+  }
+  return reach +
+         fmt::format("; {}; {}. Longer prompts and answers were not compared.",
+                     has(&Reading::was_loaded) ? "alone and under load" : "one request at a time",
+                     has(&Reading::was_cached) ? "cold and cached" : "no cache hit was seen");
+}
+
+}  // namespace
+
+void tabulate_by_slot(Judgement& judgement, const Readings& readings, int64_t page) {
+  std::vector<Reading> slots(page);
+  for (const Reading& reading : readings) {
+    for (const Point& point : reading.points) {
+      slots.at((point.slot % page + page) % page).points.push_back(point);
+    }
+  }
+  const double mean = std::max(figures_of(readings).at("kl"), 1e-9);
+  std::vector<std::string> table = {"slot    ", "KL/mean ", "top-1 % ", "tail %  "};
+  Json::Array rows;
+  for (const Reading& slot : slots) {
+    std::map<std::string, double> figures;
+    if (!slot.points.empty()) {
+      figures = figures_of({slot});
+      figures.erase("prompts");
+    }
+    table[0] += fmt::format("{:>4}", rows.size());
+    rows.emplace_back(figures);
+    const double share = figures["kl"] / mean;
+    table[1] += fmt::format("{:>4.{}f}", share, share < 9.95 ? 1 : 0);
+    table[2] += fmt::format("{:>4.0f}", 100 * figures["top1"]);
+    table[3] += fmt::format("{:>4.0f}", 100 * figures["tail"]);
+  }
+  judgement.evidence["by_slot"] = rows;
+  judgement.evidence["table"] = table;
+}
+
+Judgement describe(const DriftEvidence& evidence, const Readings& judged) {
+  const Readings& all = evidence.candidate.readings;
+  Judgement judgement{.metrics = figures_of(judged), .reach = reach_of(all, judged)};
+  for (const Reading& reading : all) {
+    judgement.metrics["generated_tokens"] += static_cast<double>(reading.generated);
+  }
+  judgement.metrics["rounds"] = static_cast<double>(evidence.rounds_done);
+  judgement.metrics["noise"] =
+      per_token(without_copies(evidence.reference.readings), &Reading::noise);
+  tabulate(judgement, all);
+  std::vector<std::string> warnings;
+  if (!evidence.reference.format.name && evidence.candidate.format.name) {
+    warnings.push_back(
+        fmt::format("{}'s cache is taken to have 16 bits; if not, give "
+                    "--declare-baseline kv_dtype=FORMAT",
+                    evidence.reference.name));
+  }
+  if (const double listed = judgement.metrics["listed"]; listed < 0.9) {
+    warnings.push_back(fmt::format(
+        "{:.0f}% of the tokens came with no logprobs, and cost their greedy margin in place of KL",
+        100 * (1 - listed)));
+  }
+  judgement.evidence["warnings"] = warnings;
+  return judgement;
+}
+
+}  // namespace quantgate::drift

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/record.hpp"
+#include "gate/drift/evidence.hpp"
+
+namespace quantgate::drift {
+
+// The metrics of `judged`; and the table by length, the warnings and the reach of all that the
+// candidate did. It has no verdict and no summary yet.
+Judgement describe(const DriftEvidence& evidence, const Readings& judged);
+
+// Adds the same figures for each slot of a page.
+void tabulate_by_slot(Judgement& judgement, const Readings& readings, int64_t page);
+
+}  // namespace quantgate::drift

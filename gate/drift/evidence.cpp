@@ -1,0 +1,151 @@
+#include "gate/drift/evidence.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace quantgate::drift {
+namespace {
+
+// BF16 logits between 16 and 32 are 1/8 apart, and each of two servers rounds its own. A server
+// whose prefill equals its decode bit for bit has measured no noise, and is allowed this much.
+constexpr double least_noise_power = 0.125 * 0.125 / 12;
+
+Follower follower(const Anchor& anchor, const ComparedRun& side, const Observations& observations) {
+  return {side.name, KvFormat(side.target), read(anchor, read_trail(observations)),
+          side.drift_verdict};
+}
+
+size_t whole_rounds(const Anchor& anchor, const Observations& observations) {
+  for (size_t number = 0; number < anchor.sets.size(); ++number) {
+    if (!observations.contains(set_key(trail_prefix, number))) {
+      return anchor.sets[number].at(0).round - 1;
+    }
+  }
+  return anchor.rounds;
+}
+
+bool is_long(const Reading& reading) {
+  return reading.passage->rung > 0;
+}
+
+}  // namespace
+
+const Reading* Follower::find(const Reading& other) const {
+  const auto found = std::ranges::find(readings, other.passage, &Reading::passage);
+  return found == readings.end() || found->points.empty() ? nullptr : &*found;
+}
+
+bool DriftEvidence::shows_no_noise() const {
+  return total(reference.readings, &Reading::noise).power() < least_noise_power / 100;
+}
+
+bool DriftEvidence::differs_in(const std::vector<std::string>& settings) const {
+  return std::ranges::any_of(settings, [&](const std::string& name) {
+    const std::optional<std::string> was = value_of(reference_target, name);
+    const std::optional<std::string> is = value_of(candidate_target, name);
+    return was && is && was != is;
+  });
+}
+
+bool DriftEvidence::has_same_format() const {
+  if (!reference.format.name && candidate.format.name) {
+    return candidate.format.error && *candidate.format.error <= *reference.format.error;
+  }
+  return reference.format.is(candidate.format) ||
+         (!reference.format.name &&
+          differs_in({"speculation", "graph_mode", "prefix_caching", "attention_backend"}));
+}
+
+DriftEvidence gather(const Anchor& anchor, const Observations& observations,
+                     const RunComparison& comparison) {
+  const ComparedRun candidate = read_candidate(observations);
+  const ComparedRun& baseline = comparison.baseline;
+  const bool baseline_follows = !baseline.observations.under(trail_prefix).empty();
+  const Settings& reference = baseline_follows ? anchor.target : baseline.target;
+  DriftEvidence evidence{.terms = comparison.terms,
+                         .baseline_name = baseline.name,
+                         .reference_target = reference,
+                         .candidate_target = candidate.target,
+                         .reference = {baseline_follows ? "the reference" : "the baseline",
+                                       KvFormat(reference), read(anchor, anchor.trail)},
+                         .candidate = follower(anchor, candidate, observations),
+                         .rounds_planned = std::max<size_t>(anchor.rounds, 1),
+                         .rounds_done = whole_rounds(anchor, observations)};
+  std::erase_if(evidence.candidate.readings, [&](const Reading& reading) {
+    return reading.passage->round > evidence.rounds_done;
+  });
+  for (const ComparedRun& control : comparison.controls) {
+    evidence.controls.push_back(follower(anchor, control, control.observations));
+  }
+  if (baseline_follows) {
+    evidence.baseline = follower(anchor, baseline, baseline.observations);
+  }
+  return evidence;
+}
+
+std::vector<double> noise_at(const Readings& readings, const Follower& noisy, bool with_its_error) {
+  std::vector<double> costs(readings.size());
+  double least = least_noise_power;
+  // Long prompts may be noisier than short ones. They are too few to show that they are less so.
+  for (const bool long_ones : {false, true}) {
+    const auto is_of_class = [&](const Reading& reading) { return is_long(reading) == long_ones; };
+    const double measured = total(only(noisy.readings, is_of_class), &Reading::noise).power();
+    Weighed here;
+    double weight = 0;
+    for (const Reading& reading : only(readings, is_of_class)) {
+      here += noisy.find(reading) != nullptr ? noisy.find(reading)->noise : Weighed();
+      weight += reading.drift.weight;
+    }
+    least = std::max(least, measured);
+    for (size_t i = 0; i < readings.size(); ++i) {
+      const Reading* own = noisy.find(readings[i]);
+      if (!is_of_class(readings[i])) {
+        continue;
+      }
+      costs[i] = least * readings[i].drift.weight;
+      if (with_its_error && own != nullptr && here.weight > 0) {
+        costs[i] += (own->noise.cost - here.power() * own->noise.weight) * weight / here.weight;
+      }
+    }
+  }
+  return costs;
+}
+
+std::vector<double> costs_of(const Readings& readings) {
+  std::vector<double> costs;
+  for (const Reading& reading : readings) {
+    costs.push_back(reading.drift.cost);
+  }
+  return costs;
+}
+
+std::string with_interval(const Ratio& ratio) {
+  const int digits = ratio.value() < 10 ? 2 : 0;
+  return fmt::format("{0:.{3}f} (90% interval {1:.{3}f} to {2:.{3}f})", ratio.value(),
+                     ratio.low(wrong_pass_chance), ratio.high(wrong_pass_chance), digits);
+}
+
+std::string length_of(const Readings& rung) {
+  int64_t longest = 0;
+  for (const Reading& reading : rung) {
+    const Passage& passage = *reading.passage;
+    longest = std::max(longest, passage.prompt_tokens > 0 ? passage.prompt_tokens : passage.rung);
+  }
+  return longest == 0 ? "a few tokens" : fmt::format("{} tokens", longest);
+}
+
+std::vector<Readings> by_rung(const Readings& readings) {
+  std::map<int64_t, Readings> sorted;
+  for (const Reading& reading : readings) {
+    sorted[reading.passage->rung].push_back(reading);
+  }
+  std::vector<Readings> rungs;
+  rungs.reserve(sorted.size());
+  for (auto& [rung, same] : sorted) {
+    rungs.push_back(std::move(same));
+  }
+  return rungs;
+}
+
+}  // namespace quantgate::drift

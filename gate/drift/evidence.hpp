@@ -1,0 +1,73 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gate/comparison.hpp"
+#include "suites/drift/kv_format.hpp"
+#include "suites/drift/reading.hpp"
+
+namespace quantgate::drift {
+
+// A server that was led along the anchor.
+struct Follower {
+  std::string name;
+  KvFormat format;
+  Readings readings;
+
+  // What came of its own comparison.
+  Verdict verdict = Verdict::skipped;
+
+  const Reading* find(const Reading& other) const;
+};
+
+// All that drift is judged from.
+struct DriftEvidence {
+  Terms terms;
+  std::string baseline_name;
+  Settings reference_target;
+  Settings candidate_target;
+  Follower reference;
+  Follower candidate;  // its whole rounds only
+  std::vector<Follower> controls;
+  std::optional<Follower> baseline;  // where that is not the reference
+  size_t rounds_planned = 1;
+  size_t rounds_done = 0;
+
+  bool is_complete() const { return rounds_done == rounds_planned; }
+
+  // The run may stop after any round, so each look has its part of a test's false alarms.
+  double level(double share) const {
+    return share * terms.false_alarms / static_cast<double>(rounds_planned);
+  }
+
+  // The reference's decode equals its prefill. Any real change rounds otherwise, and by how much
+  // such a server cannot tell.
+  bool shows_no_noise() const;
+
+  bool differs_in(const std::vector<std::string>& settings) const;
+
+  // With neither format known, that another knob has changed is taken to mean that it has not.
+  bool has_same_format() const;
+};
+
+// `anchor` must outlive it. Throws DataError.
+DriftEvidence gather(const Anchor& anchor, const Observations& observations,
+                     const RunComparison& comparison);
+
+// What noise alone costs at each of `readings`, by the rereads of `noisy`. With `with_its_error`
+// the terms have the same sum, and also vary as much as that sum is uncertain.
+std::vector<double> noise_at(const Readings& readings, const Follower& noisy, bool with_its_error);
+
+std::vector<double> costs_of(const Readings& readings);
+
+// "1.06 (90% interval 0.95 to 1.18)"
+std::string with_interval(const Ratio& ratio);
+
+// Of its longest prompt: "2190 tokens".
+std::string length_of(const Readings& rung);
+
+// From the shortest.
+std::vector<Readings> by_rung(const Readings& readings);
+
+}  // namespace quantgate::drift

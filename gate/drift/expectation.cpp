@@ -1,0 +1,203 @@
+#include "gate/drift/expectation.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/text.hpp"
+
+namespace quantgate::drift {
+namespace {
+
+using Basis = Expectation::Basis;
+
+// A reread shares its prompt's cache with the walk, and a knob may disturb that too.
+constexpr double noise_allowance = 2;
+
+// Nearer the noise than this, what a control has above it is mostly error, which the law
+// multiplies.
+constexpr double least_control_height = 2;
+
+double sum_of(const std::vector<double>& terms) {
+  return std::accumulate(terms.begin(), terms.end(), 0.0);
+}
+
+Expectation from_budget(const DriftEvidence& evidence, double nats, double noises) {
+  return {.basis = Basis::budget,
+          .readings = without_copies(evidence.candidate.readings),
+          .costs = [&evidence, nats, noises](const Readings& readings, bool with_its_error) {
+            // It is shared out by weight, as a healthy cost would be.
+            const Readings all = without_copies(evidence.candidate.readings);
+            const double power =
+                nats * static_cast<double>(tokens_in(all)) / total(all, &Reading::drift).weight;
+            std::vector<double> costs = noise_at(readings, evidence.reference, with_its_error);
+            for (size_t i = 0; i < costs.size(); ++i) {
+              costs[i] = noises * costs[i] + power * readings[i].drift.weight;
+            }
+            return costs;
+          }};
+}
+
+Expectation from_noise(const DriftEvidence& evidence) {
+  return {Basis::noise,
+          fmt::format("{}'s own noise", evidence.reference.name),
+          fmt::format("{:g} times the drift between {}'s own decode and prefill", noise_allowance,
+                      evidence.reference.name),
+          noise_allowance,
+          without_copies(evidence.candidate.readings),
+          [&evidence](const Readings& readings, bool with_its_error) {
+            return noise_at(readings, evidence.reference, with_its_error);
+          }};
+}
+
+// What a control has above the noise, times `growth`, on top of the noise.
+Expectation from_control(const DriftEvidence& evidence, const Follower& control, double growth) {
+  // A quantized cache is noisier, and that is part of its cost. So the finer one has the floor.
+  const Follower& finer = control.format.error < evidence.reference.format.error && growth != 1
+                              ? control
+                              : evidence.reference;
+  return {
+      .basis = Basis::control,
+      .source = "--max-ratio, over ",
+      .most = evidence.terms.max_ratio,
+      .readings = only(without_copies(evidence.candidate.readings),
+                       [&](const Reading& reading) { return control.find(reading) != nullptr; }),
+      .costs = [&control, &finer, growth](const Readings& readings, bool with_its_error) {
+        std::vector<double> costs = noise_at(readings, finer, with_its_error);
+        for (size_t i = 0; i < costs.size(); ++i) {
+          const double seen = control.find(readings[i])->drift.power() * readings[i].drift.weight;
+          const double above = seen - costs[i];
+          costs[i] += growth * (with_its_error ? above : std::max(above, 0.0));
+        }
+        return costs;
+      }};
+}
+
+class Chooser {
+ public:
+  explicit Chooser(const DriftEvidence& evidence)
+      : evidence_(evidence), from_(evidence.reference.format), to_(evidence.candidate.format) {}
+
+  std::optional<Expectation> by_same_format(const Follower& control) {
+    if (!control.format.is(to_) || !is_sound(control, Verdict::measured)) {
+      return std::nullopt;
+    }
+    Expectation expected = from_control(evidence_, control, 1);
+    expected.what = fmt::format("that of {}, which is {} too", control.name, to_.shown());
+    expected.source += "the drift of a trusted run of the same format";
+    return expected;
+  }
+
+  // Rounding errors are independent, so two formats lie the sum of their squares apart.
+  std::optional<Expectation> by_law(const Follower& control) {
+    if (control.format.is(to_) || !to_.error || !from_.error) {
+      return std::nullopt;
+    }
+    if (!control.format.name || !control.format.error || control.format.is(from_) ||
+        *control.format.error > *to_.error) {
+      return reject(control, fmt::format("it is {}, and must be finer than {} and other than {}",
+                                         control.format.shown(), to_.shown(), from_.shown()));
+    }
+    if (!is_sound(control, Verdict::pass)) {
+      return std::nullopt;
+    }
+    const auto apart = [&](double error) { return error * error + *from_.error * *from_.error; };
+    const double growth = apart(*to_.error) / apart(*control.format.error);
+    Expectation expected = from_control(evidence_, control, growth);
+    const Readings own = without_copies(control.readings);
+    const Follower& finer = control.format.error < from_.error ? control : evidence_.reference;
+    if (sum_of(costs_of(own)) < least_control_height * sum_of(noise_at(own, finer, false))) {
+      return reject(control, "it drifts too little above the noise to predict from");
+    }
+    expected.what = fmt::format("what {} ({}) predicts for {}", control.name,
+                                control.format.shown(), to_.shown());
+    expected.source += fmt::format(
+        "the noise plus {:.1f} times the control's drift above it, by the squares of the formats' "
+        "rounding errors",
+        growth);
+    return expected;
+  }
+
+  Expectation none() const {
+    Expectation expected{.readings = without_copies(evidence_.candidate.readings)};
+    std::string control = "a " + to_.shown() + " cache that you trust";
+    std::string format = to_.shown();
+    if (to_.error && from_.error && from_.has_eight_bits) {
+      const bool is_wide = *from_.error < KvFormat(Settings{{"kv_dtype", {"q8_0"}}}).error;
+      format = is_wide ? "fp8" : "bf16";
+      control = is_wide ? "an FP8 cache" : "a BF16 cache, at any context that fits";
+    }
+    expected.what = fmt::format(
+        "{}; serve {}, run `quantgate compare {} URL --only 'drift/*' --declare kv_dtype={} --out "
+        "control.json`, and add --control control.json. Or set a budget with --max-kl",
+        objections_.empty() ? "no control says what it should cost" : join(objections_, "; "),
+        control, shell_quote(evidence_.baseline_name), shell_quote(format));
+    return expected;
+  }
+
+ private:
+  std::nullopt_t reject(const Follower& control, const std::string& why) {
+    objections_.push_back(fmt::format("{} is no control, since {}", control.name, why));
+    return std::nullopt;
+  }
+
+  // A faulty control would excuse a faulty candidate.
+  bool is_sound(const Follower& control, Verdict least) {
+    if (control.verdict < least || control.verdict > Verdict::pass) {
+      reject(control, fmt::format("its own drift is no pass ({})", name_of(control.verdict)));
+      return false;
+    }
+    if (total(control.readings, &Reading::drift).cost == 0) {
+      reject(control, "it does not drift at all");
+      return false;
+    }
+    return true;
+  }
+
+  const DriftEvidence& evidence_;
+  const KvFormat& from_;
+  const KvFormat& to_;
+  std::vector<std::string> objections_;
+};
+
+}  // namespace
+
+Expectation expect(const DriftEvidence& evidence) {
+  const KvFormat& from = evidence.reference.format;
+  const KvFormat& to = evidence.candidate.format;
+  if (evidence.terms.max_kl) {
+    Expectation expected = from_budget(evidence, *evidence.terms.max_kl, 0);
+    expected.what = "the budget";
+    expected.source = "--max-kl";
+    return expected;
+  }
+  if (evidence.has_same_format() || !to.name) {
+    return from_noise(evidence);
+  }
+  Chooser chooser(evidence);
+  // An 8-bit cache has a budget of its own, which no other run has to vouch for.
+  const bool is_wide = from.has_eight_bits && to.has_eight_bits;
+  for (const auto way : {&Chooser::by_same_format, &Chooser::by_law}) {
+    for (const Follower& control : evidence.controls) {
+      const bool applies = !is_wide || (way == &Chooser::by_law && to.budget() > eight_bit_budget);
+      if (auto expected = applies ? (chooser.*way)(control) : std::nullopt) {
+        return *expected;
+      }
+    }
+  }
+  if (is_wide) {
+    const double budget = std::max(from.budget(), to.budget());
+    Expectation expected = from_budget(evidence, budget, noise_allowance);
+    expected.what = "the budget of an 8-bit cache";
+    expected.source =
+        fmt::format("{:.2g} nats, and twice the noise; --max-kl sets another", budget);
+    return expected;
+  }
+  const std::optional<Expectation> as_before =
+      evidence.baseline ? chooser.by_same_format(*evidence.baseline) : std::nullopt;
+  return as_before ? *as_before : chooser.none();
+}
+
+}  // namespace quantgate::drift

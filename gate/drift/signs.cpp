@@ -1,0 +1,263 @@
+#include "gate/drift/signs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "core/distributions.hpp"
+#include "core/text.hpp"
+#include "gate/drift/description.hpp"
+
+namespace quantgate::drift {
+namespace {
+
+constexpr double suggestive = 0.01;  // a p-value, after allowing for all that was tried
+
+constexpr int64_t usual_page = 16;
+constexpr double page_contrast = 2;
+constexpr double step_contrast = 5;
+constexpr double path_contrast = 3;
+
+// Of the probability of a known answer. A healthy NVFP4 cache takes about a tenth from a 135M
+// model.
+constexpr double most_lost_by_eight_bits = 0.1;
+constexpr double most_lost_by_fewer = 0.4;
+
+double real(size_t count) {
+  return static_cast<double>(count);
+}
+
+double noise_power(const DriftEvidence& evidence, const Readings& readings) {
+  const std::vector<double> costs = noise_at(readings, evidence.reference, false);
+  const double weight = total(readings, &Reading::drift).weight;
+  return weight > 0 ? std::accumulate(costs.begin(), costs.end(), 0.0) / weight : 0;
+}
+
+Judgement found(bool is_shown, const char* cause, const std::string& summary) {
+  return {.verdict = is_shown ? Verdict::fail : Verdict::inconclusive,
+          .summary = summary + (is_shown ? "" : "; that is suggested, and not shown"),
+          .evidence = {{"cause", cause}}};
+}
+
+struct Phase {
+  int64_t period = usual_page;
+  int64_t slot = 0;
+  double contrast = 0;
+  double p_value = 1;
+};
+
+// From -1/2 to 1/2. Ranks are taken within a passage, where a few huge costs cannot sway them.
+std::vector<double> ranks_of(const std::vector<Point>& points) {
+  std::vector<double> ranks;
+  for (const Point& point : points) {
+    double rank = 0;
+    for (const Point& other : points) {
+      rank += (other.power() < point.power() ? 0.5 : 0) - (other.power() > point.power() ? 0.5 : 0);
+    }
+    ranks.push_back(rank / real(points.size()));
+  }
+  return ranks;
+}
+
+Phase phase_at(int64_t period, int64_t slot, const Readings& readings,
+               const std::vector<std::vector<double>>& ranks, double noise) {
+  Weighed here;
+  Weighed elsewhere;
+  double sum = 0;
+  double variance = 0;
+  for (size_t i = 0; i < readings.size(); ++i) {
+    const std::vector<Point>& points = readings[i].points;
+    double squares = 0;
+    double chosen = 0;
+    for (size_t j = 0; j < points.size(); ++j) {
+      const bool is_here = points[j].slot % period == slot;
+      (is_here ? here : elsewhere) += points[j];
+      sum += is_here ? ranks[i][j] : 0;
+      chosen += is_here ? 1 : 0;
+      squares += ranks[i][j] * ranks[i][j];
+    }
+    // That of so many ranks drawn at random from the passage's.
+    const double count = real(points.size());
+    variance += count > 1 ? squares / count * chosen * (count - chosen) / (count - 1) : 0;
+  }
+  return {period, slot, here.power() / std::max(elsewhere.power(), noise),
+          variance > 0 ? normal_tail(sum / std::sqrt(variance)) : 1};
+}
+
+}  // namespace
+
+Judgement judge_page_period(const DriftEvidence& evidence) {
+  const Readings readings = without_copies(evidence.candidate.readings);
+  if (readings.empty() || readings.front().passage->prompt_tokens == 0) {
+    return {Verdict::skipped, "the server does not count a prompt's tokens, so no slot is known"};
+  }
+  std::set<int64_t> periods = {usual_page};
+  const double block =
+      parse_number(value_of(evidence.candidate_target, "block_size").value_or("")).value_or(0);
+  periods.insert(block > usual_page && block <= 256 ? static_cast<int64_t>(block) : 2 * usual_page);
+  std::vector<std::vector<double>> ranks;
+  for (const Reading& reading : readings) {
+    ranks.push_back(ranks_of(reading.points));
+  }
+  const double noise = noise_power(evidence, readings);
+  std::vector<Phase> phases;
+  for (const int64_t period : periods) {
+    for (int64_t slot = 0; slot < period; ++slot) {
+      phases.push_back(phase_at(period, slot, readings, ranks, noise));
+    }
+  }
+  const Phase worst = std::ranges::min(phases, {}, [](const Phase& phase) {
+    return std::pair(phase.contrast < page_contrast, phase.p_value);
+  });
+  const double p_value = std::min(worst.p_value * real(phases.size()), 1.0);
+  Judgement judgement{Verdict::pass, "drift does not follow the position in a page"};
+  if (worst.contrast >= page_contrast && p_value < suggestive) {
+    judgement =
+        found(p_value <= evidence.level(alarm_share::each_of_four_signs), "page-edge",
+              fmt::format("drift has a period of {} tokens: at slot {} of a page it is {:.1f} "
+                          "times that elsewhere (p = {:.1g}), so that slot or the one before "
+                          "is lost or misplaced",
+                          worst.period, worst.slot, worst.contrast, p_value));
+    judgement.bounds["contrast"] = {page_contrast, "a healthy cache treats every slot alike"};
+  }
+  judgement.metrics = {{"contrast", worst.contrast}, {"p_value", p_value}};
+  tabulate_by_slot(judgement, readings, usual_page);
+  return judgement;
+}
+
+Judgement judge_length_step(const DriftEvidence& evidence) {
+  const std::vector<Readings> rungs = by_rung(without_copies(evidence.candidate.readings));
+  if (rungs.size() < 2) {
+    return {Verdict::skipped, "only prompts of one length were compared"};
+  }
+  Judgement worst{
+      Verdict::pass, "drift has no step up to " + length_of(rungs.back()), {{"step", 0}}};
+  Readings shorter = rungs.front();
+  for (size_t i = 1; i < rungs.size() && worst.verdict != Verdict::fail; ++i) {
+    // A healthy cache's drift may grow with length, so a rung is held to the one below it too.
+    const double before =
+        std::max({total(shorter, &Reading::drift).power(),
+                  total(rungs[i - 1], &Reading::drift).power(), noise_power(evidence, rungs[i])});
+    const auto high_in = [&](const Readings& some) {
+      return Tally{
+          only(some, [&](const Reading& one) { return one.drift.power() > step_contrast * before; })
+              .size(),
+          some.size()};
+    };
+    Readings longer;
+    for (size_t j = i; j < rungs.size(); ++j) {
+      longer.insert(longer.end(), rungs[j].begin(), rungs[j].end());
+    }
+    const double step = total(rungs[i], &Reading::drift).power() / before;
+    const double p_value = fisher_less(high_in(shorter), high_in(longer)) * real(rungs.size() - 1);
+    const double steepest = std::max(step, worst.metrics["step"]);
+    if (step > step_contrast) {
+      worst =
+          found(p_value <= evidence.level(alarm_share::each_of_four_signs), "length-step",
+                fmt::format("drift is {:.0f} times as high at {} as at {}, so something breaks "
+                            "between those lengths: a chunk, a window, a graph's size or an index",
+                            step, length_of(rungs[i]), length_of(rungs[i - 1])));
+      worst.bounds["step"] = {step_contrast, "a healthy cache's drift changes little with length"};
+    }
+    worst.metrics["step"] = steepest;
+    shorter.insert(shorter.end(), rungs[i].begin(), rungs[i].end());
+  }
+  return worst;
+}
+
+bool drifts_in_decode_alone(const DriftEvidence& evidence, double level) {
+  const Readings readings = without_copies(evidence.candidate.readings);
+  const double noise = noise_power(evidence, readings);
+  std::vector<double> by_decode;
+  std::vector<double> by_prefill;
+  for (const Reading& reading : readings) {
+    by_decode.push_back(reading.by_decode.cost);
+    by_prefill.push_back(std::max(reading.by_prefill.cost, noise * reading.by_prefill.weight));
+  }
+  return Ratio(by_decode, by_prefill).low(level) > path_contrast;
+}
+
+Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
+  const Readings readings = only(without_copies(evidence.candidate.readings),
+                                 [](const Reading& reading) { return reading.noise.weight > 0; });
+  if (readings.size() < 2) {
+    return {Verdict::skipped, "the candidate lists no logprobs, or read no answer again"};
+  }
+  const KvFormat& format = evidence.candidate.format;
+  const double nats = per_token(readings, &Reading::noise);
+  // A lossy cache is noisy in itself, and a 4-bit one by an amount that only its like can tell.
+  std::optional<double> allowed;
+  const double to_nats = total(readings, &Reading::drift).weight / real(tokens_in(readings));
+  const double noise = noise_power(evidence, readings) * to_nats;
+  const bool has_a_like = evidence.has_same_format() && !evidence.shows_no_noise();
+  if (has_a_like) {
+    allowed = path_contrast * noise;
+  } else if (format.name && format.has_eight_bits) {
+    allowed = path_contrast * noise + std::max(format.budget(), evidence.terms.max_kl.value_or(0));
+  }
+  const double level = evidence.level(alarm_share::each_of_four_signs) / 2;
+  const Ratio own = power_of(readings, &Reading::noise);
+  const Ratio before = power_of(without_copies(evidence.reference.readings), &Reading::noise);
+  // The reference's noise is an estimate too.
+  const Ratio spread = own.against(before).exists() ? own.against(before) : own;
+  const auto is_over = [&](double chance) {
+    // llama.cpp's prefill reads the cache as its decode does.
+    return (allowed && nats > *allowed && nats * spread.low(chance) / spread.value() > *allowed) ||
+           (value_of(evidence.candidate_target, "engine") == "llama.cpp" &&
+            !evidence.shows_no_noise() && drifts_in_decode_alone(evidence, chance));
+  };
+  Judgement judgement{allowed ? Verdict::pass : Verdict::measured,
+                      fmt::format("its decode and its prefill differ by {:.2g} nats", nats)};
+  if (is_over(suggestive)) {
+    judgement =
+        found(is_over(level), "decode-path",
+              fmt::format("decode disagrees with the server's own prefill by {:.2g} nats, "
+                          "against {:.2g} on {}, so look at the decode kernel, its graph or "
+                          "the draft verifier",
+                          nats, noise, evidence.reference.name));
+  }
+  judgement.metrics["nats"] = nats;
+  if (allowed) {
+    judgement.bounds["nats"] = {*allowed, has_a_like
+                                              ? "three times the baseline's"
+                                              : "three times the baseline's, and an 8-bit budget"};
+  }
+  return judgement;
+}
+
+Judgement judge_known_answers(const DriftEvidence& evidence) {
+  std::vector<double> lost;
+  std::vector<double> known;
+  for (const Reading& reading : evidence.candidate.readings) {
+    if (reading.known > 0) {
+      lost.push_back(reading.lost);
+      known.push_back(reading.known);
+    }
+  }
+  const Ratio share(lost, known);
+  if (!share.exists()) {
+    return {Verdict::skipped, fmt::format("{} copied no text right", evidence.reference.name)};
+  }
+  const KvFormat& format = evidence.candidate.format;
+  const bool is_wide = (format.name || evidence.has_same_format()) && format.has_eight_bits &&
+                       evidence.reference.format.has_eight_bits;
+  const double most = is_wide ? most_lost_by_eight_bits : most_lost_by_fewer;
+  const std::string summary = fmt::format(
+      "the right tokens of a copy lose {:.1f}% of their probability", 100 * share.value());
+  Judgement judgement{Verdict::pass, summary};
+  if (share.value() > most) {
+    judgement =
+        found(share.low(evidence.level(alarm_share::each_of_four_signs)) > most, "lost-recall",
+              summary + ", so the cache does not give back what it was given");
+  }
+  judgement.metrics["lost"] = share.value();
+  judgement.bounds["lost"] = {
+      most, is_wide ? "a cache of 8 bits or more copies all but perfectly"
+                    : "four times what a healthy 4-bit cache takes from a small model"};
+  return judgement;
+}
+
+}  // namespace quantgate::drift

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "core/record.hpp"
+#include "gate/drift/evidence.hpp"
+
+// Marks of a fault that need no control. One that is suggested and not shown is `inconclusive`.
+// Either way it has a `cause`, and its summary is a clause that names the mechanism.
+namespace quantgate::drift {
+
+Judgement judge_page_period(const DriftEvidence& evidence);
+Judgement judge_length_step(const DriftEvidence& evidence);
+Judgement judge_decode_against_prefill(const DriftEvidence& evidence);
+Judgement judge_known_answers(const DriftEvidence& evidence);
+
+// Whether the candidate drifts far more where it decodes than where it prefills. That is healthy
+// where prefill does not read the cache, so alone it only says where to look.
+bool drifts_in_decode_alone(const DriftEvidence& evidence, double level);
+
+}  // namespace quantgate::drift

@@ -1,0 +1,129 @@
+#include "gate/paired_checks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "gate/comparison.hpp"
+#include "gate/rates.hpp"
+#include "suites/packs/packs.hpp"
+#include "suites/packs/plan.hpp"
+#include "suites/suites.hpp"
+#include "suites/timing.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr double acceptance_margin = 0.25;
+
+void compare_speed(Judgement& judgement, const RunComparison& comparison, const Seen& now) {
+  const ComparedRun candidate = read_candidate(now.observations());
+  if (value_of(comparison.baseline.target, "gpu") != value_of(candidate.target, "gpu")) {
+    judgement.evidence["warnings"] = Json::Array{"the GPUs differ, so speed was not compared"};
+    return;
+  }
+  const std::vector<Exchange> was =
+      Seen(comparison.baseline.observations, now.id()).exchanges("measured");
+  const std::vector<Exchange> is = now.exchanges("measured");
+  Rates prefill;
+  Rates decode;
+  for (size_t i = 0; i < std::min(was.size(), is.size()); ++i) {
+    // Shorter times than this are the network's and the scheduler's.
+    constexpr double least_seconds = 0.02;
+    const Arrival& arrival = is[i].reply.arrival;
+    if (arrival.first_text >= least_seconds) {
+      prefill.add(Speeds({was[i]}).prefill_rate, Speeds({is[i]}).prefill_rate);
+    }
+    if (arrival.last_text - arrival.first_text >= least_seconds) {
+      decode.add(Speeds({was[i]}).decode_rate, Speeds({is[i]}).decode_rate);
+    }
+  }
+  const Terms& terms = comparison.terms;
+  const double level = alarm_share::speed * terms.false_alarms / 2;
+  hold_to_margin(judgement, "decode", decode, terms.speed_margin, level);
+  hold_to_margin(judgement, "prefill", prefill, terms.speed_margin, level);
+}
+
+void compare_acceptance(Judgement& judgement, const Judgement& before,
+                        const RunComparison& comparison, const ComparedRun& candidate) {
+  for (const char* setting : {"speculation", "draft_tokens"}) {
+    if (value_of(comparison.baseline.target, setting) != value_of(candidate.target, setting)) {
+      return;  // another way of drafting has another rate
+    }
+  }
+  Rates rates;
+  for (const char* kind : {"acceptance_copy", "acceptance_prose", "acceptance_code"}) {
+    if (before.metrics.contains(kind) && judgement.metrics.contains(kind)) {
+      rates.add(before.metrics.at(kind), judgement.metrics.at(kind));
+    }
+  }
+  hold_to_margin(judgement, "acceptance", rates, acceptance_margin,
+                 alarm_share::acceptance * comparison.terms.false_alarms);
+}
+
+void weigh(Judgement& judgement, const Judgement& before) {
+  const bool did_well = before.verdict == Verdict::pass || before.verdict == Verdict::measured;
+  std::string& summary = judgement.summary;
+  if (judgement.verdict == Verdict::skipped && did_well) {
+    judgement.verdict = Verdict::inconclusive;
+    summary = fmt::format(
+        "the baseline has it and the candidate skips it: {}. If that is meant, "
+        "leave the check out with --only",
+        summary);
+  } else if (judgement.evidence.contains("failed_control") && before.verdict == Verdict::pass) {
+    judgement.verdict = Verdict::fail;
+    summary = fmt::format("on an easy control that the baseline passes, {}",
+                          judgement.evidence.at("failed_control").text());
+  } else if (judgement.verdict == Verdict::inconclusive &&
+             before.verdict >= Verdict::inconclusive) {
+    judgement.verdict = Verdict::measured;
+    summary = "undecided, and the baseline does no better: " + summary;
+  } else if (judgement.verdict == Verdict::fail && before.verdict == Verdict::fail) {
+    summary += " (the baseline fails it too)";
+  }
+}
+
+Judgement judge(const Check& own, const Observations& observations) {
+  const RunComparison comparison = RunComparison::read(observations);
+  const ComparedRun& baseline = comparison.baseline;
+  const Judgement before = std::ranges::count(baseline.checks, own.id) > 0
+                               ? own.judge(baseline.observations)
+                               : Judgement{Verdict::skipped, "it was not run"};
+  Judgement judgement;
+  if (observations.contains(not_run_key(own.id))) {
+    const Json& why = observations.at(not_run_key(own.id));
+    judgement = {Verdict::skipped, why.at("reason").text()};
+    if (why.at("is_needless").boolean()) {
+      return judgement;
+    }
+  } else {
+    judgement = own.judge(observations);
+  }
+  weigh(judgement, before);
+  if (own.id == "speed/single" && judgement.verdict == Verdict::measured) {
+    compare_speed(judgement, comparison, Seen(observations, own.id));
+  } else if (own.id == "speculation/acceptance" && judgement.verdict == Verdict::pass) {
+    compare_acceptance(judgement, before, comparison, read_candidate(observations));
+  }
+  judgement.evidence["baseline"] =
+      Json::Object{{"verdict", name_of(before.verdict)}, {"summary", before.summary}};
+  return judgement;
+}
+
+}  // namespace
+
+std::optional<Check> audit_check(const std::string& id) {
+  static const std::vector<Check> known = judges_of(all_suites());
+  if (const Check* check = find_check(known, id)) {
+    return id.starts_with("drift/") ? std::nullopt : std::optional(*check);
+  }
+  return id.starts_with(pack_prefix) ? std::optional(foreign_pack_check(id)) : std::nullopt;
+}
+
+Check paired_check(const Check& own) {
+  Check check = own;
+  check.judge = [own](const Observations& observations) { return judge(own, observations); };
+  return check;
+}
+
+}  // namespace quantgate
