@@ -5,63 +5,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/statistics.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {
 namespace {
-
-// Rows and columns keep the order in which they were first set.
-class Table {
- public:
-  void set(const std::string& row, const std::string& column, const std::string& cell) {
-    cells_[{index_in(rows_, row), index_in(columns_, column)}] = printable(cell);
-  }
-
-  // Without the rows and columns that hold nothing but `idle`.
-  std::string render(std::string_view title, std::string_view idle, size_t gap = 2) const {
-    std::vector<bool> busy_rows(rows_.size());
-    std::vector<size_t> widths(columns_.size());
-    size_t label_width = 0;
-    for (const auto& [at, cell] : cells_) {
-      if (cell != idle) {
-        busy_rows[at.first] = true;
-        label_width = std::max(label_width, rows_[at.first].size());
-        widths[at.second] = std::max({widths[at.second], cell.size(), columns_[at.second].size()});
-      }
-    }
-    const auto line = [&](std::string_view label, const auto& cell_in) {
-      std::string text = fmt::format("  {:<{}}", label, label_width);
-      for (size_t column = 0; column < columns_.size(); ++column) {
-        text += widths[column] == 0
-                    ? ""
-                    : fmt::format("{:{}}{:<{}}", "", gap, cell_in(column), widths[column]);
-      }
-      return text.substr(0, text.find_last_not_of(' ') + 1) + '\n';
-    };
-    std::string text =
-        fmt::format("\n{}\n{}", title, line("", [&](size_t column) { return columns_[column]; }));
-    for (size_t row = 0; row < rows_.size(); ++row) {
-      const auto cell_in = [&](size_t column) {
-        return cells_.contains({row, column}) ? cells_.at({row, column}) : "";
-      };
-      text += busy_rows[row] ? line(rows_[row], cell_in) : "";
-    }
-    return label_width == 0 ? "" : text;
-  }
-
- private:
-  static size_t index_in(std::vector<std::string>& names, const std::string& name) {
-    const size_t index = std::ranges::find(names, printable(name)) - names.begin();
-    if (index == names.size()) {
-      names.push_back(printable(name));
-    }
-    return index;
-  }
-
-  std::vector<std::string> rows_;
-  std::vector<std::string> columns_;
-  std::map<std::pair<size_t, size_t>, std::string> cells_;
-};
 
 struct IdParts {
   std::string operation;
@@ -90,7 +38,7 @@ std::string cell_of(const CheckRow& check) {
 }
 
 std::string one_kernels_faults(const std::string& kernel, const std::vector<Json>& faults) {
-  Table table;
+  Table table("");
   std::vector<std::string> probes;
   for (const Json& fault : faults) {
     for (const Json& cell : fault["probes"].items_or_none()) {
@@ -114,27 +62,108 @@ std::string one_kernels_faults(const std::string& kernel, const std::vector<Json
     title += fmt::format("{}{} {:<{}}", i % 3 == 0 ? "\n    " : "", static_cast<char>('a' + i % 26),
                          printable(name), i % 3 == 2 || i + 1 == probes.size() ? 1 : 22);
   }
-  return table.render(title, "", 1);
+  const std::string text = table.as_text(1);
+  return text.empty() ? "" : '\n' + title + text.substr(1);
+}
+
+using Figures = std::map<std::string, double>;
+
+void set_scores(Table& table, const std::string& row, Figures figures) {
+  const bool whole = figures.contains("score");
+  table.set(row, "passed", fmt::format("{:.0f}/{:.0f}", figures["passed"], figures["planned"]));
+  table.set(row, "score", whole ? fmt::format("{:.0f}%", 100 * figures["score"]) : "none");
+  table.set(
+      row, "interval",
+      whole ? fmt::format("{:.0f}-{:.0f}%", 100 * figures["score_low"], 100 * figures["score_high"])
+            : fmt::format("{:.0f} graded", figures["graded"]));
+  for (const auto& [column, metric] : {std::pair("wrong", "wrong_answer"),
+                                       {"malf.", "malformed"},
+                                       {"budget", "out_of_budget"},
+                                       {"loop", "loop"},
+                                       {"infra", "infrastructure"}}) {
+    table.set(row, column, fmt::format("{:.0f}", figures[metric]));
+  }
 }
 
 }  // namespace
 
-bool is_in_a_table(const CheckRow& check) {
-  return parts_of(check.id) || check.judgement.evidence.contains("probes");
+Table arms_table(const std::vector<CheckRow>& checks) {
+  const auto check = std::ranges::find_if(
+      checks, [](const CheckRow& one) { return one.judgement.evidence.contains("arms"); });
+  if (check == checks.end()) {
+    return Table("");
+  }
+  Table table("Arms: " + printable(check->judgement.summary));
+  for (const Json& arm : check->judgement.evidence.at("arms").items_or_none()) {
+    const std::string name = arm["name"].text_or("");
+    const std::string verdict = arm["verdict"].text_or("");
+    table.set(name, "verdict",
+              verdict == "measured" && arm["role"] != Json("candidate") ? arm["role"].text_or("")
+                                                                        : verdict);
+    for (const auto& [column, field] : {std::pair{"KL", "kl"}, {"expected", "expected_kl"}}) {
+      const std::optional<double> nats = arm[field].if_number();
+      table.set(name, column, nats ? fmt::format("{:.4f}", *nats) : "");
+    }
+    table.set(name, "cause", arm["cause"].text_or(""));
+  }
+  return table;
 }
 
-std::string verdict_table(const std::vector<CheckRow>& checks) {
-  Table table;
+bool has_scenarios(const CheckRow& check) {
+  return check.judgement.evidence.contains("scenarios");
+}
+
+Table score_table(const std::vector<CheckRow>& checks) {
+  Table table("Packs, with 95% intervals and the kinds of failure:");
+  Figures sums;
+  size_t packs = 0;
+  size_t rows = 0;
+  size_t scored = 0;
+  for (const CheckRow& check : checks) {
+    const Figures& figures = check.judgement.metrics;
+    packs += check.id.starts_with("pack/") && check.judgement.verdict != Verdict::skipped ? 1 : 0;
+    if (has_scenarios(check)) {
+      set_scores(table, check.id.substr(check.id.find('/') + 1), figures);
+      ++rows;
+      scored += figures.contains("score") ? 1 : 0;
+      for (const auto& [name, value] : figures) {
+        sums[name] += value;
+      }
+    }
+  }
+  if (rows > 1 && scored == packs && sums["planned"] < 1e8 && sums["passed"] <= sums["planned"]) {
+    const auto repeats = static_cast<size_t>(std::max(sums["repeats"], 1.0)) / rows;
+    const Interval interval = repeated_rate_interval(
+        {static_cast<size_t>(sums["passed"]), static_cast<size_t>(sums["planned"])}, repeats);
+    sums["score"] = sums["passed"] / sums["planned"];
+    sums["score_low"] = interval.low;
+    sums["score_high"] = interval.high;
+    set_scores(table, fmt::format("these {}", rows), sums);
+  }
+  return table;
+}
+
+bool is_shown_in_tables(const RunRecord& record) {
+  constexpr size_t most_listed = 24;
+  // A path may have the shape of a probe's id.
+  return record.command != "scan" && record.checks.size() > most_listed &&
+         std::ranges::all_of(record.checks, [](const CheckRow& check) {
+           return parts_of(check.id) || check.judgement.evidence.contains("probes");
+         });
+}
+
+Table verdict_table(const std::vector<CheckRow>& checks, std::string_view note) {
+  Table table(fmt::format("Verdicts (- skipped{}):", note), "-");
   for (const CheckRow& check : checks) {
     if (const auto parts = parts_of(check.id)) {
       table.set(parts->operation + "/" + parts->probe, parts->format, cell_of(check));
     }
   }
-  return table.render("Verdicts (- skipped; --verbose gives each one's figures and reach):", "-");
+  return table;
 }
 
-std::string loss_table(const std::vector<CheckRow>& checks) {
-  Table table;
+Table loss_table(const std::vector<CheckRow>& checks) {
+  Table table("rel-L2 from unquantized values / the format's floor:");
   for (const CheckRow& check : checks) {
     const auto& metrics = check.judgement.metrics;
     if (const auto parts = parts_of(check.id);
@@ -147,7 +176,7 @@ std::string loss_table(const std::vector<CheckRow>& checks) {
           figure(metrics.at("rel_l2_to_unquantized")) + "/" + figure(metrics.at("format_floor")));
     }
   }
-  return table.render("rel-L2 from unquantized values / the format's floor:", "");
+  return table;
 }
 
 std::string fault_table(const std::vector<CheckRow>& checks) {

@@ -4,19 +4,29 @@
 #include <vector>
 
 #include "core/record.hpp"
+#include "reports/table.hpp"
 
 // Many checks at a glance. Each is empty when no check has what it shows.
 namespace quantgate {
 
 // Verdicts of the checks named OPERATION/FORMAT/PROBE: a row a probe, and a column a format.
-std::string verdict_table(const std::vector<CheckRow>& checks);
+Table verdict_table(const std::vector<CheckRow>& checks, std::string_view note = "");
 
 // Each operation's rel-L2 from unquantized values, beside its format's floor.
-std::string loss_table(const std::vector<CheckRow>& checks);
+Table loss_table(const std::vector<CheckRow>& checks);
 
 // A self-test: which probes caught each fault, and which named it.
 std::string fault_table(const std::vector<CheckRow>& checks);
 
-bool is_in_a_table(const CheckRow& check);
+// Each pack's score with its interval, and how the rest failed. Only whole packs add up to a total.
+Table score_table(const std::vector<CheckRow>& checks);
+
+// A gate's arms, and the knobs that its failures follow.
+Table arms_table(const std::vector<CheckRow>& checks);
+
+// Whether the checks are a probe's, and too many to list.
+bool is_shown_in_tables(const RunRecord& record);
+
+bool has_scenarios(const CheckRow& check);
 
 }  // namespace quantgate

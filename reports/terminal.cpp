@@ -6,14 +6,15 @@
 #include <cctype>
 #include <sstream>
 
+#include "core/evidence.hpp"
 #include "core/text.hpp"
+#include "reports/escape.hpp"
 #include "reports/tables.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr size_t width = 80;
-constexpr size_t most_listed = 24;  // checks; more go into tables
 constexpr size_t most_passes_listed = 40;
 constexpr std::string_view detail_indent = "      ";
 
@@ -89,12 +90,9 @@ std::string describe_target(const RunRecord& record, bool verbose) {
 
 std::string describe_broken_bounds(const Judgement& judgement) {
   std::map<std::string, std::vector<std::string>> by_source;
-  for (const auto& [metric, bound] : judgement.bounds) {
-    const auto value = judgement.metrics.find(metric);
-    if (value != judgement.metrics.end() && !(value->second <= bound.limit)) {
-      by_source[bound.source].push_back(
-          fmt::format("{} {:.4g} (bound {:.4g})", metric, value->second, bound.limit));
-    }
+  for (const auto& [metric, value, bound] : broken_bounds(judgement)) {
+    by_source[bound.source].push_back(
+        fmt::format("{} {:.4g} (bound {:.4g})", metric, value, bound.limit));
   }
   std::string text;
   for (const auto& [source, values] : by_source) {
@@ -136,20 +134,12 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
   return text + fmt::format("{}rerun: {}\n", detail_indent, printable(record.rerun_command(check)));
 }
 
-std::string describe_reach(const RunRecord& record) {
-  std::vector<std::string> reaches;
-  for (const CheckRow& check : record.checks) {
-    const std::string& reach = check.judgement.reach;
-    if (check.judgement.verdict == Verdict::pass && !reach.empty() &&
-        std::find(reaches.begin(), reaches.end(), reach) == reaches.end()) {
-      reaches.push_back(reach);
-    }
+std::string describe_list(const std::string& title, const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) {
+    text += wrap("  - ", 4, line, "    ");
   }
-  std::string text = reaches.empty() ? "" : "\nThe passes reach this far:\n";
-  for (const std::string& reach : reaches) {
-    text += wrap("  - ", 4, reach, "    ");
-  }
-  return text;
+  return text.empty() ? "" : fmt::format("\n{}:\n{}", title, text);
 }
 
 // One line for each reason.
@@ -177,13 +167,8 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
   const auto has_cause = [](const CheckRow& check) {
     return check.judgement.evidence.contains("cause");
   };
-  std::vector<CheckRow> checks = record.checks;
-  std::ranges::stable_sort(checks, std::greater(), [&](const CheckRow& check) {
-    return std::pair(check.judgement.verdict, has_cause(check));
-  });
-  // A path may have the shape of a probe's id.
-  const bool in_tables = !verbose && record.command != "scan" && checks.size() > most_listed &&
-                         std::ranges::all_of(checks, is_in_a_table);
+  const std::vector<CheckRow> checks = by_severity(record.checks);
+  const bool in_tables = !verbose && is_shown_in_tables(record);
   std::string problems;
   std::string others;
   size_t unfinished = 0;
@@ -200,7 +185,9 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
     } else if (verdict == Verdict::pass && !verbose && !in_tables &&
                checks.size() > most_passes_listed) {
       ++unlisted;
-    } else if (!in_tables || symptom || verdict == Verdict::measured) {
+    } else if (has_scenarios(check) || check.judgement.evidence.contains("arms")
+                   ? verbose
+                   : !in_tables || symptom || verdict == Verdict::measured) {
       others += headed(verdict, check.id + ": " + check.judgement.summary, colour) +
                 describe_table(check.judgement, verbose);
     }
@@ -211,14 +198,25 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
   if (unfinished > 0) {
     others += count_of(unfinished, "check", "checks") + " did not finish.\n";
   }
-  const std::string tables = in_tables ? verdict_table(record.checks) + loss_table(record.checks) +
-                                             describe_skips(record.checks)
-                                       : "";
+  const std::string tables =
+      in_tables ? verdict_table(record.checks, "; --verbose gives each one's figures and reach")
+                          .as_text() +
+                      loss_table(record.checks).as_text() + describe_skips(record.checks)
+                : "";
   // A long list of passes' reaches would push the failures off the screen.
-  const std::string reach = in_tables && !problems.empty() ? "" : describe_reach(record);
-  return headed(record.verdict(), record.summary(), colour) + describe_target(record, verbose) +
-         problems + (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) +
-         reach;
+  const std::string reach =
+      in_tables && !problems.empty()
+          ? ""
+          : describe_list("The passes reach this far", reaches_of(record.checks));
+  return without_log_commands(
+      headed(record.verdict(), record.summary(), colour) + describe_target(record, verbose) +
+      problems + (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) +
+      score_table(record.checks).as_text() + arms_table(record.checks).as_text() +
+      describe_list("Warnings", warnings_of(record.checks)) + reach);
+}
+
+std::string render_problem(const RunRecord& record, const CheckRow& check) {
+  return describe_problem(record, check, false, true).substr(1);
 }
 
 }  // namespace quantgate

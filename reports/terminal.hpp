@@ -10,4 +10,7 @@ namespace quantgate {
 // but for commands and figures. Whatever the record quotes stays text.
 std::string render_terminal(const RunRecord& record, bool colour, bool verbose = false);
 
+// One check, as the terminal shows a failure.
+std::string render_problem(const RunRecord& record, const CheckRow& check);
+
 }  // namespace quantgate
