@@ -1,7 +1,17 @@
 add_executable(reference_speed reference_speed.cpp)
 target_link_libraries(reference_speed PRIVATE quantgate::runners fmt::fmt quantgate_simd)
 
-foreach(name detector_speed stream_server)
+foreach(name detector_speed pack_speed stream_server)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE quantgate::suites fmt::fmt)
 endforeach()
+
+foreach(name simulated_gates slot_server)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE test_support)
+endforeach()
+
+add_library(cache_shim MODULE cache_shim.cpp)
+target_link_libraries(cache_shim PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(cache_shim PRIVATE -fno-sanitize=all)  # llama-server has no such runtime
+target_link_options(cache_shim PRIVATE -fno-sanitize=all)

@@ -96,7 +96,8 @@ struct Client {
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   const int on = 1;
-  check_system_call(setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+  check_system_call(listener >= 0 &&
+                    setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
                     bind(listener, generic, size) == 0 && listen(listener, 1024) == 0 &&
                     getsockname(listener, generic, &size) == 0);
   fmt::print("{}\n", ntohs(address.sin_port));

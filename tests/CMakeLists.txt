@@ -11,7 +11,11 @@ add_library(test_support STATIC
   support/probing.cpp
   support/process.cpp
   support/product.cpp
-  support/real_engine.cpp)
+  support/real_engine.cpp
+  support/simulated_gate.cpp
+  support/solver.cpp
+  support/toy_model.cpp
+  support/viewers.cpp)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE
   QUANTGATE_BINARY="$<TARGET_FILE:quantgate>"
@@ -52,6 +56,27 @@ quantgate_tests(audit_tests SOURCES
 add_dependencies(audit_tests fake_nvml)
 target_compile_definitions(audit_tests PRIVATE FAKE_NVML="$<TARGET_FILE_DIR:fake_nvml>")
 
+quantgate_tests(pack_tests SOURCES
+  benchlocal_files_test.cpp
+  benchlocal_graders_test.cpp
+  benchlocal_import_test.cpp
+  benchlocal_sandboxes_test.cpp
+  pack_families_test.cpp
+  pack_graders_test.cpp
+  pack_runs_test.cpp
+  sandbox_test.cpp)
+
+add_executable(toy_server support/toy_server.cpp)
+target_link_libraries(toy_server PRIVATE test_support)
+
+quantgate_tests(gate_tests SOURCES
+  compare_drift_test.cpp
+  compare_outcomes_test.cpp
+  gate_test.cpp
+  paired_statistics_test.cpp)
+add_dependencies(gate_tests toy_server)
+target_compile_definitions(gate_tests PRIVATE TOY_SERVER="$<TARGET_FILE:toy_server>")
+
 quantgate_tests(probe_tests SOURCES
   expected_failures_test.cpp
   judging_test.cpp
@@ -66,10 +91,25 @@ quantgate_tests(reference_tests SOURCES
   layout_test.cpp
   moe_test.cpp
   nvfp4_test.cpp
+  properties_test.cpp
   reference_test.cpp)
 
 add_executable(wrapped_adapter support/wrapped_adapter.cpp)
-target_link_libraries(wrapped_adapter PRIVATE quantgate::runners)
+target_link_libraries(wrapped_adapter PRIVATE quantgate::probes)
+
+quantgate_tests(report_tests SOURCES
+  bug_report_test.cpp
+  fuzz_inputs_test.cpp
+  report_files_test.cpp
+  report_formats_test.cpp
+  secrets_test.cpp)
+add_dependencies(report_tests wrapped_adapter)
+target_link_libraries(report_tests PRIVATE fuzz_targets)
+target_compile_definitions(report_tests PRIVATE WRAPPED_ADAPTER="$<TARGET_FILE:wrapped_adapter>")
+
+# scripts/check-install runs it, on an installed quantgate. Here it is built for the linters.
+add_library(kernel_test_example OBJECT ${PROJECT_SOURCE_DIR}/examples/kernel-test/kernel_test.cpp)
+target_link_libraries(kernel_test_example PRIVATE quantgate::probes GTest::gtest)
 
 quantgate_tests(backend_tests SOURCES
   adapter_test.cpp
@@ -91,5 +131,7 @@ target_compile_definitions(backend_tests PRIVATE
 
 # llama-server spins on every core, so these run alone. A whole audit takes 6 minutes on 2 cores,
 # and the time limit is only there to end a hang.
-quantgate_tests(real_server_tests SOURCES real_server_test.cpp
+quantgate_tests(real_server_tests SOURCES real_gate_test.cpp real_server_test.cpp
   PROPERTIES RUN_SERIAL ON TIMEOUT 1500)
+add_dependencies(real_server_tests cache_shim)
+target_compile_definitions(real_server_tests PRIVATE CACHE_SHIM="$<TARGET_FILE:cache_shim>")

@@ -176,7 +176,7 @@ TEST(AuditConnection, IsUsedAgain) {
   std::mutex mutex;
   std::set<int> ports;
   const FakeServer server({.response = [&](const RawRequest& request) {
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     ports.insert(request.is_chat() ? request.client_port : 0);
     return Planted();
   }});
@@ -283,11 +283,12 @@ TEST(AuditSecrets, AKeyInAReplayedRequestIsSentAndNeverKept) {
   }});
   const TempFolder folder;
   const std::string path = folder / "request.json";
-  write_file_atomically(path, R"({"api_key": "sk-body-key",
+  write_file_atomically(path, R"({"api_key": "sk-body-key", "hf_token": "hf_body_token",
       "messages": [{"role": "user", "content": "What were you sent?"}]})");
   const Outcome run = run_recorded({"audit", server.url(), "--request", path, "--repeat", "2"});
   EXPECT_THAT(to_json(run.record).dump(), HasSubstr("[redacted] is what I was sent."));
   expect_nowhere(run, "sk-body-key");
+  expect_nowhere(run, "hf_body_token");
 }
 
 TEST(AuditSecrets, AUrlPasswordIsSentAndNeverKept) {

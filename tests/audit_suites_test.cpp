@@ -30,7 +30,7 @@ std::vector<std::string> ids_with(Verdict verdict, const Outcome& run) {
 TEST(Audit, AHealthyServerPassesEveryCheckAndIsToldTheReach) {
   const FakeServer server({}, paced({.name = "vllm", .drafts = true}));
   const Outcome run = run_recorded({"audit", server.url()});
-  EXPECT_EQ(run.record.summary(), "21 checks: 19 pass, 2 measured") << run.out;
+  EXPECT_EQ(run.record.summary(), "22 checks: 19 pass, 3 measured") << run.out;
   EXPECT_THAT(run.out, HasSubstr("Recall: "));
   EXPECT_THAT(run.err, testing::StartsWith("estimate: "));
   EXPECT_THAT(run.err, HasSubstr(", ETA "));

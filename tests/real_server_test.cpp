@@ -5,6 +5,7 @@
 #include "core/files.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
+#include "tests/support/viewers.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -18,10 +19,10 @@ void wait_for_progress(const Process& audit, const std::string& check) {
 
 TEST(RealServer, PassesWhenHealthy) {
   const RealServer server({"--ctx-size", "8192", "--parallel", "4", "--metrics", "-lv", "4"});
-  const Outcome run =
-      run_recorded({"audit", server.url(), "--needle-tokens", "700", "--max-tokens", "128",
-                    "--server-log", server.log(), "--expect", "kv_dtype=f16"});
-  EXPECT_EQ(run.record.summary(), "21 checks: 17 pass, 1 measured, 3 skipped") << run.out;
+  const Outcome run = run_recorded({"audit", server.url(), "--needle-tokens", "700", "--max-tokens",
+                                    "128", "--drift-tokens", "1", "--drift-rounds", "1",
+                                    "--server-log", server.log(), "--expect", "kv_dtype=f16"});
+  EXPECT_EQ(run.record.summary(), "22 checks: 17 pass, 2 measured, 3 skipped") << run.out;
   EXPECT_EQ(run.record.target.at("context_tokens").value, "2048");
   EXPECT_EQ(run.record.target.at("engine").value, "llama.cpp");
   EXPECT_NEAR(run.check("needle/recall").metrics.at("prompt_tokens"), 700, 14);
@@ -55,6 +56,23 @@ TEST(RealServer, TheOtherChecksRaiseNoAlarm) {
   EXPECT_EQ(run.check("replay/request").verdict, Verdict::pass) << run.out;
 }
 
+TEST(RealServer, SolvesSomeOfThePacksAndIsSeenToDropTools) {
+  const RealServer server({"--ctx-size", "16384", "--parallel", "4"});
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--scenarios", "20", "--max-tokens", "96"});
+  EXPECT_EQ(run.record.summary(), "8 checks: 6 measured, 2 skipped") << run.out;
+  EXPECT_THAT(run.check("pack/agent").summary, HasSubstr("drops tools"));
+  double passed = 0;
+  for (const CheckRow& row : run.record.checks) {
+    passed += row.judgement.metrics.contains("passed") ? row.judgement.metrics.at("passed") : 0;
+  }
+  EXPECT_THAT(passed, testing::AllOf(testing::Ge(1), testing::Le(8))) << run.out;
+
+  const Outcome buried = run_recorded({"audit", server.url(), "--scenarios", "30", "--context",
+                                       "1200", "--max-tokens", "4", "--only", "pack/reasonmath"});
+  EXPECT_NEAR(buried.check("pack/reasonmath").metrics.at("median_prompt_tokens"), 1350, 150);
+}
+
 TEST(RealServer, ItsDraftsAreCountedAndItsCacheTypeIsChecked) {
   const RealServer server({"--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3",
                            "--cache-type-k", "q8_0", "--cache-type-v", "q8_0", "-lv", "4"});
@@ -67,18 +85,27 @@ TEST(RealServer, ItsDraftsAreCountedAndItsCacheTypeIsChecked) {
   EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
 }
 
-TEST(RealServer, FailsWhenItFloods) {
+TEST(RealServer, FailsWhenItFloodsAndTheScriptReproducesIt) {
+  const TempFolder folder;
   const RealServer server({"--grammar", R"(root ::= "!" root)"});
   const Outcome run =
-      run_recorded({"audit", server.url(), "--only", "termination/short*", "--max-tokens", "80"});
+      run_recorded({"audit", server.url(), "--only", "termination/short*", "--max-tokens", "80",
+                    "--report", "bug-report=" + folder / "bug"});
   EXPECT_EQ(run.exit_code, 1);
   EXPECT_THAT(run.check("termination/short-answers").summary, HasSubstr(R"(repeats "!")"));
+  const auto script_on = [&](const RealServer& asked) {
+    return run_program({"python3", "-IS", folder / "bug/reproduce.py", asked.url()});
+  };
+  EXPECT_THAT(script_on(server).out, HasSubstr("REPRODUCED in 3 of 3"));
+  EXPECT_THAT(script_on(RealServer()).out, HasSubstr("not reproduced"));
+  EXPECT_THAT(read_file(folder / "bug/issue.md"), HasSubstr("### Name and Version"));
 }
 
 TEST(RealServer, LosesNeedlesWithAWrongRopeBase) {
   const RealServer server({"--rope-freq-base", "2000"});
-  const Outcome run = run_recorded({"audit", server.url(), "--only", "needle/recall",
-                                    "--needle-tokens", "900", "--max-tokens", "24"});
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--only", "needle/recall", "--needle-tokens", "900",
+                    "--max-tokens", "24", "--shrink", "0"});
   EXPECT_EQ(run.exit_code, 1) << run.out;
   EXPECT_THAT(run.check("needle/recall").summary, HasSubstr("recall is lost with length"));
 }

@@ -157,9 +157,11 @@ TEST_F(Resume, AFinishedRunSendsNothing) {
 TEST_F(Resume, EveryCheckCanBeInterruptedAnywhere) {
   const Arguments whole = {"audit", server.url(), "--out", path, "--soak", "60", "--resume"};
   Arguments first(whole.begin(), whole.end() - 1);
+  size_t stored = 0;
+  size_t allowed = 17;
   for (size_t stops = 0;; ++stops) {
     ASSERT_LT(stops, 100U);
-    hang_at = server.chat_requests() + 17;
+    hang_at = server.chat_requests() + allowed;
     Process audit(quantgate_command(stops == 0 ? first : whole), {});
     const auto is_over = [&] {
       return audit.stderr_so_far().find("run record:") != std::string::npos;
@@ -169,9 +171,13 @@ TEST_F(Resume, EveryCheckCanBeInterruptedAnywhere) {
     audit.signal(SIGINT);
     const Finished stopped = audit.wait();
     ASSERT_THAT(stopped.exit_code, testing::AnyOf(0, 3)) << stopped.out << stopped.err;
-    if (!load_record(path).partial()) {
+    const RunRecord record = load_record(path);
+    if (!record.partial()) {
       break;
     }
+    // A set of drift is stored whole, and may take more requests than that.
+    allowed = record.observations.by_key.size() == stored ? 2 * allowed : 17;
+    stored = record.observations.by_key.size();
   }
   EXPECT_EQ(load_record(path).verdict(), Verdict::pass);
 }

@@ -19,6 +19,7 @@ class Scan : public testing::Test {
 
   static std::vector<Verdict> verdicts(const Outcome& run) {
     std::vector<Verdict> all;
+    all.reserve(run.record.checks.size());
     for (const CheckRow& row : run.record.checks) {
       all.push_back(row.judgement.verdict);
     }
@@ -87,7 +88,7 @@ TEST_F(Scan, RefusesWhatItCannotRead) {
 
 TEST_F(Scan, NeverWritesItsRecordOverATranscript) {
   const std::string path = file("reply.json", R"({"text": "Fine."})");
-  expect_refused({"scan", path, "--out", path}, "is also a file to scan");
+  expect_refused({"scan", path, "--out", path}, "is also a file to read");
   EXPECT_EQ(read_file(path), R"({"text": "Fine."})");
 }
 

@@ -14,14 +14,14 @@ using Object = Json::Object;
 std::string vllm_metrics(const Engine& engine, const Totals& totals) {
   std::string page =
       fmt::format(R"(# HELP vllm:cache_config_info Information of the LLMEngine CacheConfig
-vllm:cache_config_info{{block_size="{}",cache_dtype="nvfp4",enable_prefix_caching="{}",engine="0"}} 1.0
+vllm:cache_config_info{{block_size="{}",cache_dtype="{}",enable_prefix_caching="{}",engine="0"}} 1.0
 vllm:generation_tokens_total{{engine="0",model_name="tiny, \"new\""}} {}.0
 vllm:prefix_cache_hits_total{{engine="0"}} {}.0
 vllm:num_preemptions_total{{engine="0"}} {}.0
 process_start_time_seconds 1.7e+0{}
 )",
-                  engine.block_size, engine.caches ? "True" : "False", totals.tokens,
-                  totals.cache_hits, totals.preemptions, totals.boot);
+                  engine.block_size, engine.kv_dtype, engine.caches ? "True" : "False",
+                  totals.tokens, totals.cache_hits, totals.preemptions, totals.boot);
   if (engine.drafts) {
     page += fmt::format(
         "vllm:spec_decode_num_drafts_total {}\nvllm:spec_decode_num_draft_tokens_total {}\n"

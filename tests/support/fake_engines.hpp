@@ -19,7 +19,9 @@ struct Engine {
   bool drafts = false;
   size_t slots = 64;
   std::chrono::milliseconds step{
-      0};  // before each of a reply's first words, so that streams overlap
+      0};                          // before each of a reply's first words, so that streams overlap
+  std::string kv_dtype = "nvfp4";  // as vLLM tells it
+  int port = 0;                    // any
 };
 
 // Since it booted.

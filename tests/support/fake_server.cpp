@@ -88,7 +88,7 @@ struct FakeServer::State {
 
   void release(const Question& question, const Answer& answer, bool whole) {
     const Totals own = totals_of(engine, question, answer);
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     if (in_flight.erase(question.number) == 0) {
       return;
     }
@@ -163,7 +163,7 @@ struct FakeServer::State {
     } else if (path == "/v1/chat/completions" || path == "/v1/completions") {
       answer(request, response);
     } else {
-      const std::lock_guard lock(mutex);
+      const std::scoped_lock lock(mutex);
       const std::optional<std::string> page = page_of(engine, totals, path);
       response.status = page ? 200 : 404;
       response.set_content(page.value_or(""), "application/json");
@@ -187,7 +187,10 @@ FakeServer::FakeServer(Faults faults, Engine engine, const std::string& certific
   server.new_task_queue = [] { return new httplib::ThreadPool(40); };
   int listening = -1;
   server.set_socket_options([&listening](int socket) { listening = socket; });
-  state_->port = server.bind_to_any_port("127.0.0.1");
+  state_->port = state_->engine.port;
+  if (state_->port == 0 || !server.bind_to_port("127.0.0.1", state_->port)) {
+    state_->port = server.bind_to_any_port("127.0.0.1");
+  }
   listen(listening, 128);  // the library's backlog of 5 would hold up a burst for a second
   state_->listener = std::thread([&server] { server.listen_after_bind(); });
   wait_until([&server] { return server.is_running(); }, "the fake server listens");
@@ -207,7 +210,7 @@ size_t FakeServer::chat_requests() const {
 }
 
 void FakeServer::alter(const std::function<void(Totals&)>& change) {
-  const std::lock_guard lock(state_->mutex);
+  const std::scoped_lock lock(state_->mutex);
   change(state_->totals);
 }
 

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <thread>
 #include <utility>
@@ -44,10 +45,18 @@ Process::Process(std::vector<std::string> command, const Environment& environmen
   for (const auto& [name, value] : environment) {
     assignments.push_back(std::string(name).append("=").append(value));
   }
+  for (const char* name : {"ASAN_OPTIONS", "LSAN_OPTIONS"}) {
+    if (const char* value = std::getenv(name)) {
+      assignments.push_back(std::string(name).append("=").append(value));
+    }
+  }
   const std::vector<char*> arguments = pointers_to(command);
   const std::vector<char*> variables = pointers_to(assignments);
   const int out = open((output_ / "out").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
   const int err = open(stderr_path().c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  if (out < 0 || err < 0) {
+    throw std::runtime_error("cannot open the files for a child's output");
+  }
   pid_ = fork();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);

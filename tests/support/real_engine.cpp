@@ -19,7 +19,7 @@ std::string cached(const std::string& name) {
 std::vector<std::string> server_command(const std::vector<std::string>& flags) {
   std::vector<std::string> command = {engine_folder() + "/bin/llama-server",
                                       "--model",
-                                      cached("SmolLM2-135M-Instruct-Q8_0.gguf"),
+                                      served_model(),
                                       "--host",
                                       "127.0.0.1",
                                       "--port",
@@ -38,6 +38,10 @@ std::vector<std::string> server_command(const std::vector<std::string>& flags) {
 
 std::string engine_folder() {
   return cached("llama.cpp");
+}
+
+std::string served_model() {
+  return cached("SmolLM2-135M-Instruct-Q8_0.gguf");
 }
 
 std::string kernels_python() {

@@ -11,6 +11,9 @@ namespace quantgate::test {
 // llama.cpp's install prefix.
 std::string engine_folder();
 
+// The small model, as llama-server takes it.
+std::string served_model();
+
 // The interpreter that has vLLM, FlashInfer and the quantizers.
 std::string kernels_python();
 

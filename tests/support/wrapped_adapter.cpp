@@ -1,5 +1,6 @@
 // An in-process backend behind the adapter protocol: wrapped_adapter BACKEND [FAULT]
-// BACKEND is ggml or an emulation. FAULT strikes each GEMM of 7 tokens, or the writer's calls.
+// BACKEND is ggml or an emulation. FAULT strikes each GEMM of 7 tokens, or the writer's calls; or
+// it is plant:NAME, one of the self-test's.
 
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include <iostream>
 
 #include "core/environment.hpp"
+#include "probes/planted_faults.hpp"
 #include "runners/adapter/conventions.hpp"
 #include "runners/adapter/requests.hpp"
 #include "runners/adapter/serve.hpp"
@@ -94,7 +96,7 @@ struct Runner {
 };
 
 void misbehave(const std::string& fault, const Json& id, Message& reply) {
-  std::cerr << "about to \x1b[31m" << fault << std::endl;
+  std::cerr << "about to \x1b[31m" << fault << '\n';
   const auto say = [](const std::string& text) { std::cout << text << std::flush; };
   const std::string start = "{\"id\": " + id.dump();
   if (fault == "crash") {
@@ -129,11 +131,17 @@ void misbehave(const std::string& fault, const Json& id, Message& reply) {
 
 int main(int argc, char** argv) {
   using namespace quantgate;
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const std::unique_ptr<KernelBackend> backend =
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  std::unique_ptr<KernelBackend> backend =
       arguments.at(0) == "ggml"
           ? open_ggml_backend({{{"ggml-lib", {environment_variable("GGML")}}}})
           : open_emulated_backend({{{"emulation", {arguments[0]}}}});
+  for (const auto& fault : planted_faults()) {
+    if (arguments.back() == "plant:" + fault.name) {
+      backend = plant(fault, std::move(backend));
+      arguments.pop_back();
+    }
+  }
   serve_requests([&](Message request) {
     const std::string operation = request.field("operation").text();
     if (operation == "hello") {

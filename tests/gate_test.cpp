@@ -1,0 +1,269 @@
+// `quantgate gate` and `init`, launching toy servers.
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "tests/support/product.hpp"
+#include "tests/support/toy_model.hpp"
+
+namespace quantgate::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+const Environment environment = {{"PATH", "/usr/bin:/bin"}, {"TOY", TOY_SERVER}};
+
+constexpr const char* header = R"(
+checks = ["drift/*"]
+drift_tokens = 1
+drift_rounds = 3
+[server]
+launch = "echo boot >> boots; exec $TOY {port}"
+)";
+
+constexpr const char* three_arms = R"(
+[baseline]
+[[control]]
+name = "fp8"
+args = "fp8"
+[[candidate]]
+name = "nvfp4"
+args = "nvfp4"
+expect = { kv_dtype = "nvfp4" }
+)";
+
+class Gate : public testing::Test {
+ protected:
+  std::string write(const std::string& arms) const {
+    write_file_atomically(path, header + arms);
+    return path;
+  }
+
+  size_t boots() const { return lines_of(read_file(folder / "boots")).size(); }
+
+  // Whose id is in that file.
+  bool is_alive(const std::string& name) const {
+    return kill(std::stoi(read_file(folder / name)), 0) == 0;
+  }
+
+  void expect_refusal(const std::string& text, const std::string& says) const {
+    write_file_atomically(path, text);
+    const Finished run = run_quantgate({"gate", path}, environment);
+    EXPECT_EQ(run.exit_code, 2) << text;
+    EXPECT_THAT(run.err, HasSubstr(says));
+  }
+
+  TempFolder folder;
+  std::string path = folder / "gate.toml";
+};
+
+TEST_F(Gate, AMatrixNamesThePairOfKnobsThatItsFailuresFollow) {
+  write(R"(env = { TOY_FAULT = "yes" }
+[baseline]
+[[control]]
+name = "fp8"
+args = "fp8"
+[matrix.kv]
+bf16 = {}
+fp8 = { args = "fp8", expect = { kv_dtype = "fp8" } }
+nvfp4 = { args = "nvfp4" }
+[matrix.drafts]
+off = {}
+on = { args = "drafts" }
+)");
+  const Outcome run = run_recorded({"gate", path}, environment);
+  EXPECT_EQ(run.record.summary(), "7 checks: 1 fail, 3 pass, 3 measured") << run.out << run.err;
+  EXPECT_THAT(run.out, HasSubstr("the failures follow drafts=on together with kv=nvfp4"));
+  EXPECT_THAT(run.out, ContainsRegex("nvfp4\\+on +fail .* stored-values"));
+  EXPECT_EQ(boots(), 6U);
+  EXPECT_EQ(record_from_json(run.record.observations.at("arm/nvfp4+off").at("run")).verdict(),
+            Verdict::pass);
+}
+
+TEST_F(Gate, SamplersNeedNoRestartAndInheritNoVerdict) {
+  write(R"([baseline]
+[matrix.sampler]
+greedy = {}
+warm = { sampler = { temperature = 0.6 } }
+[matrix.kv]
+fp8 = { args = "fp8" }
+)");
+  const Outcome run = run_recorded({"gate", path}, environment);
+  EXPECT_EQ(boots(), 2U);
+  EXPECT_EQ(run.check("arm/greedy+fp8").verdict, Verdict::pass) << run.out;
+  EXPECT_THAT(run.check("arm/warm+fp8").summary, HasSubstr("outcomes only"));
+  EXPECT_EQ(run.exit_code, 3);
+}
+
+TEST_F(Gate, ABootFailureIsThatArmsErrorAndAResumedGateRunsOnlyIt) {
+  const std::string broken = R"([[candidate]]
+name = "broken"
+launch = "echo out of memory with $HF_TOKEN; test -f mended && exec $TOY {port} fp8"
+env = { HF_TOKEN = "hf_verysecret" }
+[[candidate]]
+name = "fp8"
+args = "fp8"
+[baseline]
+)";
+  const std::string out = folder / "run.json";
+  const Finished first = run_quantgate({"gate", write(broken), "--out", out}, environment);
+  EXPECT_EQ(first.exit_code, 4);
+  EXPECT_THAT(first.out, HasSubstr("exited with code 1"));
+  EXPECT_THAT(first.out, HasSubstr("out of memory with [redacted]"));
+  EXPECT_THAT(read_file(out), Not(HasSubstr("verysecret")));
+  EXPECT_EQ(boots(), 2U);
+
+  write(replace_all(broken, "args = \"fp8\"", "args = \"nvfp4\""));
+  EXPECT_THAT(run_quantgate({"gate", "--resume", out}, environment).err,
+              HasSubstr("arm/fp8 has changed"));
+  write(broken);
+  write_file_atomically(folder / "mended", "");
+  std::filesystem::remove_all(folder / "gate-runs");
+  const Finished second = run_quantgate({"gate", "--resume", out}, environment);
+  EXPECT_EQ(second.exit_code, 0) << second.out << second.err;
+  EXPECT_EQ(boots(), 2U);
+  EXPECT_THAT(second.out, HasSubstr("Arms: no arm fails\n"));
+}
+
+TEST_F(Gate, ArmsRunApartAndAreJudgedTogether) {
+  write(three_arms);
+  const auto arm = [&](const char* name) {
+    return run_recorded({"gate", path, "--arm", name}, environment);
+  };
+  EXPECT_THAT(arm("nvfp4").out, HasSubstr("--arm baseline"));
+  EXPECT_EQ(arm("baseline").exit_code, 0);
+  EXPECT_EQ(arm("nvfp4").record.verdict(), Verdict::measured);
+  EXPECT_EQ(run_recorded({"gate", path, "--judge"}).exit_code, 4);
+  EXPECT_EQ(arm("fp8").exit_code, 0);
+  const Outcome judged = run_recorded({"gate", path, "--judge"});
+  EXPECT_EQ(judged.record.verdict(), Verdict::pass) << judged.out;
+  EXPECT_EQ(boots(), 3U);
+}
+
+TEST_F(Gate, AChangeThatDoesNotShowIsAnError) {
+  write(R"([baseline]
+[[candidate]]
+name = "ignored"
+env = { KV_DTYPE = "fp8" }
+[[candidate]]
+name = "wrong"
+args = "fp8"
+expect = { kv_dtype = "nvfp4" }
+[[candidate]]
+name = "slow"
+launch = "sleep 60 # {port}"
+boot_seconds = 1
+)");
+  const Outcome run = run_recorded({"gate", path}, environment);
+  EXPECT_EQ(run.exit_code, 4);
+  EXPECT_THAT(run.check("arm/ignored").summary, HasSubstr("the same configuration"));
+  EXPECT_THAT(run.check("arm/wrong").summary, HasSubstr("says fp8"));
+  EXPECT_THAT(run.check("arm/slow").summary, HasSubstr("not ready in 1 s"));
+}
+
+TEST_F(Gate, AServerThatItDidNotStartIsUsedOrRefusedAndNeverTouched) {
+  const auto theirs = ToyModel().serve();
+  write(replace_all(R"([baseline]
+url = "URL"
+[[candidate]]
+url = "URL"
+launch = "$TOY 1 fp8"
+)",
+                    "URL", theirs->url()));
+  const Outcome run = run_recorded({"gate", path}, environment);
+  EXPECT_EQ(run.check("arm/baseline").verdict, Verdict::measured);
+  EXPECT_THAT(run.check("arm/candidate").summary, HasSubstr("that the gate did not start"));
+  EXPECT_EQ(run_quantgate({"audit", theirs->url(), "--only", "termination/short*"}).exit_code, 0);
+}
+
+TEST_F(Gate, ServersEndWithTheirDaemonsHoweverTheGateEnds) {
+  write(R"([baseline]
+launch = "(setsid sleep 600 & echo $! > daemon); echo $$ > server; exec sleep 600 # {port}"
+teardown = "touch torn-down"
+[[candidate]]
+)");
+  for (const int signal : {SIGINT, SIGKILL}) {
+    Process gate(quantgate_command({"gate", path, "--out", folder / std::to_string(signal)}),
+                 environment);
+    wait_until(
+        [&] {
+          return std::filesystem::exists(folder / "server") &&
+                 !read_file(folder / "server").empty();
+        },
+        "the server starts");
+    ASSERT_TRUE(is_alive("daemon"));
+    gate.signal(signal);
+    EXPECT_EQ(gate.wait().exit_code, signal == SIGINT ? 3 : 128 + SIGKILL);
+    if (signal == SIGKILL) {
+      wait_until([&] { return !is_alive("daemon") && !is_alive("server"); },
+                 "the keeper ends them");
+    }
+    EXPECT_FALSE(is_alive("daemon") || is_alive("server"));
+    EXPECT_TRUE(std::filesystem::remove(folder / "torn-down"));
+    std::filesystem::remove(folder / "server");
+  }
+}
+
+TEST_F(Gate, AFailedStepComesBeforeAnyBoot) {
+  write(three_arms + std::string(R"([[step]]
+command = ["probe", "--backend", "emulated", "--plant", "scale-swizzle", "--only", "kv-write/nvfp4/scale-map"]
+)"));
+  const Outcome run = run_recorded({"gate", path}, environment);
+  EXPECT_EQ(run.record.summary(), "5 checks: 1 fail, 4 skipped") << run.out;
+  EXPECT_EQ(run.check("step/probe").evidence.at("cause"), Json("v-scale-swizzle"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "boots"));
+}
+
+TEST_F(Gate, MistakesInTheFileAreFoundBeforeAnyBoot) {
+  const std::string good = header + std::string(three_arms);
+  expect_refusal(good + "lanch = 'x'",
+                 "gate.toml:16: there is no key 'lanch' in candidate; did you mean 'launch'?");
+  expect_refusal(replace_all(good, "{ kv_dtype", "{ kv_type"), "did you mean 'kv_dtype'?");
+  expect_refusal(good + "flags = ['--max-token', '9']", "for nvfp4");
+  expect_refusal("max_ratio = 0.3" + good, "above 1");
+  expect_refusal(replace_all(good, "drift/*", "needles/*"), "matches no check");
+  expect_refusal(good + "env = { A = '${NOT_SET}' }", "not set");
+  expect_refusal(replace_all(good, "\"nvfp4\"\nargs", "\"../up\"\nargs"), "cannot be a name");
+  expect_refusal(replace_all(good, "\"nvfp4\"\nargs", "\"fp8\"\nargs"), "two arms are called fp8");
+  expect_refusal(good + "args = ", "gate.toml:16:");
+  expect_refusal(header + std::string("[baseline]"), "nothing to judge");
+  expect_refusal("[baseline]\n[[candidate]]", "nothing says where baseline is");
+  expect_refusal(repeated("a.", 100'000) + "a = 1", "dots");
+  EXPECT_FALSE(std::filesystem::exists(folder / "boots"));
+}
+
+TEST_F(Gate, ADryRunListsTheArmsOfAFileFromWindows) {
+  write_file_atomically(
+      path, "\xEF\xBB\xBF" + replace_all(header + std::string(three_arms), "\n", "\r\n"));
+  const Finished run = run_quantgate({"gate", path, "--dry-run"});
+  EXPECT_THAT(run.out, HasSubstr("{port} nvfp4\n"));
+  EXPECT_THAT(run.out,
+              ContainsRegex("3 arms, 3 boots: about [0-9]+ prompt and 10080 output tokens"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "boots"));
+}
+
+TEST_F(Gate, TheStarterFilesAndTheExamplesAreValid) {
+  for (const char* engine : {"vllm", "sglang", "llama.cpp", "openai"}) {
+    const FakeServer server({}, {.name = engine});
+    std::filesystem::remove(path);
+    ASSERT_EQ(run_quantgate({"init", server.url(), "--out", path}).exit_code, 0);
+    EXPECT_THAT(run_quantgate({"gate", path, "--dry-run"}).out, HasSubstr("2 arms"))
+        << read_file(path);
+    EXPECT_THAT(run_quantgate({"init", server.url(), "--out", path}).err,
+                HasSubstr("exists already"));
+  }
+  for (const std::string name : {"vllm", "sglang"}) {
+    const Finished run =
+        run_quantgate({"gate", source_path("examples/" + name + ".toml"), "--dry-run"});
+    EXPECT_EQ(run.exit_code, 0) << run.err;
+  }
+}
+
+}  // namespace
+}  // namespace quantgate::test

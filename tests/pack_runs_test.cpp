@@ -1,0 +1,273 @@
+// The built-in packs through the binary, against the fake server.
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <set>
+
+#include "core/files.hpp"
+#include "gate/regrade.hpp"
+#include "tests/support/auditing.hpp"
+#include "tests/support/solver.hpp"
+
+namespace quantgate::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+const Solver& solver() {
+  static const Solver all;
+  return all;
+}
+
+// Changes the right answer to scenarios whose ids start so.
+Change solving_but(const std::map<std::string, std::function<void(Answer&)>>& changes) {
+  return [changes](const Question& question, Answer& answer) {
+    solver()(question, answer);
+    const Scenario* scenario = solver().scenario_of(question);
+    for (const auto& [start, change] : changes) {
+      if (scenario != nullptr && scenario->id.starts_with(start)) {
+        change(answer);
+      }
+    }
+  };
+}
+
+Json row_of(const Judgement& judgement, const std::string& start) {
+  for (const Json& row : judgement.evidence.at("scenarios").items()) {
+    if (row.at("id").text().starts_with(start)) {
+      return row;
+    }
+  }
+  return {};
+}
+
+TEST(Packs, AModelThatKnowsEveryAnswerScores150) {
+  const FakeServer server({.answer = solver()}, {.name = "vllm"});
+  const Outcome run = run_recorded({"audit", server.url(), "--only", "pack/*"});
+  EXPECT_EQ(run.record.summary(), "8 checks: 8 measured") << run.out;
+  EXPECT_THAT(run.out, testing::ContainsRegex("these 8 +150/150 +100% +98-100%"));
+  expect_eighty_columns(run.out);
+  const Judgement& agent = run.check("pack/agent");
+  EXPECT_EQ(agent.evidence.at("scenarios").items().size(), 20U);
+  EXPECT_EQ(row_of(agent, "top-up"),
+            Json::parse(R"({"id":"top-up-easy-1","repeat":1,"passed":true})"));
+  EXPECT_EQ(agent.evidence.at("pack_revision"), Json("1"));
+  EXPECT_EQ(agent.evidence.at("grader_revisions"), Json::parse(R"({"state": 1})"));
+}
+
+TEST(Packs, AModelThatKnowsNoneScores0AndOnlyPacksRun) {
+  const FakeServer server;
+  const Outcome run = run_recorded({"audit", server.url(), "--scenarios", "30"});
+  EXPECT_EQ(run.record.summary(), "8 checks: 8 measured");
+  EXPECT_THAT(run.out, testing::ContainsRegex("these 8 +0/30 +0% "));
+  const Outcome both =
+      run_recorded({"audit", server.url(), "--scenarios", "10", "--profile", "quick"});
+  EXPECT_EQ(both.record.checks.size(), 30U);
+}
+
+TEST(Packs, FailuresAreTypedAndALoopIsCancelled) {
+  const Outcome run = expect_verdict(
+      "pack/reasonmath", Verdict::measured, "11 of 15 passed: 73% (95% interval 45% to 92%)",
+      solving_but({{"discount", [](Answer& answer) { answer.content += "1"; }},
+                   {"rates", [](Answer& answer) { std::swap(answer.content, answer.reasoning); }},
+                   {"area", [](Answer& answer) { answer.finish_reason = "length"; }},
+                   {"queue", [](Answer& answer) {
+                      answer = {.content = " Let me see again.", .endless = true};
+                    }}}));
+  const Judgement& pack = run.check("pack/reasonmath");
+  for (const auto& [family, failure] :
+       std::map<std::string, std::string>{{"discount", "wrong_answer"},
+                                          {"rates", "malformed"},
+                                          {"area", "out_of_budget"},
+                                          {"queue", "loop"}}) {
+    EXPECT_EQ(row_of(pack, family)["failure"], Json(failure));
+    EXPECT_EQ(pack.metrics.at(failure), 1);
+  }
+  EXPECT_THAT(to_json(run.record).dump(), HasSubstr("it is looping"));
+}
+
+TEST(Packs, AServerThatFloodsFails) {
+  expect_verdict("pack/dataextract", Verdict::fail, "breaks down in 15 of 15",
+                 replying({.content = repeated("!", 300), .finish_reason = "length"}));
+  const Outcome once = expect_verdict("pack/dataextract", Verdict::measured, "14 of 15",
+                                      solving_but({{"patch", [](Answer& answer) {
+                                                      answer = {.content = repeated("!", 300),
+                                                                .finish_reason = "length"};
+                                                    }}}));
+  EXPECT_THAT(once.out, HasSubstr("1 of 15 replies flood"));
+}
+
+TEST(Packs, ToolsThatAreDroppedOrRefusedAreSaidSoNotScored) {
+  const Change drops = [](const Question& question, Answer& answer) {
+    answer = {.content = "I cannot tell.", .prompt_tokens = question.tokens};
+  };
+  expect_verdict("pack/toolcall", Verdict::skipped, "the server drops tools", drops);
+  expect_verdict("pack/agent", Verdict::skipped, "chat template that takes tools", drops);
+
+  const Change ignores = [](const Question& question, Answer& answer) {
+    answer = {.content = "I cannot tell.",
+              .prompt_tokens = question.tokens + (question.body["tools"].is_null() ? 0 : 40)};
+  };
+  EXPECT_THAT(expect_verdict("pack/toolcall", Verdict::measured, "0 of 15", ignores).out,
+              HasSubstr("no reply held a tool call"));
+
+  const FakeServer refuses({.response = [](const RawRequest& request) {
+    return request.body.find("\"tools\"") == std::string::npos
+               ? std::nullopt
+               : std::optional(RawResponse{400, R"({"error": "needs --tool-call-parser"})"});
+  }});
+  EXPECT_THAT(
+      run_recorded({"audit", refuses.url(), "--only", "pack/agent"}).check("pack/agent").summary,
+      HasSubstr("--tool-call-parser"));
+}
+
+TEST(Packs, ContextBuriesEveryTaskInThatManyTokens) {
+  const FakeServer server({.answer = solver()}, {.name = "vllm", .context = 32768});
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--context", "6000", "--scenarios", "60"});
+  for (const CheckRow& row : run.record.checks) {
+    EXPECT_EQ(row.judgement.metrics.at("score"), 1) << row.id;
+    EXPECT_NEAR(row.judgement.metrics.at("median_prompt_tokens"), 6100, 600) << row.id;
+  }
+  const Json stored = run.record.observations.at("pack/reasonmath/scenario/arithmetic-easy-1/1");
+  EXPECT_THAT(stored["request"].dump(), HasSubstr("bytes left out"));
+  EXPECT_THAT(stored["facts"].text(), HasSubstr("needs to work out"));
+
+  const Outcome too_long =
+      run_recorded({"audit", server.url(), "--context", "32000", "--only", "pack/cli"});
+  EXPECT_EQ(too_long.exit_code, 4);
+  EXPECT_THAT(too_long.check("pack/cli").summary, HasSubstr("give 26492 at most"));
+}
+
+TEST(Packs, RepeatsHaveTheirOwnSeedsAndDoNotNarrowTheInterval) {
+  std::mutex mutex;
+  std::set<int64_t> seeds;
+  const Change noting = [&](const Question& question, Answer& answer) {
+    solver()(question, answer);
+    const std::scoped_lock lock(mutex);
+    if (question.body["temperature"] == Json(0.6)) {
+      seeds.insert(question.body.at("seed").integer());
+    }
+  };
+  expect_verdict("pack/structoutput", Verdict::measured,
+                 "45 of 45 passed: 100% (95% interval 78% to", noting,
+                 {{}, {"--repeat", "3", "--sampler", "temperature=0.6"}});
+  EXPECT_EQ(seeds.size(), 45U);
+}
+
+TEST(Packs, ThinkingGetsItsBudgetAndIsNeverGraded) {
+  std::atomic<int64_t> budget = 0;
+  const Change thinker = [&](const Question& question, Answer& answer) {
+    solver()(question, answer);
+    const bool off = question.body["chat_template_kwargs"]["enable_thinking"] == Json(false);
+    answer.reasoning = off ? "" : "ANSWER: 0";
+    budget = question.budget();
+  };
+  const Engine engine{.name = "vllm", .context = 65536};
+  for (const auto& [flags, wanted] : std::map<Arguments, int64_t>{
+           {{}, 16384}, {{"--thinking", "on"}, 16384}, {{"--thinking", "off"}, 2048}}) {
+    expect_verdict("pack/reasonmath", Verdict::measured, "15 of 15", thinker, {engine, flags});
+    EXPECT_EQ(budget, wanted);
+  }
+}
+
+TEST(Packs, ConcurrencyIsKeptTo) {
+  for (const size_t concurrency : {1, 5}) {
+    std::atomic<size_t> most = 0;
+    const Change counting = [&](const Question& question, Answer& answer) {
+      solver()(question, answer);
+      answer.reasoning = solver().scenario_of(question) == nullptr ? "" : prose(20);
+      const size_t others = std::ranges::count_if(question.others, [](const std::string& prompt) {
+        return prompt.ends_with("ANSWER: number");
+      });
+      most = std::max(most.load(), others + 1);
+    };
+    expect_verdict("pack/reasonmath", Verdict::measured, "15 of 15", counting,
+                   {paced(), {"--concurrency", std::to_string(concurrency)}});
+    EXPECT_EQ(most, concurrency);
+  }
+}
+
+TEST(Packs, AFailedRequestIsSetApartLeavesNoScoreAndIsAskedAgain) {
+  std::atomic<bool> broken = true;
+  const FakeServer server({.answer = solver(), .response = [&](const RawRequest& request) {
+                             return broken && request.body.find("stand in a queue") !=
+                                                  std::string::npos
+                                        ? std::optional(RawResponse{500, "out of memory"})
+                                        : std::nullopt;
+                           }});
+  const TempFolder folder;
+  const std::string path = folder / "run.json";
+  const Finished first = run_quantgate({"audit", server.url(), "--only", "pack/reasonmath",
+                                        "--only", "pack/toolcall", "--out", path});
+  EXPECT_EQ(first.exit_code, 4);
+  EXPECT_THAT(first.out, testing::ContainsRegex("reasonmath +14/15 +none +14 graded"));
+  EXPECT_THAT(first.out, Not(HasSubstr("these 2")));
+  const Judgement partial = load_record(path).checks.at(1).judgement;
+  EXPECT_THAT(partial.summary, HasSubstr("out of memory"));
+  EXPECT_FALSE(partial.metrics.contains("score"));
+  EXPECT_EQ(row_of(partial, "queue")["failure"], Json("infrastructure"));
+  EXPECT_EQ(row_of(partial, "queue")["passed"], Json());
+
+  broken = false;
+  const size_t before = server.chat_requests();
+  const Finished second = run_quantgate({"audit", "--resume", path});
+  EXPECT_THAT(second.out, testing::ContainsRegex("these 2 +30/30"));
+  EXPECT_EQ(server.chat_requests() - before, 2U);  // with the handshake
+}
+
+TEST(Packs, AnInterruptedRunHasNoScoreAndResumes) {
+  std::atomic<bool> hangs = true;
+  const FakeServer server(
+      {.answer = solving_but({{"maze", [&](Answer& answer) { answer.hang = hangs; }}})});
+  const TempFolder folder;
+  const std::string path = folder / "run.json";
+  Process audit(quantgate_command({"audit", server.url(), "--only", "pack/agent", "--out", path}),
+                {});
+  wait_until(
+      [&] {
+        return server.chat_requests() > 10 &&
+               read_file(path + ".journal").find("scenario/desks") != std::string::npos;
+      },
+      "a later scenario is stored");
+  audit.signal(SIGINT);
+  EXPECT_EQ(audit.wait().exit_code, 3);
+  const Judgement partial = load_record(path).checks.at(0).judgement;
+  EXPECT_GT(partial.metrics.at("graded"), 0);
+  EXPECT_FALSE(partial.metrics.contains("score"));
+  hangs = false;
+  EXPECT_THAT(run_quantgate({"audit", "--resume", path}).out,
+              testing::ContainsRegex("20/20 +100%"));
+}
+
+TEST(Packs, AServerThatDiesFails) {
+  FakeServer* self = nullptr;
+  FakeServer server({.answer = solving_but({{"area", [&](Answer&) { self->stop(); }}})});
+  self = &server;
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--only", "pack/reasonmath", "--concurrency", "1"});
+  EXPECT_EQ(run.exit_code, 1);
+  EXPECT_THAT(run.check("pack/reasonmath").summary, HasSubstr("went away"));
+}
+
+TEST(Packs, ASavedRunIsGradedAgainFromItsRepliesAlone) {
+  RunRecord record = load_record(fixture_path("runs/schema-1-packs.json"));
+  const RunRecord again = regrade(record);
+  ASSERT_EQ(again.checks.size(), 8U);
+  for (size_t i = 0; i < again.checks.size(); ++i) {
+    EXPECT_EQ(again.checks[i].judgement.summary, record.checks[i].judgement.summary);
+  }
+  Json& stored = record.observations.by_key.at("pack/reasonmath/scenario/arithmetic-easy-1/1");
+  Json::Object changed = stored.members();
+  changed["reply"] = to_json(Reply{.content = "ANSWER: 999", .finish_reason = "stop"});
+  stored = changed;
+  EXPECT_THAT(row_of(regrade(record).checks.at(4).judgement, "arithmetic")["detail"].text(),
+              HasSubstr("is 999"));
+}
+
+}  // namespace
+}  // namespace quantgate::test

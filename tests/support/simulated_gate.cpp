@@ -1,0 +1,151 @@
+#include "tests/support/simulated_gate.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/random.hpp"
+#include "gate/drift/checks.hpp"
+#include "gate/outcomes.hpp"
+#include "gate/rates.hpp"
+
+namespace quantgate::test {
+namespace {
+
+using namespace drift;
+
+constexpr size_t rounds = 4;
+constexpr double arms = 3;
+
+// Costs for each unit of weight, as the small model has them.
+constexpr double f16_noise = 0.006;
+constexpr double fp8_drift = 0.018;
+
+KvFormat format_of(const char* name) {
+  return KvFormat(Settings{{"kv_dtype", {name}}});
+}
+
+class Simulation {
+ public:
+  explicit Simulation(uint64_t seed) : random_(seed, "gate") {
+    for (size_t round = 1; round <= rounds; ++round) {
+      for (size_t i = 0; i < (round <= 2 ? 18 : 12); ++i) {
+        const int64_t rung = i < 12 ? 0 : 512 << (i - 12) / 3 * 2;
+        passages_.push_back({.round = round,
+                             .rung = rung,
+                             .cold = rung == 0 || i % 3 == 0,
+                             .loaded = i / 4 == 2,
+                             .prompt_tokens = rung + 40 + static_cast<int64_t>(random_.below(40))});
+        std::vector<double>& weights = weights_.emplace_back(passages_.back().answer_tokens());
+        std::ranges::generate(weights,
+                              [&] { return 0.01 + 0.9 * std::pow(random_.uniform(), 1.5); });
+        sensitivities_.push_back(lognormal(0.4));
+      }
+    }
+    reference_ = follow("f16", 0, f16_noise);
+  }
+
+  Follower follow(const char* format, double power, double own_noise) {
+    Follower follower{format, format_of(format)};
+    for (size_t i = 0; i < passages_.size(); ++i) {
+      Reading& reading = follower.readings.emplace_back(Reading{&passages_[i]});
+      const double scale = sensitivities_[i] * lognormal(0.15);
+      const size_t reread_from = weights_[i].size() * 2 / 3;
+      for (const double weight : weights_[i]) {
+        const size_t position = reading.points.size();
+        reading.points.push_back({cost(scale * power, weight),
+                                  passages_[i].prompt_tokens + static_cast<int64_t>(position), 0,
+                                  true, true, true});
+        reading.drift += reading.points.back();
+        reading.noise += position >= reread_from ? cost(scale * own_noise, weight) : Weighed();
+      }
+      reading.by_decode = reading.points[reread_from];
+      reading.by_prefill = cost(scale * power, reading.by_decode.weight);
+      reading.known = i % 4 == 0 ? 24 : 0;
+      reading.lost = std::min(reading.known * cost(power, 0.3).cost, reading.known);
+    }
+    return follower;
+  }
+
+  // Looks after each round, as a live run does.
+  Verdict judge(const Follower& candidate, const std::vector<Follower>& controls) {
+    DriftEvidence evidence{.terms = {.false_alarms = Terms().false_alarms / arms},
+                           .candidate_target = {{"engine", {"llama.cpp"}}},
+                           .reference = *reference_,
+                           .candidate = candidate,
+                           .controls = controls,
+                           .rounds_planned = rounds};
+    Verdict worst = Verdict::skipped;
+    while (worst != Verdict::fail && evidence.rounds_done++ < rounds) {
+      evidence.candidate.readings = only(candidate.readings, [&](const Reading& reading) {
+        return reading.passage->round <= evidence.rounds_done;
+      });
+      worst = Verdict::skipped;
+      for (const auto& [id, judgement] : judge_drift(evidence)) {
+        worst = std::max(worst, judgement.verdict);
+      }
+    }
+    return std::max(worst, judge_outcomes(evidence.terms));
+  }
+
+ private:
+  double lognormal(double sigma) { return std::exp(sigma * random_.normal() - sigma * sigma / 2); }
+
+  Weighed cost(double power, double weight) {
+    const double draw = -std::log(1 - random_.uniform());
+    return {power * weight * draw * lognormal(0.7), weight};
+  }
+
+  Pairing pairs(size_t count, double flipping) {
+    Pairing pairing{.unbroken = count};
+    for (size_t i = 0; i < count; ++i) {
+      const double draw = random_.uniform();
+      pairing.pairs.push_back({std::to_string(i * 8 / count), "", draw < flipping ? 0.0 : 1.0,
+                               draw > 1 - flipping ? 0.0 : 1.0});
+    }
+    return pairing;
+  }
+
+  Rates rates(size_t count, double sigma) {
+    Rates drawn;
+    while (drawn.baseline.size() < count) {
+      const double before = lognormal(sigma);
+      drawn.add(before, lognormal(sigma));
+    }
+    return drawn;
+  }
+
+  Verdict judge_outcomes(const Terms& terms) {
+    const double all = terms.false_alarms;
+    Judgement speed{Verdict::measured};
+    for (const char* what : {"decode", "prefill"}) {
+      hold_to_margin(speed, what, rates(5, 0.08), terms.speed_margin, alarm_share::speed * all / 2);
+    }
+    hold_to_margin(speed, "acceptance", rates(3, 0.08), 0.25, alarm_share::acceptance * all);
+    return std::max({speed.verdict,
+                     judge_pairs(pairs(150, 7.0 / 150), 0.05, alarm_share::packs * all).verdict,
+                     judge_pairs(pairs(30, 0.1), 0.05, alarm_share::needles * all).verdict,
+                     judge_pairs(pairs(100, 0.05), 0, alarm_share::loops * all).verdict});
+  }
+
+  Random random_;
+  std::vector<Passage> passages_;
+  std::vector<std::vector<double>> weights_;
+  std::vector<double> sensitivities_;  // which every arm shares
+  std::optional<Follower> reference_;
+};
+
+}  // namespace
+
+Verdict simulate_gate(uint64_t seed, double true_ratio) {
+  Simulation simulation(seed);
+  Follower control = simulation.follow("fp8", fp8_drift, 0.7 * fp8_drift);
+  control.verdict = simulation.judge(control, {});
+  const double growth = std::pow(*format_of("nvfp4").error / *format_of("fp8").error, 2);
+  const double power = true_ratio * (f16_noise + growth * (fp8_drift - f16_noise));
+  const Verdict lossy = simulation.judge(simulation.follow("nvfp4", power, power / 2), {control});
+  const Verdict lossless =
+      simulation.judge(simulation.follow("f16", 1.2 * f16_noise, f16_noise), {});
+  return std::max({control.verdict, lossy, lossless});
+}
+
+}  // namespace quantgate::test
