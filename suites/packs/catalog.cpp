@@ -32,7 +32,7 @@ const std::vector<BuiltInPack>& built_in_packs() {
        Needs::nothing, 500},
       {"bugfind", "Python fixes, run on hidden inputs", 1, 15, bugfind_families(), Needs::sandbox},
       {"agent", "Many turns with simulated tools", 1, 20, agent_families(), Needs::tools, 600},
-      {"cli", "Shell tasks, graded on the outcome", 1, 40, cli_families(), Needs::sandbox, 100},
+      {"cli", "Shell tasks, graded on the outcome", 2, 40, cli_families(), Needs::sandbox, 100},
   };
   return packs;
 }

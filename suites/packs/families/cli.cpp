@@ -28,15 +28,26 @@ struct Chore {
   }
 };
 
-Task shell_task(const Chore& chore) {
+// A small model answers a question with a command, but an order with a rambling script. An easy
+// chore is one sentence, so it can be asked.
+std::string request_for(const Chore& chore, bool is_easy) {
+  const std::string& order = chore.question;
+  if (is_easy) {
+    return fill("In one code block, what is the bash command to %1%2, leaving other files alone?",
+                {lower_case(order.substr(0, 1)), order.substr(1, order.size() - 2)});
+  }
+  return order +
+         " Reply with one bash code block. It runs in that folder, and must leave no other file "
+         "changed or added.";
+}
+
+Task shell_task(const Chore& chore, bool is_easy) {
   Json::Object expected{{"grader", "shell"}, {"changes", chore.changes}};
   if (chore.printed) {
     expected["stdout"] = as_lines(*chore.printed);
   }
   return {.facts = chore.facts,
-          .question = chore.question +
-                      " Reply with one bash code block. It runs in that folder, and must leave no "
-                      "other file changed or added.",
+          .question = request_for(chore, is_easy),
           .expected = expected,
           .solution = "```bash\n" + chore.script + "\n```",
           .job = [files = chore.files](const std::string& answer) {
@@ -255,7 +266,7 @@ Chore replacing(Dice& dice) {
                           : "The current folder is a tree of .conf files and others. We are "
                             "leaving " +
                                 old_text + " behind.",
-              fill("In %1, replace every %2 with %3, in place.",
+              fill("Replace every %2 with %3 in %1, in place.",
                    {dice.easy() ? paths[0] : "every .conf file at any depth", old_text, new_text}),
               fill("find . -name '*.conf' -exec sed -i 's|%1|%2|g' {} +",
                    {replace_all(old_text, ".", "\\."), replace_all(new_text, "&", "\\&")})};
@@ -485,7 +496,7 @@ Chore searching(Dice& dice) {
 
 template <Chore (*Make)(Dice&)>
 Task as_task(Dice& dice) {
-  return shell_task(Make(dice));
+  return shell_task(Make(dice), dice.easy());
 }
 
 }  // namespace
