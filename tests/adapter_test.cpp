@@ -81,11 +81,9 @@ INSTANTIATE_TEST_SUITE_P(
 
 TEST_P(BrokenAdapter, FailsOneCaseWithItsStderrAndTheRunGoesOn) {
   const auto [fault, cause, says] = GetParam();
-  // The sanitizers would catch the signal, and exit instead.
   const Outcome run =
       run_recorded({"probe", "--backend", wrapped(std::string("plain ") + fault), "--timeout", "3",
-                    "--only", "gemm/fp8/accuracy", "--only", "moe/fp8/activation"},
-                   {{"ASAN_OPTIONS", "handle_segv=0"}});
+                    "--only", "gemm/fp8/accuracy", "--only", "moe/fp8/activation"});
   const Judgement& broken = run.check("gemm/fp8/accuracy");
   EXPECT_EQ(run.exit_code, 1);
   EXPECT_EQ(cause_of(broken), Json(cause));

@@ -100,6 +100,7 @@ void misbehave(const std::string& fault, const Json& id, Message& reply) {
   const auto say = [](const std::string& text) { std::cout << text << std::flush; };
   const std::string start = "{\"id\": " + id.dump();
   if (fault == "crash") {
+    std::signal(SIGSEGV, SIG_DFL);  // a sanitizer would catch it, and exit instead
     std::raise(SIGSEGV);
   } else if (fault == "hang") {
     pause();
