@@ -38,17 +38,66 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+installers=$QUANTGATE_CACHE/installers
+
+need_uv() (
+  local spec=uv==0.14.0
+  exec 8>"$installers.lock"
+  flock 8
+  [[ $(cat "$installers/installed.txt" 2>/dev/null) != "$spec" ]] || return 0
+  need_packages python3 python3-venv
+  python3 -m venv --clear "$installers"
+  "$installers/bin/pip" install --quiet "$spec" >&2
+  echo "$spec" >"$installers/installed.txt"
+)
+
+# Runs uv with pip's index and certificates, which it does not read by itself.
+run_uv() (
+  local name value
+  while IFS='=' read -r name value; do # the environment's come last, and win
+    value=${value//\'/}
+    case ${name#*.} in
+      index-url) export UV_DEFAULT_INDEX=$value ;;
+      cert) export SSL_CERT_FILE=$value ;;
+      timeout | default-timeout) export UV_HTTP_TIMEOUT=${value%.*} ;;
+    esac
+  done < <("$installers/bin/pip" config list | LC_ALL=C sort --reverse)
+  UV_CACHE_DIR=$QUANTGATE_CACHE/uv-cache "$installers/bin/uv" --quiet --no-config "$@"
+)
+
 # need_venv FOLDER REQUIREMENTS_FILE...
+# With PIP_NO_DEPS=1, only what the files name is installed. Venvs share their files, by hard links.
 need_venv() {
-  local venv=$1 file arguments=()
+  local venv=$1 file
   shift
   cat "$@" | cmp -s - "$venv/installed.txt" && return
-  need_packages python3 python3-venv
+  need_uv
   say "Installing Python packages into $venv"
-  for file; do arguments+=(-r "$file"); done
-  python3 -m venv --clear "$venv"
-  "$venv/bin/pip" install --quiet "${arguments[@]}" >&2
+  python3 -m venv --clear --without-pip "$venv"
+  for file; do # one by one, since pip wants a hash for all of a call's packages or for none
+    run_uv pip install --python "$venv/bin/python" ${PIP_NO_DEPS:+--no-deps} -r "$file" >&2 || {
+      say "uv failed, so trying pip, which has all of this machine's settings"
+      "$installers/bin/pip" --python "$venv/bin/python" install --quiet --no-compile -r "$file" >&2
+    }
+  done
   cat "$@" >"$venv/installed.txt"
+}
+
+# need_model OWNER/NAME downloads its weights, settings and tokenizer into $QUANTGATE_CACHE/NAME.
+need_model() {
+  local folder=$QUANTGATE_CACHE/${1##*/} file missing=()
+  # By name, since a mirror may serve files and not their listing.
+  for file in {config,generation_config,special_tokens_map,tokenizer,tokenizer_config}.json \
+    model.safetensors; do
+    [[ -f $folder/$file ]] || missing+=("$file")
+  done
+  ((${#missing[@]})) || return 0
+  need_venv "$QUANTGATE_CACHE/venv" "$root/scripts/requirements.txt"
+  say "Downloading $1 from Hugging Face"
+  for file in "${missing[@]}"; do
+    "$QUANTGATE_CACHE/venv/bin/hf" download --quiet "$1" "$file" --local-dir "$folder" >/dev/null ||
+      die "$1 was not fetched; check that huggingface.co is reachable"
+  done
 }
 
 micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0

@@ -1,4 +1,4 @@
-"""Download a SmolLM2 instruction model from Hugging Face and write it as an F32 GGUF file.
+"""Write a SmolLM2 instruction model as an F32 GGUF file.
 
 conda-forge's llama.cpp ships no converter, and llama.cpp's own needs PyTorch.
 """
@@ -11,11 +11,8 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 type of the checkpoint)
 import numpy as np
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
-
-FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -77,17 +74,15 @@ def add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="such as HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("folder", type=Path, help="the model, as Hugging Face has it")
     parser.add_argument("output", type=Path, help="the GGUF file to write")
-    parser.add_argument("--download-to", type=Path, required=True, help="a scratch folder")
+    parser.add_argument("--name", required=True, help="the name that the file gives it")
     args = parser.parse_args()
 
-    folder = args.download_to
-    for name in FILES:  # one by one, since a mirror may serve files and not their listing
-        hf_hub_download(args.model, name, local_dir=folder)
+    folder = args.folder
     config = read_json(folder / "config.json")
     writer = gguf.GGUFWriter(args.output, "llama")
-    writer.add_name(args.model)
+    writer.add_name(args.name)
     add_shape(writer, config)
     add_tokenizer(writer, folder, config)
     add_tensors(writer, folder, config)
