@@ -1,0 +1,34 @@
+"""vLLM's CPU worker, with an emulated cache and quicker matrix products.
+
+CACHE_SHIM_FAULT   none (default), swizzle or mild-swizzle, as in bench/cache_shim.cpp
+CPU_VLLM_MATMUL    packed (default), or stock for vLLM's own
+"""
+
+import os
+from typing import Any
+
+from vllm.v1.worker.cpu_worker import CPUWorker
+
+from . import cache, matmul
+
+
+def chosen(variable: str, *choices: str) -> str:
+    value = os.environ.get(variable) or choices[0]
+    if value not in choices:
+        raise ValueError(f"{variable} cannot be '{value}'; it is one of {', '.join(choices)}")
+    return value
+
+
+class Worker(CPUWorker):  # type: ignore[misc]
+    def __init__(self, vllm_config: Any, *arguments: Any, **options: Any) -> None:
+        settings = vllm_config.cache_config
+        fault = chosen("CACHE_SHIM_FAULT", "none", "swizzle", "mild-swizzle")
+        if settings.cache_dtype != "auto":
+            cache.emulate(settings.cache_dtype, fault, settings.kv_cache_dtype_skip_layers)
+            # The engine has logged this by now, and the API server has a copy of its own.
+            settings.cache_dtype = "auto"
+        if chosen("CPU_VLLM_MATMUL", "packed", "stock") == "packed":
+            matmul.install_linear()
+            if vllm_config.model_config.is_moe:
+                matmul.install_experts()
+        super().__init__(vllm_config, *arguments, **options)
