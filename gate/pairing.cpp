@@ -10,6 +10,7 @@
 #include "suites/detector/detector.hpp"
 #include "suites/packs/grade.hpp"
 #include "suites/packs/plan.hpp"
+#include "suites/packs/score.hpp"
 #include "suites/recall.hpp"
 
 namespace quantgate {
@@ -61,14 +62,21 @@ void add_pack(Pairing& pairing, const Seen& before, const Seen& now, bool same_s
   }
   // With more repeats on one side, that side would have a lesser score more often.
   const size_t repeats = std::max<size_t>(std::min(old_plan.repeats, plan.repeats), 1);
+  size_t too_long = 0;
   for (const std::string& id : plan.ids) {
     const std::optional<double> was = score_of(before, id, repeats);
     const std::optional<double> is = was ? score_of(now, id, repeats) : std::nullopt;
     pairing.has_gaps = pairing.has_gaps || (was && !is);
+    too_long += was && !is && is_too_long(now, id, repeats) ? 1 : 0;
     if (is) {
       pairing.pairs.push_back({now.id(), id, *was, *is});
       pairing.unbroken += pairing.has_gaps ? 0 : 1;
     }
+  }
+  if (too_long > 0) {
+    pairing.warnings.push_back(
+        fmt::format("{} of the baseline's scenarios in {} did not fit the candidate's context",
+                    too_long, now.id()));
   }
 }
 

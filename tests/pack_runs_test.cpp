@@ -220,6 +220,117 @@ TEST(Packs, AFailedRequestIsSetApartLeavesNoScoreAndIsAskedAgain) {
   EXPECT_EQ(server.chat_requests() - before, 2U);  // with the handshake
 }
 
+// Refuses the requests that `is_long` picks, in an engine's words.
+Faults refusing(const std::function<bool(const Json& body)>& is_long,
+                const std::string& words = "This model's maximum context length is 8192 tokens") {
+  return {.answer = solver(), .response = [=](const RawRequest& request) {
+            const Json error = Json::Object{{"error", Json::Object{{"message", words}}}};
+            return request.is_chat() && is_long(Json::parse(request.body))
+                       ? std::optional(RawResponse{400, error.dump()})
+                       : std::nullopt;
+          }};
+}
+
+bool mentions(const Json& body, std::string_view text) {
+  return body["messages"].dump().find(text) != std::string::npos;
+}
+
+bool is_queue(const Json& body) {
+  return mentions(body, "stand in a queue");
+}
+
+Outcome run_pack(const Faults& faults, const std::string& id, const Arguments& flags = {}) {
+  const FakeServer server(faults, {.name = "vllm"});
+  Arguments arguments = {"audit", server.url(), "--only", id};
+  arguments.insert(arguments.end(), flags.begin(), flags.end());
+  return run_recorded(arguments);
+}
+
+TEST(Packs, AScenarioLongerThanTheContextIsSetApart) {
+  const Faults truncates{
+      .answer = solving_but({{"queue", [](Answer& answer) { answer.prompt_tokens = 8192; }}})};
+  for (const Faults& faults :
+       {refusing(is_queue), truncates,
+        refusing(is_queue,
+                 "request (9000 tokens) exceeds the available context size (8192 tokens)"),
+        refusing(is_queue,
+                 "Input length (9000 tokens) exceeds the maximum allowed length (8186)")}) {
+    const Outcome run = run_pack(faults, "pack/reasonmath", {"--repeat", "2"});
+    const Judgement& pack = run.check("pack/reasonmath");
+    EXPECT_EQ(run.exit_code, 0);
+    EXPECT_THAT(pack.summary, testing::ContainsRegex("^28 of 28 passed.*2 more did not fit"));
+    EXPECT_EQ(pack.metrics.at("too_long"), 2);
+    EXPECT_EQ(row_of(pack, "queue")["failure"], Json("too_long"));
+    EXPECT_EQ(row_of(pack, "queue")["passed"], Json());
+    EXPECT_THAT(run.out, HasSubstr(row_of(pack, "queue")["id"].text()));
+    EXPECT_THAT(run.out, Not(HasSubstr("--needle-tokens")));
+  }
+  EXPECT_EQ(run_pack(refusing(is_queue, "seed is not valid"), "pack/reasonmath").exit_code, 4);
+}
+
+TEST(Packs, APackOfWhichNothingFitsIsInconclusive) {
+  const Outcome run = run_pack(refusing([](const Json& body) { return mentions(body, "ANSWER"); }),
+                               "pack/reasonmath", {"--scenarios", "200"});
+  EXPECT_EQ(run.exit_code, 3);
+  EXPECT_THAT(run.check("pack/reasonmath").summary, HasSubstr("none of 20 scenarios fits"));
+  EXPECT_FALSE(run.check("pack/reasonmath").metrics.contains("score"));
+}
+
+TEST(Packs, ABudgetThatDoesNotFitIsLowered) {
+  const auto is_long = [](const Json& body) {
+    return is_queue(body) && body["max_tokens"].integer() > 500;
+  };
+  const Judgement pack = run_pack(refusing(is_long), "pack/reasonmath").check("pack/reasonmath");
+  EXPECT_THAT(pack.summary, testing::StartsWith("15 of 15"));
+}
+
+TEST(Packs, AnAgentThatFillsTheContextIsSetApartOnlyIfItHasNotStrayed) {
+  const auto run_with_room_for = [](size_t turns, bool strays) {
+    Faults faults = refusing([turns](const Json& body) {
+      return mentions(body, "must each hold") && body["messages"].items().size() > 2 * turns;
+    });
+    if (strays) {
+      faults.answer = solving_but(
+          {{"top-up", [](Answer& answer) { answer.tool_calls = {call_of("get_balance", {})}; }}});
+    }
+    const Outcome run = run_pack(faults, "pack/agent", {"--scenarios", "30"});
+    return row_of(run.check("pack/agent"), "top-up-easy")["failure"];
+  };
+  // Its route is two calls and a last word.
+  EXPECT_EQ(run_with_room_for(2, false), Json("too_long"));
+  EXPECT_EQ(run_with_room_for(3, false), Json());
+  EXPECT_EQ(run_with_room_for(3, true), Json("out_of_budget"));
+}
+
+TEST(Packs, WhatIsSetApartIsNotPairedAndCannotHideALoss) {
+  const TempFolder folder;
+  const auto record = [&](const std::string& name, const Faults& faults) {
+    const FakeServer server(faults, {.name = "vllm"});
+    std::string path = folder / name;
+    run_quantgate(
+        {"audit", server.url(), "--only", "pack/reasonmath", "--scenarios", "1000", "--out", path});
+    return path;
+  };
+  const auto compared = [](const std::string& baseline, const std::string& candidate) {
+    return run_recorded({"compare", baseline, candidate, "--margin", "0.1"}).check("paired/packs");
+  };
+  const std::string whole = record("whole.json", {.answer = Solver(1000)});
+  Faults faults = refusing(is_queue);
+  faults.answer = Solver(1000);
+  const std::string cut = record("cut.json", faults);
+
+  const Judgement gained = compared(cut, whole);
+  EXPECT_EQ(gained.verdict, Verdict::pass) << gained.summary;
+  EXPECT_LT(gained.metrics.at("pairs"), 100);
+  EXPECT_EQ(gained.metrics.at("better"), 0);
+  EXPECT_EQ(compared(cut, record("cut-too.json", faults)).verdict, Verdict::pass);
+
+  const Judgement lost = compared(whole, cut);
+  EXPECT_EQ(lost.verdict, Verdict::inconclusive);
+  EXPECT_EQ(lost.metrics.at("worse"), 0);
+  EXPECT_THAT(lost.evidence.at("warnings").dump(), HasSubstr("did not fit the candidate's"));
+}
+
 TEST(Packs, AnInterruptedRunHasNoScoreAndResumes) {
   std::atomic<bool> hangs = true;
   const FakeServer server(

@@ -146,7 +146,9 @@ void observe_built_in(Asker& asker, const BuiltInPack& pack) {
                             .seed = asker.sampler_seed(result_name(scenario.id, repeat)),
                             .production_sampler = !audit.endpoint.options().sampler.empty()}));
     episode.buried_facts = material > 0 ? task.facts : "";
-    episode.likely_turns = 1 + (task.world ? task.solution_calls.size() : 0);
+    episode.likely_turns =
+        1 + (task.world ? task.solution_calls.size() + task.world->outages.size() : 0);
+    episode.is_ours = true;
     return episode;
   };
   play_episodes(asker, plan, pack_concurrency(audit, options.context + usual_task_tokens + budget),

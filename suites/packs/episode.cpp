@@ -1,6 +1,7 @@
 #include "suites/packs/episode.hpp"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <deque>
@@ -15,13 +16,24 @@ namespace {
 
 constexpr size_t most_mishaps_in_a_row = 16;
 constexpr size_t longest_buried_prompt = 4608;
+constexpr int64_t least_reply = 32;  // a prompt that leaves less room does not fit
+
+// In the words of vLLM, SGLang, llama.cpp, TensorRT-LLM and OpenAI.
+bool is_refusal_of_length(const CheckError& why) {
+  static const RE2 words(R"((?i)context (length|size|window)|maximum (model|allowed) length|)"
+                         R"(exceeds? .{0,20}max_(num_tokens|seq_len|input_len))");
+  return dynamic_cast<const RequestRefused*>(&why) != nullptr &&
+         RE2::PartialMatch(why.what(), words);
+}
 
 struct Playing {
   std::string id;
   size_t repeat;
   Episode episode;
   Json::Object stored;
-  int64_t turns = 0;
+  size_t turns = 0;
+  ChatRequest request;  // the latest
+  Reply reply;          // the latest
   std::future<Json> outcome;
 };
 
@@ -41,7 +53,8 @@ class Stage {
          .next = [this] { return next_request(); },
          .on_failure =
              [this](size_t number, const CheckError& why) {
-               give_up(asking_.extract(number).mapped(), why);
+               const Place place = asking_.extract(number).mapped();
+               is_refusal_of_length(why) ? make_room(place) : give_up(place, why);
              }});
     if (mishaps_ > 0) {
       throw_mishap();
@@ -76,6 +89,7 @@ class Stage {
     auto [place, request] = std::move(*chosen);
     ready_.erase(chosen);
     asking_[asked_++] = place;
+    place->request = request;
     return request;
   }
 
@@ -96,6 +110,14 @@ class Stage {
     const Place place = asking_.extract(number).mapped();
     const Episode& episode = place->episode;
     asker_.audit().forecast.add(asker_.id(), reply, concurrency_);
+    // Ollama cuts a long prompt short, and llama.cpp the reply to one, where others refuse.
+    const int64_t context = asker_.audit().count("context_tokens").value_or(INT64_MAX);
+    if (reply.prompt_tokens &&
+        *reply.prompt_tokens > context - std::min(place->request.max_tokens, least_reply)) {
+      out_of_room(place);
+      return;
+    }
+    place->reply = reply;
     place->stored["request"] =
         episode.buried_facts.empty() ? abridged(body) : abridged(body, longest_buried_prompt);
     ++place->turns;
@@ -158,6 +180,28 @@ class Stage {
     } catch (const CheckError& why) {
       give_up(place, why);
     }
+  }
+
+  // The budget was fitted to an estimate of the prompt, which the chat template may have outgrown.
+  void make_room(Place place) {
+    ChatRequest& request = place->request;
+    if (place->episode.is_ours && request.max_tokens > least_reply) {
+      request.max_tokens = std::max(request.max_tokens * 3 / 4, least_reply);
+      ready_.emplace_back(place, request);
+    } else {
+      out_of_room(place);
+    }
+  }
+
+  void out_of_room(Place place) {
+    // An agent that strays until the context is full has run out of budget, and must not escape so.
+    if (place->episode.is_ours && place->turns >= place->episode.likely_turns) {
+      guarded(place, [&] { go_on(place, std::nullopt, place->reply); });
+      return;
+    }
+    asker_.remember(too_long_name(place->id, place->repeat), place->turns + 1);
+    mishaps_in_a_row_ = 0;
+    end(place);
   }
 
   void give_up(Place place, const CheckError& why) {

@@ -17,7 +17,9 @@ struct Episode {
 
   // Optional: the next request, if there is one.
   std::function<std::optional<ChatRequest>(const Reply&)> follow;
-  size_t likely_turns = 1;
+  size_t likely_turns = 1;  // of the known route
+
+  bool is_ours = false;  // so that route is known, and the budget may be lowered to fit the context
 
   // Optional: the exchange's outcome, from the last reply.
   std::function<Json(const Reply&)> conclude;
@@ -28,7 +30,7 @@ struct Episode {
 
 // Plays what is not stored yet. `make` is called with rising indices into the plan's ids, and may
 // throw CheckError. Once the others are done, this throws CheckError if any episode brought no
-// result.
+// result. One that does not fit the server's context is set apart instead.
 void play_episodes(Asker& asker, const PackPlan& plan, size_t concurrency,
                    const std::function<Episode(size_t index, size_t repeat)>& make);
 

@@ -37,4 +37,8 @@ std::string mishap_name(const std::string& id, size_t repeat) {
   return fmt::format("mishap/{}/{}", id, repeat);
 }
 
+std::string too_long_name(const std::string& id, size_t repeat) {
+  return fmt::format("too-long/{}/{}", id, repeat);
+}
+
 }  // namespace quantgate

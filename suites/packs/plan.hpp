@@ -30,4 +30,7 @@ PackPlan plan_from_json(const Json& json);  // throws DataError
 std::string result_name(const std::string& id, size_t repeat);
 std::string mishap_name(const std::string& id, size_t repeat);
 
+// The turn at which a scenario did not fit the server's context.
+std::string too_long_name(const std::string& id, size_t repeat);
+
 }  // namespace quantgate

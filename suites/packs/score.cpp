@@ -14,6 +14,7 @@ namespace {
 struct Sheet {
   Json::Array rows;
   std::vector<std::string> misses_told;
+  std::vector<std::string> too_long;
   std::map<Miss, size_t> counts;
   std::map<std::string, int64_t> grader_revisions;
   Census census;
@@ -41,6 +42,19 @@ struct Sheet {
     graded += is_graded ? 1 : 0;
   }
 
+  void set_apart(const std::string& id, size_t repeats) {
+    constexpr const char* detail = "not run: it does not fit the server's context";
+    for (size_t repeat = 1; repeat <= repeats; ++repeat) {
+      rows.emplace_back(Json::Object{{"id", id},
+                                     {"repeat", repeat},
+                                     {"passed", Json()},
+                                     {"failure", "too_long"},
+                                     {"detail", detail}});
+    }
+    misses_told.push_back(fmt::format("{} {}", id, detail));
+    too_long.push_back(id);
+  }
+
   void note(const Exchange& exchange) {
     const std::string grader = exchange.expected.at("grader").text();
     grader_revisions[grader] = grader_revision(grader);
@@ -65,6 +79,10 @@ struct Sheet {
 Sheet grade_all(const Seen& seen, const PackPlan& plan) {
   Sheet sheet;
   for (const std::string& id : plan.ids) {
+    if (is_too_long(seen, id, plan.repeats)) {
+      sheet.set_apart(id, plan.repeats);
+      continue;
+    }
     for (size_t repeat = 1; repeat <= plan.repeats; ++repeat) {
       if (seen.has(result_name(id, repeat))) {
         const Exchange exchange = seen.exchange(result_name(id, repeat));
@@ -86,6 +104,8 @@ std::vector<std::string> doubts_about(Sheet& sheet, const PackPlan& plan) {
       doubts.push_back(std::move(text));
     }
   };
+  doubt(!sheet.too_long.empty(), fmt::format("not run, as too long for the server's context: {}",
+                                             excerpt(join(sheet.too_long, ", "), 300)));
   const size_t unhealthy = sheet.census.count(is_never_healthy);
   doubt(unhealthy > 0, fmt::format("{} of {} replies flood, are garbage or leak: {}", unhealthy,
                                    replies, sheet.census.example()));
@@ -105,18 +125,27 @@ std::vector<std::string> doubts_about(Sheet& sheet, const PackPlan& plan) {
 }
 
 void add_score(Judgement& judgement, Sheet& sheet, const PackPlan& plan) {
-  const size_t planned = std::max(plan.ids.size(), plan.whole_count) * plan.repeats;
+  const size_t too_long = sheet.too_long.size() * plan.repeats;
+  const size_t planned = std::max(plan.ids.size(), plan.whole_count) * plan.repeats - too_long;
   const size_t passed = sheet.counts[Miss::none];
   std::map<std::string, double>& metrics = judgement.metrics;
   metrics["passed"] = static_cast<double>(passed);
   metrics["graded"] = static_cast<double>(sheet.graded);
   metrics["planned"] = static_cast<double>(planned);
   metrics["repeats"] = static_cast<double>(plan.repeats);
+  metrics["too_long"] = static_cast<double>(too_long);
   for (const Miss miss : all_misses) {
     metrics[name_of(miss)] = static_cast<double>(sheet.counts[miss]);
   }
   if (!sheet.prompt_tokens.empty()) {
     metrics["median_prompt_tokens"] = median(sheet.prompt_tokens);
+  }
+  if (planned == 0 && too_long > 0) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary = fmt::format(
+        "no score: none of {} fits the server's context; serve the model with a longer one",
+        count_of(sheet.too_long.size(), "scenario", "scenarios"));
+    return;
   }
   if (sheet.graded < planned) {
     judgement.summary = fmt::format("no score: {} of {} were graded, and {} of those passed",
@@ -130,6 +159,9 @@ void add_score(Judgement& judgement, Sheet& sheet, const PackPlan& plan) {
   judgement.summary =
       fmt::format("{} of {} passed: {:.0f}% (95% interval {:.0f}% to {:.0f}%)", passed, planned,
                   100 * metrics["score"], 100 * interval.low, 100 * interval.high);
+  if (too_long > 0) {
+    judgement.summary += fmt::format("; {} more did not fit the server's context", too_long);
+  }
 }
 
 // A weak model loops on tasks that are beyond it, so loops count only against the user's own limit.
@@ -150,6 +182,15 @@ void fail_if_broken(Judgement& judgement, Sheet& sheet, const Seen& seen) {
 
 }  // namespace
 
+bool is_too_long(const Seen& seen, const std::string& id, size_t repeats) {
+  for (size_t repeat = 1; repeat <= repeats; ++repeat) {
+    if (seen.has(too_long_name(id, repeat)) && !seen.has(result_name(id, repeat))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Judgement judge_pack(const Seen& seen) {
   if (seen.has("skipped")) {
     return {Verdict::skipped, seen.at("skipped").text()};
@@ -166,7 +207,8 @@ Judgement judge_pack(const Seen& seen) {
                         {"grader_revisions", sheet.grader_revisions}};
   judgement.reach = fmt::format(
       "Pack: {}, {}{}. A score alone is neither good nor bad.",
-      count_of(plan.ids.size(), "scenario", "scenarios"), count_of(plan.repeats, "time", "times"),
+      count_of(plan.ids.size() - sheet.too_long.size(), "scenario", "scenarios"),
+      count_of(plan.repeats, "time", "times"),
       plan.context > 0 ? fmt::format(", in {} tokens of other material", plan.context) : "");
   if (plan.source == built_in_source) {
     fail_if_broken(judgement, sheet, seen);
