@@ -280,8 +280,8 @@ TEST(Scenarios, AreTheSameOnEveryPlatform) {
   }
   EXPECT_EQ(
       join(digests, ", "),
-      "toolcall 1 685348843, instructfollow 1 399369139, structoutput 1 775968920, dataextract 1 "
-      "658929041, reasonmath 1 459469924, bugfind 1 712616309, agent 1 890204021, cli 2 270681005");
+      "toolcall 2 721354129, instructfollow 1 399369139, structoutput 1 775968920, dataextract 1 "
+      "658929041, reasonmath 1 459469924, bugfind 1 712616309, agent 2 165891066, cli 2 270681005");
 }
 
 }  // namespace

@@ -109,6 +109,38 @@ TEST(PackGraders, ADefaultMayBeSpelledOutButNothingMayBeInvented) {
   EXPECT_THAT(grade_text(task, "<tool_call>search_hotels(...)").detail, HasSubstr("did not parse"));
 }
 
+TEST(PackGraders, TheParserIsSuspectedOnlyOfWhatLooksLikeACall) {
+  const Task task = first_of("toolcall", "follow-up", Tier::easy);
+  for (const char* call :
+       {R"([{"name": "reset_password", "arguments": {}}])", R"([reset_password(id="1")])",
+        "<function=reset_password>", R"(<invoke name="reset_password">)",
+        "<tool_call>reset_password\n<arg_key>", "reset_password[ARGS]{}",
+        "to=functions.reset_password json"}) {
+    EXPECT_THAT(grade_text(task, call).detail, HasSubstr("did not parse")) << call;
+  }
+  const Grade prose = grade_text(task, "Please use `reset_password` with the user's ID: `84d9`");
+  EXPECT_EQ(prose.miss, Miss::wrong_answer);
+  EXPECT_EQ(prose.detail, "it called no tool");
+
+  Reply reply{.tool_calls = task.solution_calls, .finish_reason = "stop"};
+  reply.tool_calls[0].name = "Sofia Petrov";
+  const Grade misnamed = play(task, [&](const Json::Array&) { return reply; });
+  EXPECT_EQ(misnamed.miss, Miss::malformed);
+  EXPECT_THAT(misnamed.detail, HasSubstr("parser"));
+}
+
+TEST(PackGraders, AToolRefusesWhatCannotBeRightAndLeavesTheGoalOpen) {
+  for (const std::string family : {"approval", "refunds"}) {
+    Task task = first_of("agent", family, Tier::easy);
+    const ToolCall last = task.solution_calls.back();
+    Json::Object arguments = arguments_of(last).members();
+    arguments["approver"] = "Manager123";
+    arguments["cents"] = 0;
+    EXPECT_TRUE(task.world->call(last.name, arguments)["error"].is_text()) << family;
+    EXPECT_TRUE(play(task, [&](const Json::Array& said) { return solving(task, said); }).passed());
+  }
+}
+
 TEST(PackGraders, AnAgentMeetsErrorsAndFailsByType) {
   const Task task = first_of("agent", "conflict", Tier::hard);
   std::string results;

@@ -55,7 +55,7 @@ TEST(Packs, AModelThatKnowsEveryAnswerScores150) {
   EXPECT_EQ(agent.evidence.at("scenarios").items().size(), 20U);
   EXPECT_EQ(row_of(agent, "top-up"),
             Json::parse(R"({"id":"top-up-easy-1","repeat":1,"passed":true})"));
-  EXPECT_EQ(agent.evidence.at("pack_revision"), Json("1"));
+  EXPECT_EQ(agent.evidence.at("pack_revision"), Json("2"));
   EXPECT_EQ(agent.evidence.at("grader_revisions"), Json::parse(R"({"state": 1})"));
 }
 
@@ -123,6 +123,23 @@ TEST(Packs, ToolsThatAreDroppedOrRefusedAreSaidSoNotScored) {
   EXPECT_THAT(
       run_recorded({"audit", refuses.url(), "--only", "pack/agent"}).check("pack/agent").summary,
       HasSubstr("--tool-call-parser"));
+}
+
+TEST(Packs, ATemplateThatDropsEarlierCallsIsPointedOut) {
+  for (const bool drops : {true, false}) {
+    const Change counting = [drops](const Question& question, Answer& answer) {
+      solver()(question, answer);
+      answer.prompt_tokens = question.tokens + std::ssize(question.body["tools"].dump()) / 8;
+      for (const Json& message : question.body["messages"].items()) {
+        *answer.prompt_tokens += drops ? 0 : std::ssize(message["tool_calls"].dump()) / 8;
+      }
+    };
+    const Outcome run = expect_verdict("pack/toolcall", Verdict::measured, "15 of 15", counting);
+    EXPECT_EQ(
+        run.check("pack/toolcall").evidence.at("warnings").dump().find("earlier tool calls") !=
+            std::string::npos,
+        drops);
+  }
 }
 
 TEST(Packs, ContextBuriesEveryTaskInThatManyTokens) {

@@ -118,6 +118,11 @@ void observe_built_in(Asker& asker, const BuiltInPack& pack) {
   for (size_t i = 0; i < count; ++i) {
     plan.ids.push_back(scenario_id(pack, i));
   }
+  if (pack.needs == BuiltInPack::Needs::tools) {
+    if (const std::optional<std::string> doubt = doubt_about_history(asker)) {
+      plan.warnings.push_back(*doubt);
+    }
+  }
   if (asker.remember("plan", to_json(plan))["revision"] != Json(plan.revision)) {
     throw CheckError("the pack has changed since this run began; start one with another --out");
   }

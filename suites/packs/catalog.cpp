@@ -22,7 +22,7 @@ Tier tier_at(const BuiltInPack& pack, size_t index) {
 const std::vector<BuiltInPack>& built_in_packs() {
   using Needs = BuiltInPack::Needs;
   static const std::vector<BuiltInPack> packs = {
-      {"toolcall", "The right tools, with exact arguments", 1, 15, toolcall_families(),
+      {"toolcall", "The right tools, with exact arguments", 2, 15, toolcall_families(),
        Needs::tools},
       {"instructfollow", "Text that keeps to every rule", 1, 15, instructfollow_families()},
       {"structoutput", "Exact data in JSON, CSV, YAML, TOML and XML", 1, 15,
@@ -31,7 +31,7 @@ const std::vector<BuiltInPack>& built_in_packs() {
       {"reasonmath", "Problems with one number as the answer", 1, 15, reasonmath_families(),
        Needs::nothing, 500},
       {"bugfind", "Python fixes, run on hidden inputs", 1, 15, bugfind_families(), Needs::sandbox},
-      {"agent", "Many turns with simulated tools", 1, 20, agent_families(), Needs::tools, 600},
+      {"agent", "Many turns with simulated tools", 2, 20, agent_families(), Needs::tools, 600},
       {"cli", "Shell tasks, graded on the outcome", 2, 40, cli_families(), Needs::sandbox, 100},
   };
   return packs;

@@ -9,6 +9,11 @@ namespace {
 
 constexpr const char* control_prompt = "What is the weather in Oslo?";
 
+Json control_tool() {
+  return tool_schema("get_weather", "Tells the weather in a city at this moment.",
+                     {text_parameter("city", "The name of the city")});
+}
+
 Reply ask_control(Asker& asker, const std::string& name, ChatRequest request) {
   return asker.ask({"/pack-control/" + name, std::move(request), filler_mark()}).reply;
 }
@@ -20,8 +25,7 @@ Reply plain_control(Asker& asker) {
 }  // namespace
 
 std::optional<std::string> tools_problem(Asker& asker) {
-  const Json tool = tool_schema("get_weather", "Tells the weather in a city at this moment.",
-                                {text_parameter("city", "The name of the city")});
+  const Json tool = control_tool();
   const ChatRequest request{.prompt = control_prompt, .max_tokens = 64, .tools = {tool}};
   Reply with_tools;
   try {
@@ -45,6 +49,30 @@ std::optional<std::string> tools_problem(Asker& asker) {
   return "the server drops tools: the prompt has " + std::to_string(*with_tools.prompt_tokens) +
          " tokens with one and " + std::to_string(plain) +
          " without; serve the model with a chat template that takes tools";
+}
+
+std::optional<std::string> doubt_about_history(Asker& asker) {
+  const auto tokens_with = [&](const char* name, const std::string& city) {
+    ToolCall call = call_of("get_weather", {{"city", city}});
+    call.id = "call00001";
+    const ChatRequest request{
+        .max_tokens = 1,
+        .history = {Json::Object{{"role", "user"}, {"content", control_prompt}},
+                    assistant_message({.tool_calls = {call}}, 0), tool_message(call.id, "Rain")},
+        .tools = {control_tool()}};
+    return ask_control(asker, name, request).prompt_tokens;
+  };
+  try {
+    const std::optional<int64_t> tokens = tokens_with("short-call", "Oslo");
+    if (tokens &&
+        tokens == tokens_with("long-call", "Oslo, the capital and largest city of Norway")) {
+      return "the chat template leaves earlier tool calls out, so the model sees their results "
+             "alone; serve it with one that keeps them";
+    }
+  } catch (const RequestRefused&) {
+    // The scenarios that have a history will say so.
+  }
+  return std::nullopt;
 }
 
 bool is_thinking(Asker& asker) {

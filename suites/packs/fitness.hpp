@@ -12,6 +12,9 @@ namespace quantgate {
 // without a word.
 std::optional<std::string> tools_problem(Asker& asker);
 
+// A warning, if the calls in a conversation do not reach the model.
+std::optional<std::string> doubt_about_history(Asker& asker);
+
 // It reasons before it answers, whether or not it was told to.
 bool is_thinking(Asker& asker);
 

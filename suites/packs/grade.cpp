@@ -29,7 +29,7 @@ const Grader& find_grader(const std::string& name) {
       {"data", 1, grade_data},
       {"functions", 1, grade_functions},
       {"shell", 1, grade_shell},
-      {"calls", 1, grade_calls, Reads::calls},
+      {"calls", 2, grade_calls, Reads::calls},
       {"state", 1, grade_state, Reads::calls},
       {"benchlocal", 1, benchlocal::grade_reply, Reads::by_benchlocal_rules},
       {"benchlocal-verdict", 1, benchlocal::grade_verdict, Reads::by_benchlocal_rules},

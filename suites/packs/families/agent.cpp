@@ -53,13 +53,16 @@ SimulatedTool read_state(const std::string& name, const std::string& description
           }};
 }
 
-// A choice that cannot be taken back.
+// A choice that cannot be taken back. With `known`, it must be one of those.
 SimulatedTool decision(const std::string& name, const std::string& description,
-                       const Parameter& value) {
+                       const Parameter& value, const Json::Object& known = {}) {
   return {name,
           description + " It works only once.",
           {value},
-          [value](WorldState& state, const Json& given) {
+          [value, known](WorldState& state, const Json& given) {
+            if (!known.empty()) {
+              entry(known, given[value.name]);
+            }
             require(state.emplace(value.name, given[value.name]).second, "that is already done");
             return done();
           }};
@@ -198,7 +201,7 @@ Mission meeting(Dice& dice) {
   const Words people = dice.names(dice.by_tier(2, 4, 8));
   const int64_t hour = dice.between(11, 16);
   Mission mission{
-      join(people, ", ") + " must meet for an hour, starting on the hour at 8 or later.",
+      join(people, " and ") + " must meet for an hour, starting on the hour at 8 or later.",
       "Book the earliest hour when all are free.",
       {},
       {{"hour", hour}}};
@@ -279,7 +282,7 @@ Mission approval(Dice& dice) {
   mission.solution.push_back(call_of("send_expense", {{"approver", ids[steps]}}));
   mission.tools = {
       look_up("get_employee", "An employee's record.", text_parameter("id", "Their id"), staff),
-      decision("send_expense", "Sends the expense.", text_parameter("approver", "An id"))};
+      decision("send_expense", "Sends the expense.", text_parameter("approver", "An id"), staff)};
   return mission;
 }
 
@@ -327,12 +330,13 @@ Mission bisect(Dice& dice) {
   int64_t good = dice.between(100, 9000);
   int64_t bad = good + dice.between(dice.by_tier(3, 20, 600), dice.by_tier(4, 32, 1024));
   const int64_t culprit = dice.between(good + 1, bad);
-  Mission mission{fill("Build %1 works. Some build after it broke, and all from there to build %2 "
-                       "are broken.",
-                       {good, bad}),
-                  "Report the first broken build. Tests are slow, so use few.",
-                  {},
-                  {{"build", culprit}}};
+  Mission mission{
+      fill("Build %1 works. Some build after it broke, and all from there to build %2 "
+           "are broken.",
+           {good, bad}),
+      "Find the first broken build, and give it to the report tool. Tests are slow, so use few.",
+      {},
+      {{"build", culprit}}};
   while (bad - good > 1) {
     const int64_t middle = (good + bad) / 2;
     mission.solution.push_back(call_of("test_build", {{"build", middle}}));
@@ -434,6 +438,7 @@ Mission refunds(Dice& dice) {
                     {order, integer_parameter("cents", "The amount")},
                     [](WorldState& state, const Json& given) {
                       Json& paid = entry(state, given["order"]);
+                      require(given["cents"].integer() > 0, "the amount must be above 0");
                       require(paid == Json(0), "that order has had its refund");
                       paid = given["cents"];
                       return done();

@@ -90,14 +90,15 @@ Task dates(Dice& dice) {
   const int64_t zone = dice.hard() ? 30 * dice.between(2, 19) : 0;
   const std::string title = "Review of the " + dice.noun();
   int64_t day = today + ahead;
-  std::string when = dice.easy() ? "on " + iso_date(day) : fill("%1 days from today", {ahead});
+  std::string when = dice.easy() ? "on " + iso_date(day) : fill("%1 days later", {ahead});
   if (dice.hard()) {
     day += dice.between(1, 6);
     when = fill("on the first %1 after the day that is %2", {weekday(day), when});
   }
   return calls_task(
       dice,
-      fill("Today is %1 %2. \"%3\" takes place %4, from %5 to %6 UTC%7.",
+      // Not "today", since many chat templates give the real date.
+      fill("A note written on %1 %2 says: \"%3\" takes place %4, from %5 to %6 UTC%7.",
            {weekday(today), long_date(today), title, when, clock_time(start),
             clock_time(start + length), zone == 0 ? "" : "+" + clock_time(zone)}),
       "Put it in the calendar.",
@@ -205,8 +206,8 @@ Task verbatim(Dice& dice) {
   }
   return calls_task(
       dice, fill("Path: %1\nBEGIN\n%2END", {path, as_lines(lines)}),
-      "Write the lines between BEGIN and END to that path, character for character, with no line "
-      "break after the last.",
+      "Write the lines between BEGIN and END, without those two, to that path, character for "
+      "character, with no line break after the last.",
       {tool_schema("write_file", "Writes a file.",
                    {text_parameter("path", "Where"), text_parameter("text", "All of its text")})},
       {call_of("write_file", {{"path", path}, {"text", join(lines, "\n")}})});

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -41,6 +42,15 @@ std::optional<Grade> find_malformed_call(const Reply& reply) {
   return std::nullopt;
 }
 
+// In any model's syntax for a call. Prose that only names the tool is not one.
+bool holds_call_of(const std::string& tool, const std::string& text) {
+  const std::string name = RE2::QuoteMeta(tool);
+  const RE2 call(fmt::format(R"({0}(\(|\s*[{{<]|\[ARGS)|(name["']?\s*[:=]|function=|functions\.|>))"
+                             R"(\s*["']?{0}\b)",
+                             name));
+  return RE2::PartialMatch(text, call);
+}
+
 }  // namespace
 
 Grade grade_calls(const Exchange& exchange) {
@@ -51,10 +61,17 @@ Grade grade_calls(const Exchange& exchange) {
   Json::Array wanted = exchange.expected.at("calls").items();
   if (reply.tool_calls.empty()) {
     const std::string text = answer_of(reply);
-    const bool in_text = text.find(wanted.at(0).at("name").text()) != std::string::npos;
+    const bool in_text = holds_call_of(wanted.at(0).at("name").text(), text);
     return {
         in_text || text.empty() ? Miss::malformed : Miss::wrong_answer,
         in_text ? "it wrote a call as text, which the server did not parse" : "it called no tool"};
+  }
+  for (const ToolCall& call : reply.tool_calls) {
+    if (schema_of(call.name, exchange.request).is_null()) {
+      return {Miss::malformed,
+              fmt::format("no tool is called \"{}\": the model or the server's parser made it up",
+                          excerpt(call.name, 60))};
+    }
   }
   if (reply.tool_calls.size() != wanted.size()) {
     return {Miss::wrong_answer,
