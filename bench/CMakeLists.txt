@@ -15,3 +15,7 @@ add_library(cache_shim MODULE cache_shim.cpp)
 target_link_libraries(cache_shim PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(cache_shim PRIVATE -fno-sanitize=all)  # llama-server has no such runtime
 target_link_options(cache_shim PRIVATE -fno-sanitize=all)
+
+# scripts/fetch-servers builds this. The target gives clang-tidy its flags.
+add_library(cpu_vllm_matmul OBJECT EXCLUDE_FROM_ALL cpu_vllm/matmul.cpp)
+target_compile_options(cpu_vllm_matmul PRIVATE -mavx2 -Wno-unknown-pragmas)
