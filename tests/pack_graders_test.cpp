@@ -127,6 +127,11 @@ TEST(PackGraders, TheParserIsSuspectedOnlyOfWhatLooksLikeACall) {
   const Grade misnamed = play(task, [&](const Json::Array&) { return reply; });
   EXPECT_EQ(misnamed.miss, Miss::malformed);
   EXPECT_THAT(misnamed.detail, HasSubstr("parser"));
+  EXPECT_THAT(grade_text(task, "").detail, HasSubstr("parser"));
+
+  reply.tool_calls = {call_of("find_users", {{"name", "Ines"}})};
+  EXPECT_THAT(play(task, [&](const Json::Array&) { return reply; }).detail,
+              testing::StartsWith(R"(name is "find_users")"));
 }
 
 TEST(PackGraders, AToolRefusesWhatCannotBeRightAndLeavesTheGoalOpen) {

@@ -301,6 +301,18 @@ TEST(Packs, ABudgetThatDoesNotFitIsLowered) {
   EXPECT_THAT(pack.summary, testing::StartsWith("15 of 15"));
 }
 
+TEST(Packs, AReplyThatALoweredBudgetCutShortIsAskedAgain) {
+  const Change needs_room = [](const Question& question, Answer& answer) {
+    solver()(question, answer);
+    if (question.holds("stand in a queue") && question.budget() < 1000 - question.tokens - 5) {
+      answer = {.content = "Let me", .finish_reason = "length", .prompt_tokens = question.tokens};
+    }
+  };
+  const Outcome run = expect_verdict("pack/reasonmath", Verdict::measured, " passed", needs_room,
+                                     {{.name = "vllm", .context = 1000}, {"--max-tokens", "1000"}});
+  EXPECT_EQ(row_of(run.check("pack/reasonmath"), "queue")["passed"], Json(true));
+}
+
 TEST(Packs, AnAgentThatFillsTheContextIsSetApartOnlyIfItHasNotStrayed) {
   const auto run_with_room_for = [](size_t turns, bool strays) {
     Faults faults = refusing([turns](const Json& body) {

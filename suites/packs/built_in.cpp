@@ -153,7 +153,7 @@ void observe_built_in(Asker& asker, const BuiltInPack& pack) {
     episode.buried_facts = material > 0 ? task.facts : "";
     episode.likely_turns =
         1 + (task.world ? task.solution_calls.size() + task.world->outages.size() : 0);
-    episode.is_ours = true;
+    episode.full_budget = budget;
     return episode;
   };
   play_episodes(asker, plan, pack_concurrency(audit, options.context + usual_task_tokens + budget),

@@ -32,8 +32,9 @@ struct Playing {
   Episode episode;
   Json::Object stored;
   size_t turns = 0;
-  ChatRequest request;  // the latest
-  Reply reply;          // the latest
+  ChatRequest request;       // the latest
+  Reply reply;               // the latest
+  bool was_widened = false;  // this turn's budget
   std::future<Json> outcome;
 };
 
@@ -117,6 +118,18 @@ class Stage {
       out_of_room(place);
       return;
     }
+    // The estimate of the prompt may have been too high, which must not cost a reply its end.
+    if (episode.full_budget && reply.prompt_tokens && reply.finish_reason == "length" &&
+        !place->was_widened) {
+      const int64_t room = std::min(*episode.full_budget, context - *reply.prompt_tokens - 1);
+      if (room > place->request.max_tokens) {
+        place->request.max_tokens = room;
+        place->was_widened = true;
+        ready_.emplace_back(place, place->request);
+        return;
+      }
+    }
+    place->was_widened = false;
     place->reply = reply;
     place->stored["request"] =
         episode.buried_facts.empty() ? abridged(body) : abridged(body, longest_buried_prompt);
@@ -185,7 +198,7 @@ class Stage {
   // The budget was fitted to an estimate of the prompt, which the chat template may have outgrown.
   void make_room(Place place) {
     ChatRequest& request = place->request;
-    if (place->episode.is_ours && request.max_tokens > least_reply) {
+    if (place->episode.full_budget && request.max_tokens > least_reply) {
       request.max_tokens = std::max(request.max_tokens * 3 / 4, least_reply);
       ready_.emplace_back(place, request);
     } else {
@@ -195,7 +208,7 @@ class Stage {
 
   void out_of_room(Place place) {
     // An agent that strays until the context is full has run out of budget, and must not escape so.
-    if (place->episode.is_ours && place->turns >= place->episode.likely_turns) {
+    if (place->episode.full_budget && place->turns >= place->episode.likely_turns) {
       guarded(place, [&] { go_on(place, std::nullopt, place->reply); });
       return;
     }

@@ -19,7 +19,8 @@ struct Episode {
   std::function<std::optional<ChatRequest>(const Reply&)> follow;
   size_t likely_turns = 1;  // of the known route
 
-  bool is_ours = false;  // so that route is known, and the budget may be lowered to fit the context
+  // Of a built-in pack, whose route is known: a reply's budget, where the context has room for it.
+  std::optional<int64_t> full_budget;
 
   // Optional: the exchange's outcome, from the last reply.
   std::function<Json(const Reply&)> conclude;

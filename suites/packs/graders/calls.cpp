@@ -61,10 +61,13 @@ Grade grade_calls(const Exchange& exchange) {
   Json::Array wanted = exchange.expected.at("calls").items();
   if (reply.tool_calls.empty()) {
     const std::string text = answer_of(reply);
-    const bool in_text = holds_call_of(wanted.at(0).at("name").text(), text);
-    return {
-        in_text || text.empty() ? Miss::malformed : Miss::wrong_answer,
-        in_text ? "it wrote a call as text, which the server did not parse" : "it called no tool"};
+    if (text.empty()) {
+      return {Miss::malformed, "the reply is empty; the server's parser may have dropped a call"};
+    }
+    if (holds_call_of(wanted.at(0).at("name").text(), text)) {
+      return {Miss::malformed, "it wrote a call as text, which the server did not parse"};
+    }
+    return {Miss::wrong_answer, "it called no tool"};
   }
   for (const ToolCall& call : reply.tool_calls) {
     if (schema_of(call.name, exchange.request).is_null()) {
@@ -87,7 +90,11 @@ Grade grade_calls(const Exchange& exchange) {
       unmatched.push_back(made);
     }
   }
-  return unmatched.empty() ? Grade() : compare_values(wanted[0], unmatched[0]);
+  if (unmatched.empty()) {
+    return {};
+  }
+  const Grade of_name = compare_values(wanted[0]["name"], unmatched[0]["name"], "name");
+  return of_name.passed() ? compare_values(wanted[0], unmatched[0]) : of_name;
 }
 
 Grade grade_state(const Exchange& exchange) {
