@@ -44,6 +44,7 @@ def widened(handle: Any) -> Any:
 def repair() -> None:
     builder = interpreter.InterpreterBuilder
     dot, binary_op = builder.create_dot, builder.binary_op
+    released_patch = interpreter._patch_lang_tensor
 
     def wide_dot(self: Any, a: Any, b: Any, *rest: Any) -> Any:
         return dot(self, widened(a), widened(b), *rest)
@@ -57,7 +58,12 @@ def repair() -> None:
     def get_bf16(self: Any, value: float) -> Any:
         return as_type(self.get_fp32(value), tl.float32, tl.bfloat16)
 
-    interpreter._convert_float = convert
+    def patch_tensor(tensor: Any, *rest: Any) -> None:
+        # Triton 3.6 calls int() on an array of one, which NumPy 2.5 refuses.
+        released_patch(tensor, *rest)
+        tensor.__index__ = lambda self: int(self.handle.data.item())
+
+    interpreter._convert_float, interpreter._patch_lang_tensor = convert, patch_tensor
     builder.create_dot, builder.binary_op, builder.get_bf16 = wide_dot, wide_binary_op, get_bf16
     require_right_rounding()
 

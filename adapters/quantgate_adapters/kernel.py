@@ -23,10 +23,15 @@ class Machine:
     device: torch.device
     sm: int  # 90 for compute capability 9.0, and 0 with no GPU
     name: str
+    missing: str | None = None  # why the library's compiled kernels cannot run, whatever the GPU
 
     @property
     def has_gpu(self) -> bool:
         return self.sm > 0
+
+    @property
+    def runs_compiled(self) -> bool:
+        return self.has_gpu and not self.missing
 
     @property
     def major(self) -> int:
@@ -40,12 +45,12 @@ class Machine:
         if not self.has_gpu:
             return "it needs a GPU"
         if self.sm >= least_sm and (not majors or self.major in majors):
-            return None
+            return self.missing
         wanted = " or ".join(f"SM{major}x" for major in majors) or f"SM{least_sm} or later"
         return f"it needs {wanted}, and this GPU is SM{self.sm}"
 
     def lacks_triton(self, least_sm: int) -> str | None:
-        return self.lacks(least_sm) if self.has_gpu else None
+        return self.lacks(least_sm) if 0 < self.sm < least_sm else None
 
 
 @dataclass

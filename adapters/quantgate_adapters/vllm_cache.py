@@ -125,8 +125,8 @@ class FlashAttentionReader(Reader):
 
 def serving_backend(machine: Machine, format_name: str) -> str:
     """vLLM's own choice for this GPU, as in --attention-backend; or else why it has none."""
-    if not machine.has_gpu:
-        return "it needs a GPU" if format_name == "nvfp4" else "TRITON_ATTN"
+    if not machine.runs_compiled:
+        return (machine.missing or "it needs a GPU") if format_name == "nvfp4" else "TRITON_ATTN"
     from vllm.v1.attention.selector import AttentionSelectorConfig
 
     config = AttentionSelectorConfig(128, torch.bfloat16, KV_CACHE_DTYPES[format_name], None)

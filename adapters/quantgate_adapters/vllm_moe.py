@@ -1,5 +1,7 @@
 """vLLM's routers and fused mixtures of experts."""
 
+from functools import partial
+
 import torch
 from vllm.model_executor.layers.fused_moe import config, fused_moe
 from vllm.model_executor.layers.fused_moe.router.fused_topk_router import fused_topk
@@ -19,14 +21,14 @@ from quantgate_adapters.kernel import (
 )
 
 
-def route(request: Request) -> tuple[torch.Tensor, torch.Tensor]:
+def route(request: Request, compiled: bool = True) -> tuple[torch.Tensor, torch.Tensor]:
     """Each token's weights and experts."""
     routing, bias = request["routing"], request.tensors.get("bias")
     if routing["score"] == "logit":
         raise UnsupportedError("vLLM's routers score by softmax or sigmoid")
     common = (request["x"], request["logits"], request["top_k"], routing["renormalize"])
     # fused_topk is compiled, and grouped_topk with one group comes to the same.
-    if request["x"].is_cuda and bias is None and routing["groups"] == routing["factor"] == 1:
+    if compiled and bias is None and routing["groups"] == routing["factor"] == 1:
         weights, experts, _ = fused_topk(*common, scoring_func=routing["score"])
     else:
         weights, experts = grouped_topk(
@@ -40,7 +42,7 @@ def route(request: Request) -> tuple[torch.Tensor, torch.Tensor]:
     return weights, experts
 
 
-def triton_experts(request: Request) -> Tensors:
+def triton_experts(machine: Machine, request: Request) -> Tensors:
     dtype, quantization = FP8, None
     if request["format"] == "bf16":
         dtype = torch.bfloat16
@@ -56,9 +58,8 @@ def triton_experts(request: Request) -> Tensors:
             per_out_ch_quant=True,
         )
     gate_up, down = request["gate_up.elements"].view(dtype), request["down.elements"].view(dtype)
-    out = fused_moe.fused_experts(
-        request["x"], gate_up, down, *route(request), quant_config=quantization
-    )
+    routes = route(request, machine.runs_compiled)
+    out = fused_moe.fused_experts(request["x"], gate_up, down, *routes, quant_config=quantization)
     return {"out": out}
 
 
@@ -96,7 +97,7 @@ def cutlass_fp4_experts(request: Request) -> Tensors:
 
 
 def kernels(machine: Machine) -> list[Kernel]:
-    entry = "fused_experts" if machine.has_gpu else "fused_experts' GEMMs, and grouped_topk"
+    entry = "fused_experts" if machine.runs_compiled else "fused_experts' GEMMs, and grouped_topk"
 
     def triton(name: str, unsupported: str | None, declares: Json) -> Kernel:
         return Kernel(
@@ -104,7 +105,7 @@ def kernels(machine: Machine) -> list[Kernel]:
             name,
             "triton",
             entry,
-            triton_experts,
+            partial(triton_experts, machine),
             unsupported,
             on_host="interpreter",
             declares={"routes": True, **declares},

@@ -1,5 +1,6 @@
-"""What vLLM's Triton paths need of a GPU: two answers about it, and three small CUDA ops."""
+"""What vLLM's Triton paths need of a GPU, and of vLLM's compiled operators."""
 
+import os
 from typing import Any
 
 import torch
@@ -18,7 +19,8 @@ def align_block_size(
         blocks = -(-len(own) // block_size)
         rows += own + [len(flat)] * (blocks * block_size - len(own))
         owners += [expert] * blocks
-    return torch.tensor(rows).int(), torch.tensor(owners).int(), torch.tensor([len(rows)]).int()
+    ints = flat.int().new_tensor
+    return ints(rows), ints(owners), ints([len(rows)])
 
 
 def silu_and_mul(_activation: Any, output: torch.Tensor, both: torch.Tensor) -> None:
@@ -30,13 +32,35 @@ def moe_sum(outputs: torch.Tensor, total: torch.Tensor) -> None:
     total.copy_(outputs.float().sum(dim=1))
 
 
-def install() -> None:
+class NotCudaAlike:
+    """The platform, for a module that has a Triton kernel to fall back on."""
+
+    def is_cuda_alike(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(current_platform, name)
+
+
+def for_the_gpu() -> None:
     current_platform.has_device_capability = lambda least, *_: least in range(91)
     current_platform.get_device_name = lambda *_: "interpreter"
     torch.cuda.get_device_capability = lambda *_: (9, 0)
 
-    from vllm.model_executor.layers.fused_moe import fused_moe
 
+def for_compiled_operators() -> None:
+    # The router then runs as plain PyTorch.
+    os.environ.update(VLLM_USE_FUSED_MOE_GROUPED_TOPK="0", TORCHDYNAMO_DISABLE="1")
+
+    from vllm import _custom_ops as ops
+
+    # The imports below ask these.
+    ops.cutlass_scaled_mm_supports_fp8 = ops.cutlass_scaled_mm_supports_block_fp8 = lambda _: False
+
+    from vllm.model_executor.layers.fused_moe import fused_moe
+    from vllm.model_executor.layers.quantization.utils import fp8_utils
+
+    fp8_utils.current_platform = NotCudaAlike()
     fused_moe.moe_align_block_size = align_block_size
     fused_moe.apply_moe_activation = silu_and_mul
-    fused_moe.ops.moe_sum = moe_sum
+    ops.moe_sum = moe_sum

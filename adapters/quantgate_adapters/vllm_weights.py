@@ -107,7 +107,7 @@ def quantizers(machine: Machine) -> list[Kernel]:
             "quantize",
             "fp8-block",
             "by-group",
-            "per_token_group_quant_fp8",
+            "per_token_group_quant_fp8" + ("'s Triton fallback" if machine.missing else ""),
             quantize_fp8_in_groups,
             on_host="interpreter",
             declares={
