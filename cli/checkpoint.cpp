@@ -1,4 +1,5 @@
 #include "cli/run.hpp"
+#include "core/dtypes.hpp"
 #include "core/errors.hpp"
 #include "probes/checkpoint/checks.hpp"
 
@@ -31,6 +32,8 @@ int checkpoint(const Invocation& invocation) {
 }  // namespace
 
 Command checkpoint_command() {
+  std::vector<std::string> kv_dtypes = dtype_spellings();
+  kv_dtypes.emplace(kv_dtypes.begin(), "auto");
   return {"checkpoint",
           "Check a quantized checkpoint's scales before it is served",
           {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
@@ -40,8 +43,7 @@ Command checkpoint_command() {
               {.name = "--kv-dtype",
                .value_name = "TYPE",
                .help = "The KV cache that you plan to serve it with",
-               .choices = {"auto", "bf16", "bfloat16", "float16", "fp8", "fp8_e4m3", "fp8_e5m2",
-                           "nvfp4"}},
+               .choices = kv_dtypes},
               {"--against", "DIR", "The unquantized model, to compare each matrix with"},
           }),
           checkpoint};

@@ -176,7 +176,7 @@ Command compare_command() {
   return {
       "compare",
       "Judge a candidate against a baseline",
-      {"quantgate audit localhost:8000 --only 'drift/*' --out bf16.json",
+      {"quantgate audit localhost:8000 --only 'drift/*' --declare kv_dtype=bf16 --out bf16.json",
        "quantgate compare bf16.json localhost:8000 --declare kv_dtype=fp8 --out fp8.json",
        "quantgate compare bf16.json localhost:8000 --declare kv_dtype=nvfp4 --control fp8.json",
        "quantgate compare localhost:8000 localhost:8001", "quantgate compare old.json new.json"},

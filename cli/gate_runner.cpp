@@ -248,7 +248,9 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
   if (is_live) {
     print_note(
         fmt::format("{}: {}", arm.name, arm.launch.empty() ? "testing it" : "starting its server"));
-    server_.serve(arm, path_of(arm.name, ".log"));
+    const Options options = audit_options_of(arm);
+    server_.serve(arm, path_of(arm.name, ".log"),
+                  {options.text("proxy").value_or(""), options.text("ca-cert").value_or("")});
   }
   Words command = command_of(arm, baseline, is_live ? server_.url() : saved, is_live);
   if (is_live && !server_.log().empty()) {

@@ -25,6 +25,7 @@ LiveAudit::LiveAudit(const std::string& url, const Options& options, const Optio
       options_(options),
       expected_(options.pairs("expect", "kv_dtype=nvfp4")) {
   check_expectable(expected_);
+  audit.tell = [](const std::string& line) { print_note("note: " + line); };
 }
 
 Settings LiveAudit::connect() {

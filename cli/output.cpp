@@ -44,6 +44,9 @@ void print_record(const RunRecord& record, Style style) {
 }
 
 void print_note(std::string_view line) {
+  if (takes_escape_codes(STDERR_FILENO)) {
+    std::fputs(clear_line, stderr);  // the progress may be there
+  }
   std::fputs((without_log_commands(printable(line)) + '\n').c_str(), stderr);
 }
 
@@ -67,7 +70,16 @@ ProgressLine::~ProgressLine() {
   }
 }
 
+void ProgressLine::show_error(const Progress& progress) {
+  const auto [first, is_new] = first_with_error_.try_emplace(progress.error, progress.check_id);
+  print_note(is_new ? fmt::format("{} stopped: {}", progress.check_id, progress.error)
+                    : fmt::format("{} stopped, as {} did", progress.check_id, first->second));
+}
+
 void ProgressLine::show(const Progress& progress, std::optional<double> seconds_left) {
+  if (!progress.error.empty()) {
+    return show_error(progress);
+  }
   constexpr size_t most_dots = 20;
   const bool has_bar = progress.percent >= 0;
   const std::string line = fmt::format(

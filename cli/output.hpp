@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <map>
+#include <string>
 #include <string_view>
 
 #include "core/job.hpp"
@@ -35,7 +37,10 @@ class ProgressLine {
   void show(const Progress& progress, std::optional<double> seconds_left);
 
  private:
+  void show_error(const Progress& progress);
+
   bool on_terminal_;
+  std::map<std::string, std::string> first_with_error_;  // a check's id, by the message
   std::chrono::steady_clock::time_point last_logged_;
 };
 

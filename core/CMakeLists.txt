@@ -1,6 +1,7 @@
 quantgate_layer(core
   check.cpp
   distributions.cpp
+  dtypes.cpp
   environment.cpp
   evidence.cpp
   expected_failures.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "core/text.hpp"
 
 namespace quantgate {
 namespace {
@@ -53,6 +54,42 @@ std::vector<CheckRow> by_severity(std::vector<CheckRow> checks) {
     return std::pair(check.judgement.verdict, check.judgement.evidence.contains("cause"));
   });
   return checks;
+}
+
+std::vector<CheckRow> by_severity_and_cause(const std::vector<CheckRow>& checks) {
+  std::vector<CheckRow> rows;
+  std::map<std::string, size_t> row_of_error;
+  std::map<size_t, std::vector<std::string>> also_stopped;
+  for (const CheckRow& check : by_severity(checks)) {
+    if (check.error && check.judgement.verdict == Verdict::error) {
+      if (const auto [first, is_new] = row_of_error.try_emplace(*check.error, rows.size());
+          !is_new) {
+        also_stopped[first->second].push_back(check.id);
+        continue;
+      }
+    }
+    rows.push_back(check);
+  }
+  for (const auto& [row, ids] : also_stopped) {
+    rows[row].judgement.summary += ". It also stopped " + join(ids, ", ");
+  }
+  return rows;
+}
+
+std::string subject_of(const Settings& target) {
+  std::string text;
+  const auto add = [&](const char* before, const char* name, const char* after) {
+    if (const std::optional<std::string> value = value_of(target, name); value && value != "none") {
+      text += (text.empty() ? "" : before) + excerpt(*value, 80) + after;
+    }
+  };
+  add("", "model", "");
+  add(" on ", "engine", "");
+  add(" ", "version", "");
+  add(", ", "weight_format", " weights");
+  add(", ", "kv_dtype", " cache");
+  add(", ", "gpu", "");
+  return text;
 }
 
 bool is_problem(const CheckRow& check) {

@@ -28,6 +28,12 @@ std::vector<std::string> evidence_lines(const Judgement& judgement, const std::s
 // The worst first, and among equals those that name a cause.
 std::vector<CheckRow> by_severity(std::vector<CheckRow> checks);
 
+// As by_severity(), with the checks that one error stopped as one row, which names the others.
+std::vector<CheckRow> by_severity_and_cause(const std::vector<CheckRow>& checks);
+
+// "SmolLM2 on vllm 0.32.0, bf16 cache, NVIDIA H100", of those that are known.
+std::string subject_of(const Settings& target);
+
 // It is worse than a pass, and not just for want of time.
 bool is_problem(const CheckRow& check);
 

@@ -12,7 +12,8 @@ namespace {
 void refuse_changed_target(const Settings& before, const Settings& now) {
   for (const auto& [name, was] : before) {
     const Setting is = now.contains(name) ? now.at(name) : Setting::unknown();
-    if (was.known() && was.value != is.value && !is.varies_by_boot) {
+    if (was.known() && was.value != is.value && !is.varies_by_boot &&
+        !(was.value == "auto" && describes(now, name, was.value))) {
       throw UsageError(fmt::format(
           "cannot resume: {} was {} and is now {}; restore it, or start a run with another --out",
           name, was.value, is.value));
@@ -76,7 +77,8 @@ void observe_the_rest(const Job& job, RunRecord& record, RunFile& file,
       file.log_observed_in_full(row.id);
       row.observed_in_full = true;
     } catch (const CheckError& error) {
-      row.error = error.what();
+      row.error = progress.error = error.what();
+      on_progress(progress);
     }
   }
 }

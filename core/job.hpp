@@ -37,6 +37,7 @@ struct Progress {
   std::string check_id;
   size_t observations = 0;  // that this check has added so far
   int percent = -1;         // of a long observation, where the check can tell
+  std::string error;        // that has just ended the check
 };
 
 // Runs whatever `record` still lacks, journalling as it goes, then judges and saves it. An error or

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "core/check.hpp"
+#include "core/dtypes.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 
@@ -12,11 +13,7 @@ namespace quantgate {
 namespace {
 
 // The first of each stands for the rest.
-constexpr std::array<std::string_view, 8> synonyms = {
-    " fp8 fp8_e4m3 fp8_e4m3fn float8_e4m3fn e4m3 ",
-    " fp8_e5m2 float8_e5m2 e5m2 ",
-    " bf16 bfloat16 ",
-    " f16 fp16 float16 half ",
+constexpr std::array<std::string_view, 4> synonyms = {
     " on true yes enabled ",
     " off false no disabled none eager ",
     " llama.cpp llamacpp llama_cpp llama_server ",
@@ -24,6 +21,9 @@ constexpr std::array<std::string_view, 8> synonyms = {
 };
 
 std::string canonical(std::string_view value) {
+  if (const Dtype* dtype = find_dtype(value)) {
+    return std::string(dtype->name);
+  }
   std::string plain = replace_all(replace_all(lower_case(trim(value)), "torch.", ""), "-", "_");
   for (const std::string_view group : synonyms) {
     if (group.find(" " + plain + " ") != std::string_view::npos) {
@@ -48,6 +48,12 @@ bool agrees(std::string_view written, std::string_view observed) {
   return wanted == "on" ? actual != "off" : matches(wanted, actual);
 }
 
+bool describes(const Settings& settings, const std::string& name, const std::string& written) {
+  const std::optional<std::string> value = value_of(settings, name);
+  return (value && agrees(written, *value)) || (name == "kv_dtype" && written == "auto" &&
+                                                value_of(settings, "kv_dtype_asked") == "auto");
+}
+
 Settings with_declared(Settings observed, const std::map<std::string, std::string>& declared) {
   for (const auto& [name, value] : declared) {
     const std::optional<std::string> seen = value_of(observed, name);
@@ -55,7 +61,7 @@ Settings with_declared(Settings observed, const std::map<std::string, std::strin
     if (!seen || *seen == "auto" ||
         (*seen == "on" && agrees("on", value) && !agrees(value, "on"))) {
       observed[name] = {value, ""};
-    } else if (!agrees(value, *seen)) {
+    } else if (!describes(observed, name, value)) {
       throw RunError(fmt::format("--declare says that {} is {}, but it is {}; correct one of them",
                                  name, value, *seen));
     }

@@ -26,6 +26,9 @@ std::optional<std::string> value_of(const Settings& settings, const std::string&
 // spell one thing in several ways: fp8 is fp8_e4m3, and on is True.
 bool agrees(std::string_view written, std::string_view observed);
 
+// Whether it agrees with a known setting. A `kv_dtype` of "auto" names the flag, and no type.
+bool describes(const Settings& settings, const std::string& name, const std::string& written);
+
 // Adds what the user declared. Throws RunError where that contradicts what was observed.
 Settings with_declared(Settings observed, const std::map<std::string, std::string>& declared);
 

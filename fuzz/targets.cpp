@@ -63,7 +63,7 @@ void sse(const std::string& bytes) {
     require(events_in_pieces_of(bytes.size()) == events_in_pieces_of(3),
             "events do not depend on how the bytes arrive");
   });
-  ReplyStream stream(64);
+  ReplyStream stream(64, {}, bytes.size() % 2 == 1 && bytes.starts_with('{'));
   stream.feed(bytes);
   stream.finish(bytes);
   const Reply reply = reply_from_json(to_json(stream.reply()));
@@ -77,7 +77,8 @@ void metrics(const std::string& bytes) {
   page.sum("vllm:generation_tokens_total");
   page.by_label("vllm:spec_decode_num_accepted_tokens_per_pos_total", "position");
   for (const Dialect& dialect : all_dialects()) {
-    Inquiry inquiry([&](const std::string& /*route*/) { return bytes; }, "model");
+    Inquiry inquiry([&](const std::string& /*route*/, const Json& /*body*/) { return bytes; },
+                    "model");
     if (dialect.recognises != nullptr && dialect.describe != nullptr) {
       dialect.recognises(inquiry);
       dialect.describe(inquiry);

@@ -18,8 +18,11 @@ quantgate_layer(gate
   rates.cpp
   regrade.cpp
   saved_runs.cpp
-  starter_file.cpp
+  starter/launch_line.cpp
+  starter/logged_arguments.cpp
+  starter/recipes.cpp
+  starter/starter_file.cpp
   toml_value.cpp)
 target_link_libraries(quantgate_gate
   PUBLIC quantgate::probes quantgate::suites
-  PRIVATE PkgConfig::toml)
+  PRIVATE PkgConfig::re2 PkgConfig::toml)

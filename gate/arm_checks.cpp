@@ -60,6 +60,9 @@ Judgement judge_run(const Json& stored) {
   if (const Json cause = row["evidence"]["cause"]; cause.is_text()) {
     judgement.evidence["cause"] = cause;
   }
+  if (const Json partings = row["evidence"]["partings"]; partings.is_array()) {
+    judgement.evidence["partings"] = partings;
+  }
   std::vector<std::string> others;
   Json::Array warnings;
   for (const Json& other : run.at("checks").items()) {
@@ -143,8 +146,13 @@ std::string blame_for(const Json::Array& arms) {
          rest;
 }
 
+std::optional<double> cache_capacity(const Json& stored) {
+  return parse_number(stored["run"]["target"]["kv_capacity_tokens"]["value"].text_or(""));
+}
+
 Judgement judge_table(const Observations& observations) {
   Json::Array arms;
+  std::optional<double> baseline_capacity;
   for (const Json& name : observations.at(arms_table_id).items()) {
     const Json stored = latest(observations, "arm/" + name.text());
     if (stored["skipped"].is_text()) {
@@ -155,6 +163,11 @@ Judgement judge_table(const Observations& observations) {
                         {"cause", Json(judgement.evidence)["cause"]},
                         {"kl", Json(judgement.metrics)["kl"]},
                         {"expected_kl", Json(judgement.metrics)["expected_kl"]}};
+    const std::optional<double> capacity = cache_capacity(stored);
+    baseline_capacity = stored["role"] == Json("baseline") ? capacity : baseline_capacity;
+    if (capacity && baseline_capacity > 0) {
+      row["capacity_gain"] = *capacity / *baseline_capacity;
+    }
     for (const char* field : {"name", "role", "knobs", "settings"}) {
       row[field] = stored.at(field);
     }

@@ -9,7 +9,6 @@
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/credentials.hpp"
-#include "runners/endpoint/http.hpp"
 #include "runners/endpoint/secrets.hpp"
 #include "runners/endpoint/server_log.hpp"
 #include "runners/endpoint/server_url.hpp"
@@ -19,8 +18,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-HttpResponse ask(const std::string& address) {
-  return HttpClient().send({.url = address, .stall_timeout = 5s});
+HttpResponse ask(const std::string& address, const NetworkOptions& network) {
+  return HttpClient(network).send({.url = address, .stall_timeout = 5s});
 }
 
 // One that wants a key is up.
@@ -60,12 +59,13 @@ std::string with_variables(const std::string& text) {
   return filled + text.substr(done);
 }
 
-void ArmServer::serve(const Arm& arm, const std::string& log) {
+void ArmServer::serve(const Arm& arm, const std::string& log, const NetworkOptions& network) {
   if (process_ && serving_ == arm.server() && !process_->ending()) {
     return;
   }
   stop();
   serving_ = arm.server();
+  network_ = network;
   url_ = with_variables(arm.url);
   log_ = arm.log;
   output_ = "";
@@ -90,7 +90,10 @@ void ArmServer::launch(const Arm& arm, const std::string& log) {
     address = arm.ready.starts_with('/') ? url.at_root(arm.ready) : with_port(arm.ready);
   }
   // Its answers would be taken for the new server's.
-  if (ask(address).status != 0) {
+  // A proxy answers for a server that is not there.
+  const HttpResponse before = ask(address, network_);
+  const bool is_direct = network_.proxy.empty() && is_loopback_url(address);
+  if (is_direct ? before.status != 0 : is_ready(before)) {
     throw CheckError(
         fmt::format("a server that the gate did not start answers at {}; stop it, or use {{port}}",
                     url.shown()));
@@ -109,7 +112,7 @@ void ArmServer::launch(const Arm& arm, const std::string& log) {
 
 void ArmServer::wait_until_ready(const Arm& arm, const std::string& address) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(arm.boot_seconds);
-  while (!is_ready(ask(address))) {
+  while (!is_ready(ask(address, network_))) {
     if (const std::optional<std::string> ending = process_->ending()) {
       throw CheckError(fmt::format("its launch command {} before the server was ready; read {}",
                                    *ending, output_));

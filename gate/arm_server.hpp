@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gate/gate_file.hpp"
+#include "runners/endpoint/http.hpp"
 #include "runners/launch/server_process.hpp"
 
 namespace quantgate {
@@ -14,7 +15,7 @@ class ArmServer {
  public:
   // Has the arm's server ready, ending the last one unless it is the same. `log` takes the output
   // of one that it starts. Throws CheckError and Interrupted.
-  void serve(const Arm& arm, const std::string& log);
+  void serve(const Arm& arm, const std::string& log, const NetworkOptions& network);
 
   void stop() { process_.reset(); }
 
@@ -31,6 +32,7 @@ class ArmServer {
   void wait_until_ready(const Arm& arm, const std::string& address);
 
   std::unique_ptr<ServerProcess> process_;
+  NetworkOptions network_;
   std::string serving_;
   std::string url_;
   std::string log_;

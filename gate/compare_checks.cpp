@@ -52,7 +52,11 @@ Judgement judge_settings(const Observations& observations) {
     // That only one side tells a setting is no sign that it changed, unless the user said it.
     const bool is_said =
         name == "sampler" || name == "thinking" || (is ? now : before).at(name).source.empty();
-    shows_a_change = shows_a_change || (name != "boot_warnings" && ((was && is) || is_said));
+    // Ollama may be asked for a type that it does not use. An `auto` may hide any type.
+    const bool is_a_knob = name != "boot_warnings" && name != "kv_capacity_tokens" &&
+                           (name != "kv_dtype_asked" || was == "auto" || is == "auto");
+    shows_a_change =
+        shows_a_change || (is_a_knob && ((was && is) || is_said || name == "kv_dtype_asked"));
   }
   Judgement judgement{.verdict = Verdict::measured,
                       .summary = table.empty()

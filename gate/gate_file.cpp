@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 
+#include "core/dtypes.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "gate/toml_value.hpp"
@@ -21,8 +22,9 @@ const Names audit_keys = {"seed",         "profile",      "scenarios", "context"
                           "drift_tokens", "drift_rounds", "thinking"};
 const Names compare_keys = {"max_kl", "max_ratio", "margin", "speed_margin"};
 
-const Names server_keys = {"url",          "launch", "args",   "env",     "ready",   "teardown",
-                           "boot_seconds", "log",    "expect", "declare", "sampler", "flags"};
+const Names server_keys = {"url",      "launch",       "args",    "env",    "ready",
+                           "teardown", "boot_seconds", "log",     "expect", "declare",
+                           "sampler",  "flags",        "kv_dtype"};
 
 Names with(Names names, const Names& more) {
   names.insert(names.end(), more.begin(), more.end());
@@ -52,8 +54,9 @@ int64_t seconds_in(const TomlValue& value) {
 // `args` and `flags` add to what the arm has, tables are merged, and the rest replaces it.
 void apply(const TomlValue& table, Arm& arm) {
   const std::map<std::string, std::string*> texts = {
-      {"run", &arm.run},     {"url", &arm.url}, {"launch", &arm.launch},
-      {"ready", &arm.ready}, {"log", &arm.log}, {"teardown", &arm.teardown}};
+      {"run", &arm.run},          {"url", &arm.url}, {"launch", &arm.launch},
+      {"ready", &arm.ready},      {"log", &arm.log}, {"teardown", &arm.teardown},
+      {"kv_dtype", &arm.kv_dtype}};
   const std::map<std::string, Arm::Values*> tables = {{"env", &arm.env},
                                                       {"expect", &arm.expect},
                                                       {"declare", &arm.declare},
@@ -76,6 +79,12 @@ void apply(const TomlValue& table, Arm& arm) {
       arm.flags = with(arm.flags, value.texts());
     } else if (key == "boot_seconds") {
       arm.boot_seconds = seconds_in(value);
+    } else if (key == "if_needed") {
+      if (value.text() != "true" && value.text() != "false") {
+        throw value.error(
+            fmt::format("if_needed is '{}'; give true or false", excerpt(value.text(), 60)));
+      }
+      arm.is_only_for_narrow_caches = value.text() == "true";
     } else if (key == "name") {
       arm.name = checked_name(value, value.text());
     }
@@ -85,13 +94,58 @@ void apply(const TomlValue& table, Arm& arm) {
   }
 }
 
+// It is also what the server is expected to hold, unless the arm says otherwise.
+void fill_in_kv_dtype(Arm& arm, const TomlValue& where) {
+  std::vector<std::string*> texts = {&arm.launch, &arm.args};
+  for (Arm::Values* table : {&arm.env, &arm.declare}) {
+    for (auto& [name, value] : *table) {
+      texts.push_back(&value);
+    }
+  }
+  const bool has_a_place = std::ranges::any_of(
+      texts, [](const std::string* text) { return text->find("{kv_dtype}") != std::string::npos; });
+  if (!arm.launch.empty() && has_a_place == arm.kv_dtype.empty()) {
+    throw where.error(
+        has_a_place
+            ? fmt::format("{} has {{kv_dtype}} and no kv_dtype; give it one", arm.name)
+            : fmt::format("{} has a kv_dtype and no place for it; put {{kv_dtype}} into launch, "
+                          "args or env",
+                          arm.name));
+  }
+  if (arm.kv_dtype.empty()) {
+    return;
+  }
+  checked_name(where, arm.kv_dtype);  // it goes into a shell command
+  for (std::string* text : texts) {
+    *text = replace_all(*text, "{kv_dtype}", arm.kv_dtype);
+  }
+  if (!arm.declare.contains("kv_dtype")) {
+    arm.expect.try_emplace("kv_dtype", arm.kv_dtype);
+  }
+}
+
+bool has_a_narrow_cache(const Arm& arm) {
+  const Arm::Values& said = arm.declare.contains("kv_dtype") ? arm.declare : arm.expect;
+  const Dtype* dtype = said.contains("kv_dtype") ? find_dtype(said.at("kv_dtype")) : nullptr;
+  return arm.role == Arm::Role::candidate && (dtype == nullptr || dtype->bits < 8);
+}
+
+bool takes_a_port(const Arm& arm) {
+  const auto has_it = [](const std::string& text) {
+    return text.find("{port}") != std::string::npos;
+  };
+  return has_it(arm.command()) ||
+         (!arm.launch.empty() &&
+          std::ranges::any_of(arm.env, has_it, &Arm::Values::value_type::second));
+}
+
 void complete(Arm& arm, const TomlValue& where) {
   if (!arm.run.empty()) {
     if (where.find("url") != nullptr || where.find("launch") != nullptr) {
       throw where.error(fmt::format("{} is a saved run and a server; keep one of them", arm.name));
     }
     arm.url = arm.launch = "";
-  } else if (arm.url.empty() && arm.command().find("{port}") != std::string::npos) {
+  } else if (arm.url.empty() && takes_a_port(arm)) {
     arm.url = "http://127.0.0.1:{port}";
   } else if (arm.url.empty()) {
     throw where.error(fmt::format(
@@ -101,6 +155,7 @@ void complete(Arm& arm, const TomlValue& where) {
              (where.find("args") != nullptr || where.find("env") != nullptr)) {
     throw where.error(fmt::format("{} has args or env and no launch; give it one", arm.name));
   }
+  fill_in_kv_dtype(arm, where);
 }
 
 class ArmReader {
@@ -121,6 +176,10 @@ class ArmReader {
     add_listed("candidate", Arm::Role::candidate);
     if (const TomlValue* matrix = root_.find("matrix")) {
       add_cells(*matrix);
+    }
+    if (std::ranges::none_of(arms_, has_a_narrow_cache)) {
+      std::erase_if(
+          arms_, [](const Arm& arm) { return arm.is_only_for_narrow_caches && arm.knobs.empty(); });
     }
     if (arms_.back().role != Arm::Role::candidate) {
       throw root_.error("there is nothing to judge; add a [[candidate]] or a [matrix]");
@@ -143,7 +202,9 @@ class ArmReader {
     const TomlValue* listed = root_.find(key);
     for (const TomlValue* table :
          listed != nullptr ? listed->tables() : std::vector<const TomlValue*>()) {
-      table->allow_only(with(server_keys, {"name", "run"}));
+      table->allow_only(with(server_keys, role == Arm::Role::control
+                                              ? Names{"name", "run", "if_needed"}
+                                              : Names{"name", "run"}));
       Arm arm = common_;
       arm.name = key;
       arm.role = role;

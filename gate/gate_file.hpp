@@ -21,11 +21,14 @@ struct Arm {
   std::string url;
   std::string launch;
   std::string args;
+  std::string kv_dtype;  // already in place of each {kv_dtype}
   Values env;
   std::string ready;
   std::string teardown;
   std::string log;
   int64_t boot_seconds = 900;
+
+  bool is_only_for_narrow_caches = false;  // a control
 
   Values expect;
   Values declare;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "gate/comparison.hpp"
+#include "runners/endpoint/ollama_api.hpp"
 #include "suites/census.hpp"
 #include "suites/detector/detector.hpp"
 #include "suites/packs/grade.hpp"
@@ -83,8 +84,8 @@ void add_pack(Pairing& pairing, const Seen& before, const Seen& now, bool same_s
 Json question_of(const Exchange& exchange) {
   const Json& request = exchange.request;
   // Greedy replies to one prompt are one trial, however many. Sampled ones are one each.
-  const bool is_greedy = request["temperature"].if_number() == 0;
-  return Json::Array{request["messages"], request["prompt"], is_greedy ? Json() : request["seed"]};
+  return Json::Array{request["messages"], request["prompt"],
+                     exchange.is_greedy() ? Json() : sampling_field(request, "seed")};
 }
 
 using Scorer = std::optional<bool> (*)(const Exchange&);

@@ -39,7 +39,8 @@ std::string facts(const std::string& all) {
 std::string evidence_of(const RunRecord& record, const Judgement& judgement) {
   const std::string drawn =
       scale_map_figure(judgement) + mask_figure(judgement) + needle_figure(judgement);
-  return drift_figure(judgement) + block(join(evidence_lines(judgement, "table"), "\n")) +
+  return drift_figure(judgement) + block(join(evidence_lines(judgement, "partings"), "\n")) +
+         block(join(evidence_lines(judgement, "table"), "\n")) +
          (drawn.empty() ? block(join(evidence_lines(judgement, "figure"), "\n")) : drawn) +
          transcripts_figure(record, judgement);
 }
@@ -89,6 +90,11 @@ std::string list(const std::string& title, const std::vector<std::string>& lines
   return items.empty() ? "" : fmt::format("<h3>{}</h3>\n<ul>\n{}</ul>\n", title, items);
 }
 
+std::string subject_line(const RunRecord& record) {
+  const std::string subject = subject_of(record.target);
+  return subject.empty() ? "" : "<p><b>" + markup_text(subject) + "</b></p>";
+}
+
 std::string provenance(const RunRecord& record) {
   std::string all = fact("command", markup_text(record.options.command_line(record.command)));
   for (const auto& [name, setting] : record.target) {
@@ -106,7 +112,7 @@ std::string body_of(const RunRecord& record) {
   std::string problems =
       record.error ? "<p class='error'>" + markup_text(*record.error) + "</p>\n" : "";
   std::string others;
-  for (const CheckRow& check : by_severity(record.checks)) {
+  for (const CheckRow& check : by_severity_and_cause(record.checks)) {
     if (is_problem(check)) {
       problems += problem(record, check);
     } else {
@@ -136,8 +142,9 @@ std::string render_html(const RunRecord& record) {
   for (const auto& [name, run] : runs) {
     const auto row = std::ranges::find(outer.checks, name, &CheckRow::id);
     if (row != outer.checks.end()) {
-      sections += fmt::format("<section><h2>{} {}</h2>\n{}</section>\n",
-                              badge(row->judgement.verdict), markup_text(name), body_of(run));
+      sections +=
+          fmt::format("<section><h2>{} {}</h2>{}\n{}</section>\n", badge(row->judgement.verdict),
+                      markup_text(name), subject_line(run), body_of(run));
       outer.checks.erase(row);
     }
   }
@@ -150,12 +157,13 @@ std::string render_html(const RunRecord& record) {
 <title>{0}: quantgate {1}</title>
 <style>
 {2}</style></head><body><main>
-<header><h1>{3} quantgate {1}</h1><p>{4}</p><p><i>{5}, quantgate {6}</i></p></header>
+<header><h1>{3} quantgate {1}</h1>{9}<p>{4}</p><p><i>{5}, quantgate {6}</i></p></header>
 {7}{8}</main></body></html>
 )",
       name_of(record.verdict()), markup_text(record.command), report_assets().at("style"),
       badge(record.verdict()), markup_text(record.summary()), markup_text(record.started_at),
-      markup_text(record.tool_version), body_of(outer), sections);
+      markup_text(record.tool_version), body_of(outer), sections,
+      subject_line(runs.empty() ? record : runs.front().record));
 }
 
 }  // namespace quantgate

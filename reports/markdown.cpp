@@ -31,7 +31,7 @@ std::string shouted(Verdict verdict) {
 }
 
 void add_problems(const RunRecord& record, const std::string& place, Parts& parts) {
-  for (const CheckRow& check : by_severity(record.checks)) {
+  for (const CheckRow& check : by_severity_and_cause(record.checks)) {
     if (is_problem(check)) {
       parts.push_back(fmt::format("\n### {} {}{}\n\n{}\n{}", shouted(check.judgement.verdict),
                                   markdown_code(check.id), place, markdown_finding(check.judgement),
@@ -87,7 +87,7 @@ std::string markdown_finding(const Judgement& judgement) {
                          value, bound.limit, markdown_text(bound.source));
   }
   text += facts.empty() ? "" : '\n' + facts;
-  for (const char* name : {"table", "figure"}) {
+  for (const char* name : {"table", "partings", "figure"}) {
     const std::vector<std::string> lines = evidence_lines(judgement, name);
     text += lines.empty() ? "" : '\n' + markdown_block(join(lines, "\n"));
   }

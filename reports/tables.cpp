@@ -104,6 +104,9 @@ Table arms_table(const std::vector<CheckRow>& checks) {
       const std::optional<double> nats = arm[field].if_number();
       table.set(name, column, nats ? fmt::format("{:.4f}", *nats) : "");
     }
+    if (const std::optional<double> gain = arm["capacity_gain"].if_number()) {
+      table.set(name, "cache", fmt::format("{:.2f}x", *gain));
+    }
     table.set(name, "cause", arm["cause"].text_or(""));
   }
   return table;

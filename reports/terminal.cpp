@@ -124,6 +124,9 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
     text += paragraph("cause: " + cause.text(), detail_indent);
   }
   text += describe_broken_bounds(judgement) + describe_table(judgement, verbose);
+  for (const std::string& line : evidence_lines(judgement, "partings")) {
+    text += paragraph(line, detail_indent);
+  }
   for (const Json& line : Json(judgement.evidence)["figure"].items_or_none()) {
     text += fmt::format("{}  {}\n", detail_indent, printable(line.text_or("")));
   }
@@ -167,7 +170,7 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
   const auto has_cause = [](const CheckRow& check) {
     return check.judgement.evidence.contains("cause");
   };
-  const std::vector<CheckRow> checks = by_severity(record.checks);
+  const std::vector<CheckRow> checks = by_severity_and_cause(record.checks);
   const bool in_tables = !verbose && is_shown_in_tables(record);
   std::string problems;
   std::string others;

@@ -28,11 +28,14 @@ quantgate_layer(runners
   endpoint/failure.cpp
   endpoint/http.cpp
   endpoint/model_list.cpp
+  endpoint/ollama_api.cpp
   endpoint/prometheus.cpp
   endpoint/reply.cpp
   endpoint/reply_stream.cpp
   endpoint/request.cpp
+  endpoint/request_fitting.cpp
   endpoint/secrets.cpp
+  endpoint/served_formats.cpp
   endpoint/server_log.cpp
   endpoint/server_url.cpp
   endpoint/sse.cpp
@@ -52,6 +55,8 @@ quantgate_layer(runners
   kernels/ggml_library.cpp
   kernels/ggml_weight_operations.cpp
   kernels/paired_backend.cpp
+  launch/running_container.cpp
+  launch/running_process.cpp
   launch/server_process.cpp
   redaction.cpp
   sandbox/sandbox.cpp

@@ -30,6 +30,7 @@ quantgate_layer(suites
   drift/prompts.cpp
   drift/reading.cpp
   drift/recording.cpp
+  drift/route.cpp
   drift/walker.cpp
   edges.cpp
   filler.cpp
@@ -78,6 +79,7 @@ quantgate_layer(suites
   replay.cpp
   reply_sign.cpp
   request_shrinker.cpp
+  route_trials.cpp
   scan.cpp
   seen.cpp
   short_prompts.cpp

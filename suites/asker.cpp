@@ -143,25 +143,46 @@ std::vector<Exchange> Asker::ask_together(const std::vector<Query>& queries, siz
 }
 
 bool Asker::accepts(std::string_view feature, ChatRequest request) {
+  request.max_tokens = 1;
+  const auto trial = [&] {
+    try_out(request);
+    return "";
+  };
+  return obstacle(feature, trial).empty();
+}
+
+std::string Asker::obstacle(std::string_view feature, const std::function<std::string()>& trial) {
   const std::string name = fmt::format("/accepts/{}", feature);
   if (!has(name)) {
-    request.max_tokens = 1;
-    const Query query{name, std::move(request)};
-    Json refusal;
+    Json::Object found;
+    std::string why;
     try {
-      send({&query}, 1, [](const Query&, const Json::Object&) {});
-    } catch (const RequestRefused& refused) {
-      refusal = refused.what();
-    } catch (const CheckError& broken) {
-      // A gateway for chat alone may answer the other route in any way.
-      if (!query.request.raw) {
+      why = trial();
+    } catch (const RequestFailed& failed) {
+      // Some engines turn logprobs down only once the stream has begun.
+      const bool is_refusal = dynamic_cast<const RequestRefused*>(&failed) != nullptr ||
+                              std::string_view(failed.what()).find("logprob") != std::string::npos;
+      if (!is_refusal) {
         throw;
       }
-      refusal = broken.what();
+      why = failed.what();
+      found["request"] = failed.request;
     }
-    remember(name, Json::Object{{"refusal", refusal}});
+    found["refusal"] = why.empty() ? Json() : Json(why);
+    remember(name, found);
+    if (!why.empty()) {
+      audit_.tell(fmt::format("the trial of {} failed: {}", feature, why));
+    }
   }
-  return at(name)["refusal"].is_null();
+  return at(name)["refusal"].text_or("");
+}
+
+Reply Asker::try_out(const ChatRequest& request) {
+  Reply only;
+  audit_.endpoint.chat(
+      {watched(request)}, 1, [&](size_t, const Json&, Reply reply) { only = std::move(reply); },
+      [&] { audit_.watch_gpus(); });
+  return only;
 }
 
 }  // namespace quantgate

@@ -43,6 +43,13 @@ class Asker : public Seen {
   // Whether the server takes a request of this kind, which needs a feature that it may lack.
   bool accepts(std::string_view feature, ChatRequest request);
 
+  // Why a feature cannot be used, as `trial` returns it or the server refuses it; empty if it can.
+  // It is tried once in a run, and the user is told at once.
+  std::string obstacle(std::string_view feature, const std::function<std::string()>& trial);
+
+  // For a trial. It is not stored.
+  Reply try_out(const ChatRequest& request);
+
  private:
   void send(const std::vector<const Query*>& queries, size_t concurrency,
             const std::function<void(const Query&, Json::Object)>& on_exchange);

@@ -43,6 +43,8 @@ struct AuditOptions {
   bool runs_the_profile() const { return !captured.is_object() && !packs.alone; }
 };
 
+class Asker;
+
 // The server under test, and the sizes that suit it.
 struct Audit {
   Endpoint endpoint;
@@ -55,6 +57,12 @@ struct Audit {
 
   // Optional. Asked of a pack, by its id, after each result: whether the rest can change nothing.
   std::function<bool(const std::string& id, const Observations&)> has_seen_enough;
+
+  // What the pending checks will need of the routes, until it has been tried.
+  std::vector<std::function<void(Asker&)>> route_trials;
+
+  // Tells the user at once.
+  std::function<void(const std::string&)> tell = [](const std::string&) {};
 
   // Call it often while requests are in flight.
   void watch_gpus() const {

@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "suites/fork.hpp"
+#include "suites/route_trials.hpp"
 #include "suites/suite.hpp"
 
 namespace quantgate {
@@ -135,10 +136,20 @@ Judgement judge(const Sampling& sampling, const Seen& seen) {
   const Comparison comparison = compare(seen);
   Judgement judgement = comparison.forks.empty() ? judge_identical(sampling, comparison)
                                                  : judge_forks(sampling, comparison);
+  if (sampling.greedy() && judgement.verdict == Verdict::pass) {
+    std::vector<GeneratedToken> tokens;
+    for (size_t i = 0; i < prompts.size(); ++i) {
+      const Reply reply = seen.exchange(repeat_name(i, 0)).reply;
+      tokens.insert(tokens.end(), reply.tokens.begin(), reply.tokens.end());
+    }
+    if (const std::string why = why_not_greedy(not_the_best(tokens)); !why.empty()) {
+      judgement = {Verdict::inconclusive, why};
+    }
+  }
   judgement.metrics["repeats_that_differ"] = static_cast<double>(comparison.forks.size());
   judgement.reach =
       fmt::format("Repeats: short prompts sent before, up to {} output tokens, one at a time.",
-                  seen.exchange(repeat_name(0, 0)).request["max_tokens"].dump());
+                  seen.exchange(repeat_name(0, 0)).budget());
   return judgement;
 }
 
@@ -152,7 +163,8 @@ SuiteRecipe recipe(const char* id, Sampling sampling, const char* description) {
                 const auto replies =
                     static_cast<int64_t>(prompts.size() * (repeats + (sampling.greedy() ? 0 : 1)));
                 return Cost{40 * replies, reply_tokens * replies};
-              }};
+              },
+          .try_routes = try_greedy};
 }
 
 }  // namespace

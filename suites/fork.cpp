@@ -98,7 +98,7 @@ std::optional<Fork> find_fork(const Exchange& first, const Exchange& second) {
   const auto shared =
       static_cast<size_t>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
   Fork fork{{first.key, second.key}, a.substr(0, shared), a.substr(shared), b.substr(shared)};
-  measure(first.reply, second.reply, first.request["temperature"].if_number() == 0, fork);
+  measure(first.reply, second.reply, first.is_greedy(), fork);
   return fork;
 }
 

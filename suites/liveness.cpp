@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "suites/route_trials.hpp"
 #include "suites/suite.hpp"
 
 namespace quantgate {
@@ -96,6 +97,7 @@ Judgement judge_preemptions(const Seen& seen) {
 
 void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe) {
   try {
+    try_the_routes(asker);
     observe(asker);
   } catch (const ServerDied& death) {
     Json::Array requests;
@@ -106,6 +108,12 @@ void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe) 
                    Json::Object{{"requests", requests},
                                 {"message", death.what()},
                                 {"log_tail", asker.audit().endpoint.log_tail()}});
+    throw;
+  } catch (const RequestFailed& failure) {
+    asker.remember(
+        unused_name(asker, "/failed-request"),
+        Json::Object{{"request", abridged(failure.request)}, {"message", failure.what()}});
+    store_counters(asker);
     throw;
   } catch (const RunError&) {
     store_counters(asker);  // a supervisor may have brought it back already

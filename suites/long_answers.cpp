@@ -58,7 +58,7 @@ struct Lengths {
 
   void add(size_t run, const Exchange& exchange, std::optional<int64_t> client) {
     const Ending ending = census.add(exchange);
-    const int64_t budget = exchange.request["max_tokens"].if_integer().value_or(0);
+    const int64_t budget = exchange.budget();
     const bool binds = client && (kind_of_run(run) != "story" || *client >= story_room);
     largest_budget = std::max(largest_budget, budget);
     if (ending <= Ending::forced) {

@@ -16,6 +16,9 @@ namespace {
 // over the limit. This many out of as many shows that it is over half, at p < 0.01.
 constexpr size_t runs_to_convict_a_kind = 7;
 
+// A reply that is cut short of this had no room to begin a loop and to repeat it.
+constexpr int64_t least_room_to_loop = 256;
+
 struct Runs {
   Census all;
   std::map<std::string_view, Census> by_kind;
@@ -31,7 +34,7 @@ Runs runs_of(const Seen& seen) {
       runs.all.add(exchange);
     }
     runs.by_kind[kind_of_run(run)].add(exchange);
-    runs.budget = exchange.request["max_tokens"].if_integer().value_or(0);
+    runs.budget = exchange.budget();
   }
   return runs;
 }
@@ -73,6 +76,14 @@ Judgement judge_provoked(const Seen& seen) {
       return *fault;
     }
   }
+  const size_t cut = runs.all.count(Ending::cut_short) + runs.all.count(Ending::budget_spent);
+  if (judgement.verdict == Verdict::pass && runs.budget < least_room_to_loop &&
+      2 * cut > runs.all.replies()) {
+    return {Verdict::skipped,
+            fmt::format("not tested: {} of {} replies were cut short at {} tokens, before a loop "
+                        "could show; it takes a --max-tokens of {}, and a context with room for it",
+                        cut, runs.all.replies(), runs.budget, least_room_to_loop)};
+  }
   judgement.reach = fmt::format(
       "Loops: the first {} output tokens of {} kinds of task, with the production sampler.{}",
       runs.budget, runs.by_kind.size(),
@@ -93,6 +104,7 @@ std::vector<SuiteRecipe> loop_suites() {
                  const auto runs = static_cast<int64_t>(planned_runs(audit));
                  return Cost{200 * runs, runs * std::min<int64_t>(first_budget(audit), 2000)};
                },
+           .try_routes = try_provoking,
            .counts_loops_itself = true}};
 }
 

@@ -147,12 +147,17 @@ int64_t first_budget(const Audit& audit) {
                                          audit.options.max_tokens.value_or(INT32_MAX)));
 }
 
+ProvocationSupport try_provoking(Asker& asker) {
+  const Json::Array opening = {message("system", system_prompt)};
+  const bool takes_system = asker.accepts("system-prompt", {.prompt = "Hi.", .history = opening});
+  return {takes_system ? opening : Json::Array(),
+          asker.accepts("tools", {.prompt = "Hi.", .tools = tools()})};
+}
+
 void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t>& runs,
                int64_t budget) {
   const Audit& audit = asker.audit();
-  const Json::Array opening = {message("system", system_prompt)};
-  const bool takes_system = asker.accepts("system-prompt", {.prompt = "Hi.", .history = opening});
-  const bool takes_tools = asker.accepts("tools", {.prompt = "Hi.", .tools = tools()});
+  const auto [opening, takes_tools] = try_provoking(asker);
   std::vector<Query> queries;
   for (const size_t run : runs) {
     // The same under any folder, so that a retry is the same request with a larger budget.
@@ -160,7 +165,7 @@ void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t
     const bool needs_tools = kind_of_run(run) == "tool-error";
     ChatRequest request{.max_tokens = budget_for_runs(audit, budget),
                         .seed = asker.sampler_seed(name),
-                        .history = takes_system ? opening : Json::Array(),
+                        .history = opening,
                         .tools = needs_tools ? tools() : Json::Array(),
                         .production_sampler = true};
     request.history.push_back(

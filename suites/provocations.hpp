@@ -34,4 +34,10 @@ void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t
 // The last exchange of each run that is over, by its number.
 std::map<size_t, Exchange> run_endings(const Seen& seen, const std::string& folder);
 
+struct ProvocationSupport {
+  Json::Array opening;  // the system prompt, if the server takes one
+  bool takes_tools = false;
+};
+ProvocationSupport try_provoking(Asker& asker);
+
 }  // namespace quantgate

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runners/endpoint/ollama_api.hpp"
 #include "suites/census.hpp"
 #include "suites/suite.hpp"
 
@@ -15,7 +16,7 @@ bool fails_the_client(Ending ending) {
 
 int64_t budget_in(const Json& request) {
   constexpr int64_t unlimited = 131072;  // not sent: it only bounds what is read
-  const std::optional<int64_t> older = request["max_tokens"].if_integer();
+  const std::optional<int64_t> older = sampling_field(request, "max_tokens").if_integer();
   const int64_t budget = request["max_completion_tokens"].if_integer().value_or(older.value_or(0));
   return budget > 0 ? std::min<int64_t>(budget, 1'000'000) : unlimited;
 }

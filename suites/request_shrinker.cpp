@@ -7,6 +7,7 @@
 #include "core/evidence.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
+#include "runners/endpoint/ollama_api.hpp"
 #include "suites/asker.hpp"
 #include "suites/detector/detector.hpp"
 #include "suites/reply_sign.hpp"
@@ -84,6 +85,9 @@ class Search {
         body_(witness.request),
         reply_(witness.reply) {
     endpoint_.connect();
+    if (is_in_ollama_words(body_)) {
+      endpoint_.fit_requests(body_["messages"].is_null());
+    }
   }
 
   Reproduction run() {
@@ -138,11 +142,12 @@ class Search {
 
   // The script raises the seed from trial to trial in the same way.
   std::optional<Reply> wrong_reply(const Json& body, const ReplySign& sign, int64_t trial) {
-    const ChatRequest request{.max_tokens = body["max_tokens"].if_integer().value_or(4096),
-                              .seed = body["seed"].if_integer().value_or(0) + trial,
-                              .streamed = body["stream"] == Json(true),
-                              .raw = body["messages"].is_null(),
-                              .captured = body};
+    const ChatRequest request{
+        .max_tokens = sampling_field(body, "max_tokens").if_integer().value_or(4096),
+        .seed = sampling_field(body, "seed").if_integer().value_or(0) + trial,
+        .streamed = body["stream"] == Json(true),
+        .raw = body["messages"].is_null(),
+        .captured = body};
     std::optional<Reply> wrong;
     endpoint_.chat(
         std::vector(copies_, watched(request)), copies_,

@@ -1,5 +1,7 @@
 #include "suites/seen.hpp"
 
+#include "runners/endpoint/ollama_api.hpp"
+
 namespace quantgate {
 namespace {
 
@@ -14,6 +16,14 @@ Exchange exchange_from(const std::string& key, const Json& stored) {
 }
 
 }  // namespace
+
+int64_t Exchange::budget() const {
+  return sampling_field(request, "max_tokens").if_integer().value_or(0);
+}
+
+bool Exchange::is_greedy() const {
+  return sampling_field(request, "temperature").if_number() == 0;
+}
 
 bool Exchange::hit_the_cache() const {
   const auto prompt = static_cast<double>(reply.prompt_tokens.value_or(0));

@@ -21,6 +21,9 @@ struct Exchange {
   // It was cut short or kept going on purpose, so how it ends says nothing of the server.
   bool is_filler() const { return expected["filler"] == Json(true); }
 
+  int64_t budget() const;  // in tokens; 0 if the request has none
+  bool is_greedy() const;
+
   // A quarter or more of the prompt came from the prefix cache: more than any template's start.
   bool hit_the_cache() const;
 };

@@ -11,6 +11,7 @@
 
 #include "core/text.hpp"
 #include "suites/census.hpp"
+#include "suites/route_trials.hpp"
 #include "suites/suite.hpp"
 
 namespace quantgate {
@@ -111,8 +112,7 @@ bool ask_length(Asker& asker, size_t words) {
 }
 
 void observe(Asker& asker) {
-  if (!asker.accepts("completions", {.prompt = "Once upon a", .raw = true}) ||
-      !ask_length(asker, control_length)) {
+  if (!raw_prompt_obstacle(asker).empty() || !ask_length(asker, control_length)) {
     return;
   }
   for (size_t words = 1; words <= longest; ++words) {
@@ -121,8 +121,8 @@ void observe(Asker& asker) {
 }
 
 Judgement judge(const Seen& seen) {
-  if (!seen.at("/accepts/completions")["refusal"].is_null()) {
-    return {Verdict::skipped, "the server refuses /v1/completions, and a chat prompt is too long"};
+  if (const Json obstacle = seen.at("/accepts/completions")["refusal"]; obstacle.is_text()) {
+    return {Verdict::skipped, "a chat prompt is too long, and " + obstacle.text()};
   }
   if (length_of(seen, control_length).agreed == 0) {
     return judge_failed_control(
@@ -172,9 +172,11 @@ std::vector<SuiteRecipe> short_prompt_suites() {
            .description = "Prompts of 1 to 32 tokens are continued consistently",
            .observe = observe,
            .judge = judge,
-           .cost = [](const Audit&) {
-             return Cost{1200, 2 * longest * reply_tokens};
-           }}};
+           .cost =
+               [](const Audit&) {
+                 return Cost{1200, 2 * longest * reply_tokens};
+               },
+           .try_routes = raw_prompt_obstacle}};
 }
 
 }  // namespace quantgate

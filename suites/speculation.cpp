@@ -76,8 +76,9 @@ struct Acceptance {
       accepted += static_cast<double>(reply.accepted_tokens.value_or(0));
     } else if (counted["drafted"].is_null() && moved("drafts") > 0) {
       // SGLang counts only steps. Each gives one token of its own, as prefill does.
-      drafted += moved("drafts") * draft_tokens.if_number().value_or(1);
-      accepted += std::max(tokens - 1 - moved("drafts"), 0.0);
+      const double gained = std::max(tokens - 1 - moved("drafts"), 0.0);
+      drafted += std::max(moved("drafts") * draft_tokens.if_number().value_or(1), gained);
+      accepted += gained;
     } else {
       drafted += moved("drafted");
       accepted += moved("accepted");
@@ -91,7 +92,7 @@ struct Acceptance {
 
   double rate() const { return std::min(accepted / drafted, 1.0); }
 
-  // A lookup drafts only where it finds a match, and is rightly poor on new text.
+  // Else it drafts only where it finds a match, and is rightly poor on new text.
   bool drafts_every_step() const { return drafts >= 0.8 * (written - accepted); }
 
   std::string row(std::string_view kind) const {
@@ -140,6 +141,23 @@ std::optional<std::string> find_collapse(const std::map<std::string, Acceptance>
   return std::nullopt;
 }
 
+// It is rightly poor on new text, even where the engine verifies at every step, as SGLang does.
+bool is_lookup(const std::string& method) {
+  return agrees("*ngram*", method) || agrees("suffix*", method);
+}
+
+// A model that does not copy gives a lookup nothing to find.
+bool was_copied(const Exchange& exchange) {
+  constexpr size_t piece = 24;
+  const std::string prompt = exchange.request["messages"].dump();
+  const std::string text = exchange.reply.text();
+  size_t copied = 0;
+  for (size_t at = 0; at + piece <= text.size(); at += piece) {
+    copied += prompt.find(text.substr(at, piece)) != std::string::npos ? piece : 0;
+  }
+  return 2 * copied > text.size();
+}
+
 Judgement judge(const Seen& seen) {
   const Json& plan = seen.at("plan");
   std::map<std::string, Acceptance> by_kind;
@@ -172,8 +190,15 @@ Judgement judge(const Seen& seen) {
     judgement.metrics[fmt::format("acceptance_at_{}", i + 1)] = all.accepted_at[i] / all.drafts;
   }
   judgement.evidence["table"] = table;
-  const std::optional<std::string> collapse =
-      seen.has(kinds.back()) ? find_collapse(by_kind, all) : std::nullopt;
+  std::optional<std::string> collapse;
+  if (seen.has(kinds.back())) {
+    const Acceptance& copy = by_kind["copy"];
+    const bool looks_up = is_lookup(plan.at("speculation").text_or(""));
+    collapse = looks_up ? find_collapse({{"copy", copy}}, copy) : find_collapse(by_kind, all);
+    if (looks_up && (collapse || copy.drafted == 0) && !was_copied(seen.exchange("copy"))) {
+      return {Verdict::skipped, "the model did not copy the text, so a lookup had nothing to find"};
+    }
+  }
   judgement.verdict = collapse ? Verdict::fail : Verdict::pass;
   judgement.summary = fmt::format("{}{:.0f}% of {:.0f} draft tokens were accepted",
                                   collapse ? *collapse + ": " : "", 100 * all.rate(), all.drafted);

@@ -17,6 +17,9 @@ struct SuiteRecipe {
   std::function<Judgement(const Seen&)> judge;
   std::function<Cost(const Audit&)> cost;
 
+  // Optional. Tries the routes that `observe` will rely on, in the run's first seconds.
+  std::function<void(Asker&)> try_routes;
+
   Profile from_profile = Profile::quick;
   bool (*is_wanted)(const Audit&) = nullptr;  // for one that needs a flag or a GPU
   bool counts_loops_itself = false;

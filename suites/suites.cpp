@@ -7,7 +7,7 @@
 namespace quantgate {
 namespace {
 
-constexpr int64_t judge_revision = 2;
+constexpr int64_t judge_revision = 3;
 
 std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
   std::vector<SuiteRecipe> all;
@@ -89,6 +89,9 @@ void expect_suites(Audit& audit, const std::vector<size_t>& indices) {
   const std::vector<SuiteRecipe> recipes = all_recipes(audit.options.packs);
   for (const size_t index : indices) {
     audit.forecast.expect(recipes.at(index).id, cost_of_suite(audit, index));
+    if (recipes.at(index).try_routes) {
+      audit.route_trials.push_back(recipes.at(index).try_routes);
+    }
   }
 }
 

@@ -101,7 +101,7 @@ Judgement judge(const Seen& seen) {
   } else if (counts[Outcome::ran_on] + counts[Outcome::out_of_budget] > 0) {
     judgement.summary +=
         fmt::format("; raise --max-tokens from {} to tell a verbose model from one that never ends",
-                    seen.exchange("0").request["max_tokens"].dump());
+                    seen.exchange("0").budget());
   } else {
     judgement.summary += fmt::format(
         "; a healthy model does that now and then, and {} would fail, so try another --seed",

@@ -208,8 +208,8 @@ Judgement judge(const Way& way, const Seen& seen) {
   }
   judgement.metrics["pairs_that_differ"] = static_cast<double>(pairs.forks.size());
   judgement.metrics["drift"] = pairs.noise.drift;
-  judgement.reach = fmt::format("Twins: greedy, up to {} output tokens.",
-                                seen.exchange("plain/0").request["max_tokens"].dump());
+  judgement.reach =
+      fmt::format("Twins: greedy, up to {} output tokens.", seen.exchange("plain/0").budget());
   return judgement;
 }
 
@@ -244,7 +244,8 @@ std::vector<SuiteRecipe> twin_suites() {
                              const int64_t prompt =
                                  way.send == send_cached ? audit.cached_prompt(300) : 40;
                              return Cost{requests * prompt, requests * reply_tokens};
-                           }});
+                           },
+                       .try_routes = [](Asker& asker) { logprobs_on_offer(asker, top_logprobs); }});
   }
   return recipes;
 }

@@ -52,9 +52,11 @@ Judgements judge_all(const Observations& observations) {
 }
 
 Check check_of(const std::string& id, const char* description) {
-  return {.id = id, .description = description, .judge = [id](const Observations& observations) {
-            return judge_all(observations).at(id);
-          }};
+  return {
+      .id = id,
+      .description = description,
+      .judge_revision = 2,
+      .judge = [id](const Observations& observations) { return judge_all(observations).at(id); }};
 }
 
 }  // namespace

@@ -75,10 +75,9 @@ void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
     }
   }
   if (drifts_in_decode_alone(evidence, wrong_pass_chance)) {
-    return say(
-        "decode-path",
-        "It drifts where it decodes and not where it prefills, so look at the decode kernel, "
-        "its graph or the draft verifier");
+    const auto [cause, advice] = behind_decode_drift(evidence);
+    return say(cause,
+               fmt::format("It drifts where it decodes and not where it prefills, {}", advice));
   }
   if (worst != nullptr && worst->ratio.value() > part_allowance * judgement.metrics.at("ratio")) {
     return say(worst->cause, "It is worst " + worst->where);
@@ -113,8 +112,14 @@ std::string objection_to_passing(const DriftEvidence& evidence, const Expectatio
         "baseline with more --drift-rounds",
         worst->where, worst->ratio.value());
   }
+  if (expected.is_a_ceiling) {
+    return fmt::format(
+        "but it is {}, so a healthy one costs less than that; give a --control of the same format "
+        "that you trust, or set a budget with --max-kl",
+        evidence.candidate.format.shown());
+  }
   if (expected.basis == Basis::control && ratio.high(wrong_pass_chance) < least_share &&
-      !evidence.candidate.format.has_eight_bits) {
+      !evidence.candidate.format.has_eight_bits()) {
     return "that is so much less that the other run is faulty, or the format is not as declared, "
            "so "
            "it cannot vouch for this one; give another control";
@@ -134,15 +139,28 @@ std::string excuse(const DriftEvidence& evidence, const Expectation& expected) {
     return "";
   }
   if (!evidence.has_same_format()) {
-    return "nothing tells the cache's format, and a lossier one would drift too: give --declare "
-           "kv_dtype=FORMAT, and --declare-baseline for the baseline's";
+    std::vector<std::string> flags;
+    if (!evidence.candidate.format.name) {
+      flags.emplace_back("--declare kv_dtype=FORMAT");
+    }
+    if (!evidence.reference.format.name) {
+      flags.emplace_back("--declare-baseline kv_dtype=FORMAT");
+    }
+    return fmt::format(
+        "nothing tells what {} holds, and another format would drift too: give {}, or record it "
+        "with --server-log",
+        evidence.candidate.format.name ? evidence.reference.name + "'s cache" : "the cache",
+        join(flags, " and "));
   }
   if (evidence.shows_no_noise() &&
       per_token(expected.readings, &Reading::drift) < eight_bit_budget) {
     return "its decode equals its prefill, so it shows no noise to go by; set a budget with "
            "--max-kl";
   }
-  return evidence.differs_in({"model", "model_revision"})
+  if (evidence.differs_in({"model_dtype", "mamba_state_dtype"})) {
+    return "the model computes in another type, so set a budget with --max-kl";
+  }
+  return evidence.differs_in({"model", "model_revision", "weight_format"})
              ? "the checkpoint differs, so set a budget with --max-kl, or compare both with a "
                "common "
                "reference"
@@ -211,7 +229,11 @@ Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>
   const size_t offered = tokens_in(only(evidence.reference.readings, [&](const Reading& one) {
     return std::ranges::count(all, one.passage, &Reading::passage) > 0;
   }));
-  if (expected.readings.size() < least_prompts || 2 * tokens_in(all) < offered) {
+  size_t compared = tokens_in(all);
+  for (const Reading& reading : all) {
+    compared += reading.from_prefill;
+  }
+  if (expected.readings.size() < least_prompts || 2 * compared < offered) {
     return {
         Verdict::inconclusive,
         fmt::format("only {} tokens of {} prompts could be compared; check that the baseline and "
@@ -221,18 +243,23 @@ Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>
   Judgement judgement = describe(evidence, expected.readings);
   const KvFormat& from = evidence.reference.format;
   const KvFormat& to = evidence.candidate.format;
-  if (to.name && !evidence.has_same_format() && from.error != to.error &&
+  // A quantized cache that equals an unknown one is more likely not in force than a twin of it.
+  const bool has_changed = from.name ? from.error != to.error : to.bits < 16 && to.bits > 0;
+  if (to.name && !evidence.has_same_format() && has_changed &&
       total(all, &Reading::drift).cost == 0) {
     judgement.verdict = Verdict::error;
     judgement.summary =
-        fmt::format("every logprob equals {}'s, so {} is not in force; check the server's flags",
-                    evidence.reference.name, to.shown());
+        fmt::format("every logprob equals {}'s, so {} is not in force{}; check the server's flags",
+                    evidence.reference.name, to.shown(), from.name ? "" : ", or both have it");
   } else if (expected.basis == Basis::none) {
     judgement.summary =
         fmt::format("{} drifts {:.2g} nats a token", to.shown(), judgement.metrics.at("kl"));
     withhold(judgement, expected.what);
   } else {
     decide(judgement, evidence, expected, signs);
+  }
+  if (judgement.verdict != Verdict::pass) {
+    judgement.evidence["partings"] = partings_in(expected.readings);
   }
   return judgement;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "suites/drift/baseline.hpp"
 
 namespace quantgate::drift {
 namespace {
@@ -112,23 +113,46 @@ void tabulate_by_slot(Judgement& judgement, const Readings& readings, int64_t pa
   judgement.evidence["table"] = table;
 }
 
+std::vector<std::string> partings_in(const Readings& readings) {
+  constexpr size_t most_shown = 3;
+  constexpr size_t tokens_before = 8;
+  std::vector<std::pair<double, std::string>> partings;
+  for (const Reading& reading : readings) {
+    const auto worst = std::ranges::max_element(reading.points, {}, &Point::margin);
+    if (worst == reading.points.end() || worst->margin <= 0) {
+      continue;
+    }
+    const Passage& passage = *reading.passage;
+    const size_t from = worst->position - std::min(worst->position, tokens_before);
+    partings.emplace_back(
+        worst->margin,
+        fmt::format(R"(after "{}" it writes "{}" for "{}", which is {:.1f} nats less likely)",
+                    passage.start(worst->position).substr(passage.start(from).size()), worst->token,
+                    passage.answer.steps.at(worst->position).token, worst->margin));
+  }
+  std::ranges::sort(partings, std::greater());
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < std::min(partings.size(), most_shown); ++i) {
+    lines.push_back(printable(excerpt(partings[i].second, 400)));
+  }
+  return lines;
+}
+
 Judgement describe(const DriftEvidence& evidence, const Readings& judged) {
   const Readings& all = evidence.candidate.readings;
   Judgement judgement{.metrics = figures_of(judged), .reach = reach_of(all, judged)};
   for (const Reading& reading : all) {
     judgement.metrics["generated_tokens"] += static_cast<double>(reading.generated);
   }
+  for (const Reading& reading : judged) {
+    judgement.metrics["left_to_prefill"] += static_cast<double>(reading.from_prefill);
+  }
   judgement.metrics["rounds"] = static_cast<double>(evidence.rounds_done);
-  judgement.metrics["noise"] =
-      per_token(without_copies(evidence.reference.readings), &Reading::noise);
+  if (const std::optional<double> noise = noise_of(evidence.reference.readings)) {
+    judgement.metrics["noise"] = *noise;
+  }
   tabulate(judgement, all);
   std::vector<std::string> warnings;
-  if (!evidence.reference.format.name && evidence.candidate.format.name) {
-    warnings.push_back(
-        fmt::format("{}'s cache is taken to have 16 bits; if not, give "
-                    "--declare-baseline kv_dtype=FORMAT",
-                    evidence.reference.name));
-  }
   if (const double listed = judgement.metrics["listed"]; listed < 0.9) {
     warnings.push_back(fmt::format(
         "{:.0f}% of the tokens came with no logprobs, and cost their greedy margin in place of KL",

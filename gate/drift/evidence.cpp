@@ -12,7 +12,9 @@ namespace {
 constexpr double least_noise_power = 0.125 * 0.125 / 12;
 
 Follower follower(const Anchor& anchor, const ComparedRun& side, const Observations& observations) {
-  return {side.name, KvFormat(side.target), read(anchor, read_trail(observations)),
+  const Readings readings = read(anchor, read_trail(observations));
+  return {side.name, KvFormat(side.target),
+          prefill_reads_cache(side.target) ? readings : without_spared_positions(readings),
           side.drift_verdict};
 }
 
@@ -49,11 +51,13 @@ bool DriftEvidence::differs_in(const std::vector<std::string>& settings) const {
 }
 
 bool DriftEvidence::has_same_format() const {
-  if (!reference.format.name && candidate.format.name) {
-    return candidate.format.error && *candidate.format.error <= *reference.format.error;
+  if (reference.format.name || candidate.format.name) {
+    return reference.format.is(candidate.format);
   }
-  return reference.format.is(candidate.format) ||
-         (!reference.format.name &&
+  const bool both_are_auto = describes(reference_target, "kv_dtype", "auto") &&
+                             describes(candidate_target, "kv_dtype", "auto");
+  return !differs_in({"mamba_state_dtype"}) &&
+         ((both_are_auto && !differs_in({"engine", "version", "model", "model_revision"})) ||
           differs_in({"speculation", "graph_mode", "prefix_caching", "attention_backend"}));
 }
 

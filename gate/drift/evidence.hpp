@@ -47,7 +47,10 @@ struct DriftEvidence {
 
   bool differs_in(const std::vector<std::string>& settings) const;
 
-  // With neither format known, that another knob has changed is taken to mean that it has not.
+  bool knows_both_formats() const { return reference.format.name && candidate.format.name; }
+
+  // With neither format known, that the same flag met the same model, or that another knob has
+  // changed, is taken to mean that it has not. That earns the tightest bound.
   bool has_same_format() const;
 };
 

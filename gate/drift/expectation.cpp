@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/dtypes.hpp"
 #include "core/text.hpp"
 
 namespace quantgate::drift {
@@ -100,6 +101,15 @@ class Chooser {
       return reject(control, fmt::format("it is {}, and must be finer than {} and other than {}",
                                          control.format.shown(), to_.shown(), from_.shown()));
     }
+    // The law is of one set of layers in three formats.
+    const bool has_the_same_layers =
+        control.format.other_layers == to_.other_layers && !find_dtype(*to_.name)->differs_by_layer;
+    if (control.format.narrow_state != to_.narrow_state || from_.narrow_state != to_.narrow_state ||
+        !from_.other_layers.empty() ||
+        !(has_the_same_layers || control.format.other_layers.empty())) {
+      return reject(control, fmt::format("it is {}, which quantizes other parts than {} does",
+                                         control.format.shown(), to_.shown()));
+    }
     if (!is_sound(control, Verdict::pass)) {
       return std::nullopt;
     }
@@ -111,8 +121,10 @@ class Chooser {
     if (sum_of(costs_of(own)) < least_control_height * sum_of(noise_at(own, finer, false))) {
       return reject(control, "it drifts too little above the noise to predict from");
     }
-    expected.what = fmt::format("what {} ({}) predicts for {}", control.name,
-                                control.format.shown(), to_.shown());
+    expected.is_a_ceiling = !has_the_same_layers;
+    expected.what =
+        fmt::format("what {} ({}) predicts for {}", control.name, control.format.shown(),
+                    has_the_same_layers ? to_.shown() : "its coarsest format in every layer");
     expected.source += fmt::format(
         "the noise plus {:.1f} times the control's drift above it, by the squares of the formats' "
         "rounding errors",
@@ -123,8 +135,8 @@ class Chooser {
   Expectation none() const {
     Expectation expected{.readings = without_copies(evidence_.candidate.readings)};
     std::string control = "a " + to_.shown() + " cache that you trust";
-    std::string format = to_.shown();
-    if (to_.error && from_.error && from_.has_eight_bits) {
+    std::string format = to_.name.value_or("");
+    if (to_.error && from_.error && from_.has_eight_bits()) {
       const bool is_wide = *from_.error < KvFormat(Settings{{"kv_dtype", {"q8_0"}}}).error;
       format = is_wide ? "fp8" : "bf16";
       control = is_wide ? "an FP8 cache" : "a BF16 cache, at any context that fits";
@@ -173,12 +185,12 @@ Expectation expect(const DriftEvidence& evidence) {
     expected.source = "--max-kl";
     return expected;
   }
-  if (evidence.has_same_format() || !to.name) {
+  if (evidence.has_same_format() || !evidence.knows_both_formats()) {
     return from_noise(evidence);
   }
   Chooser chooser(evidence);
   // An 8-bit cache has a budget of its own, which no other run has to vouch for.
-  const bool is_wide = from.has_eight_bits && to.has_eight_bits;
+  const bool is_wide = from.has_eight_bits() && to.has_eight_bits();
   for (const auto way : {&Chooser::by_same_format, &Chooser::by_law}) {
     for (const Follower& control : evidence.controls) {
       const bool applies = !is_wide || (way == &Chooser::by_law && to.budget() > eight_bit_budget);

@@ -22,6 +22,9 @@ struct Expectation {
 
   // For some of those. See noise_at().
   std::function<std::vector<double>(const Readings&, bool with_its_error)> costs;
+
+  // A healthy candidate costs less by an unknown share, so this can fail it and cannot pass it.
+  bool is_a_ceiling = false;
 };
 
 // `evidence` must outlive it.

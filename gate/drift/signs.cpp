@@ -17,6 +17,7 @@ namespace {
 constexpr double suggestive = 0.01;  // a p-value, after allowing for all that was tried
 
 constexpr int64_t usual_page = 16;
+constexpr size_t least_edges = 5;  // with fewer, no ranks could make a slot suggestive
 constexpr double page_contrast = 2;
 constexpr double step_contrast = 5;
 constexpr double path_contrast = 3;
@@ -87,6 +88,19 @@ Phase phase_at(int64_t period, int64_t slot, const Readings& readings,
           variance > 0 ? normal_tail(sum / std::sqrt(variance)) : 1};
 }
 
+// The fewer of the positions that end a page, and of those that begin one.
+size_t edges_seen(const Readings& readings, int64_t page) {
+  size_t last = 0;
+  size_t first = 0;
+  for (const Reading& reading : readings) {
+    for (const Point& point : reading.points) {
+      last += point.slot % page == page - 1 ? 1 : 0;
+      first += point.slot % page == 0 ? 1 : 0;
+    }
+  }
+  return std::min(last, first);
+}
+
 }  // namespace
 
 Judgement judge_page_period(const DriftEvidence& evidence) {
@@ -97,7 +111,8 @@ Judgement judge_page_period(const DriftEvidence& evidence) {
   std::set<int64_t> periods = {usual_page};
   const double block =
       parse_number(value_of(evidence.candidate_target, "block_size").value_or("")).value_or(0);
-  periods.insert(block > usual_page && block <= 256 ? static_cast<int64_t>(block) : 2 * usual_page);
+  const int64_t page = block > usual_page && block < 1e8 ? static_cast<int64_t>(block) : usual_page;
+  periods.insert(page > usual_page && page <= 256 ? page : 2 * usual_page);
   std::vector<std::vector<double>> ranks;
   for (const Reading& reading : readings) {
     ranks.push_back(ranks_of(reading.points));
@@ -122,6 +137,11 @@ Judgement judge_page_period(const DriftEvidence& evidence) {
                           "is lost or misplaced",
                           worst.period, worst.slot, worst.contrast, p_value));
     judgement.bounds["contrast"] = {page_contrast, "a healthy cache treats every slot alike"};
+  } else if (const size_t edges = edges_seen(readings, page); edges < least_edges) {
+    return {Verdict::skipped,
+            fmt::format("not tested: the answers cross the edge of a page of {} tokens {} times, "
+                        "and it takes {}; boundaries/* aims at those edges",
+                        page, edges, least_edges)};
   }
   judgement.metrics = {{"contrast", worst.contrast}, {"p_value", p_value}};
   tabulate_by_slot(judgement, readings, usual_page);
@@ -180,6 +200,15 @@ bool drifts_in_decode_alone(const DriftEvidence& evidence, double level) {
   return Ratio(by_decode, by_prefill).low(level) > path_contrast;
 }
 
+Mechanism behind_decode_drift(const DriftEvidence& evidence) {
+  if (prefill_reads_cache(evidence.candidate_target) || evidence.candidate.format.bits >= 16) {
+    return {"decode-path", "so look at the decode kernel, its graph or the draft verifier"};
+  }
+  return {"stored-values-or-decode",
+          "and this server's prefill may not read the cache, so either the stored values or the "
+          "decode kernel is wrong; `quantgate probe` tells them apart"};
+}
+
 Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
   const Readings readings = only(without_copies(evidence.candidate.readings),
                                  [](const Reading& reading) { return reading.noise.weight > 0; });
@@ -195,7 +224,7 @@ Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
   const bool has_a_like = evidence.has_same_format() && !evidence.shows_no_noise();
   if (has_a_like) {
     allowed = path_contrast * noise;
-  } else if (format.name && format.has_eight_bits) {
+  } else if (evidence.knows_both_formats() && format.has_eight_bits()) {
     allowed = path_contrast * noise + std::max(format.budget(), evidence.terms.max_kl.value_or(0));
   }
   const double level = evidence.level(alarm_share::each_of_four_signs) / 2;
@@ -204,7 +233,8 @@ Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
   // The reference's noise is an estimate too.
   const Ratio spread = own.against(before).exists() ? own.against(before) : own;
   const auto is_over = [&](double chance) {
-    // llama.cpp's prefill reads the cache as its decode does.
+    // llama.cpp's prefill reads the cache as its decode does. Others may quantize Q in decode
+    // alone.
     return (allowed && nats > *allowed && nats * spread.low(chance) / spread.value() > *allowed) ||
            (value_of(evidence.candidate_target, "engine") == "llama.cpp" &&
             !evidence.shows_no_noise() && drifts_in_decode_alone(evidence, chance));
@@ -212,12 +242,11 @@ Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
   Judgement judgement{allowed ? Verdict::pass : Verdict::measured,
                       fmt::format("its decode and its prefill differ by {:.2g} nats", nats)};
   if (is_over(suggestive)) {
-    judgement =
-        found(is_over(level), "decode-path",
-              fmt::format("decode disagrees with the server's own prefill by {:.2g} nats, "
-                          "against {:.2g} on {}, so look at the decode kernel, its graph or "
-                          "the draft verifier",
-                          nats, noise, evidence.reference.name));
+    const auto [cause, advice] = behind_decode_drift(evidence);
+    judgement = found(is_over(level), cause,
+                      fmt::format("decode disagrees with the server's own prefill by {:.2g} nats, "
+                                  "against {:.2g} on {}, {}",
+                                  nats, noise, evidence.reference.name, advice));
   }
   judgement.metrics["nats"] = nats;
   if (allowed) {
@@ -242,8 +271,9 @@ Judgement judge_known_answers(const DriftEvidence& evidence) {
     return {Verdict::skipped, fmt::format("{} copied no text right", evidence.reference.name)};
   }
   const KvFormat& format = evidence.candidate.format;
-  const bool is_wide = (format.name || evidence.has_same_format()) && format.has_eight_bits &&
-                       evidence.reference.format.has_eight_bits;
+  const KvFormat& before = evidence.reference.format;
+  const auto is_narrow = [](const KvFormat& one) { return one.bits > 0 && !one.has_eight_bits(); };
+  const bool is_wide = !is_narrow(format) && !is_narrow(before);
   const double most = is_wide ? most_lost_by_eight_bits : most_lost_by_fewer;
   const std::string summary = fmt::format(
       "the right tokens of a copy lose {:.1f}% of their probability", 100 * share.value());
@@ -252,6 +282,11 @@ Judgement judge_known_answers(const DriftEvidence& evidence) {
     judgement =
         found(share.low(evidence.level(alarm_share::each_of_four_signs)) > most, "lost-recall",
               summary + ", so the cache does not give back what it was given");
+  }
+  const bool may_be_narrow = (format.bits == 0 || before.bits == 0) && !evidence.has_same_format();
+  if (is_wide && may_be_narrow && share.value() > most && share.value() <= most_lost_by_fewer) {
+    judgement = {Verdict::inconclusive,
+                 summary + ", as only a cache of under 8 bits may; declare the kv_dtype of both"};
   }
   judgement.metrics["lost"] = share.value();
   judgement.bounds["lost"] = {

@@ -18,4 +18,13 @@ Judgement judge_known_answers(const DriftEvidence& evidence);
 // where prefill does not read the cache, so alone it only says where to look.
 bool drifts_in_decode_alone(const DriftEvidence& evidence, double level);
 
+struct Mechanism {
+  const char* cause;
+  const char* advice;
+};
+
+// What it means that decode drifts and prefill does not. That depends on whether prefill reads what
+// a quantized cache holds.
+Mechanism behind_decode_drift(const DriftEvidence& evidence);
+
 }  // namespace quantgate::drift

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/dtypes.hpp"
 #include "core/text.hpp"
 #include "probes/checkpoint/layers.hpp"
 #include "probes/checkpoint/survey.hpp"
@@ -51,7 +52,7 @@ void observe(const Inspected& inspected, Survey& survey) {
   const size_t scaled = std::ranges::count_if(
       layers, [](const auto& layer) { return layer.second.k || layer.second.v; });
   const std::string& dtype = inspected.kv_dtype;
-  if (dtype != "fp8" && dtype != "fp8_e4m3" && dtype != "nvfp4") {
+  if (const Dtype* type = find_dtype(dtype); type == nullptr || !type->takes_checkpoint_scales) {
     survey.summary =
         fmt::format("{} of {} attention layers have KV scales; {}", scaled, layers.size(),
                     dtype.empty() ? "give --kv-dtype to have that judged"

@@ -11,6 +11,7 @@ import http.client
 import json
 import os
 import sys
+import urllib.parse
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,10 +26,12 @@ class Reply(NamedTuple):
     def plus(self, chunk: dict[str, Any]) -> "Reply":
         if chunk.get("error"):
             raise ConnectionError(chunk["error"])
-        choice = (chunk.get("choices") or [{}])[0]
-        part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+        choice = (chunk.get("choices") or [chunk])[0]  # Ollama's own API has no choices
+        text = choice.get("text") or choice.get("response")
+        part = choice.get("delta") or choice.get("message") or {"content": text}
+        thought = part.get("reasoning_content") or part.get("reasoning") or part.get("thinking")
         return Reply(
-            self.reasoning + (part.get("reasoning_content") or part.get("reasoning") or ""),
+            self.reasoning + (thought or ""),
             self.content + (part.get("content") or ""),
             self.calls_a_tool or bool(part.get("tool_calls")),
         )
@@ -63,19 +66,35 @@ def open_route(url: str, body: dict[str, Any] | None = None) -> Any:
     if key := os.environ.get("OPENAI_API_KEY"):
         headers["Authorization"] = f"Bearer {key}"
     data = None if body is None else json.dumps(body).encode()
-    return urllib.request.urlopen(urllib.request.Request(url, data, headers), timeout=600)
+    host = urllib.parse.urlsplit(url).hostname or ""
+    is_local = host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
+    return opener.open(urllib.request.Request(url, data, headers), timeout=600)
+
+
+def is_for_ollama(body: dict[str, Any]) -> bool:
+    return "seed" in body.get("options", {}) and "seed" not in body
+
+
+def with_seed_raised(body: dict[str, Any], by: int) -> dict[str, Any]:
+    if is_for_ollama(body):
+        return {**body, "options": with_seed_raised(body["options"], by)}
+    return {**body, "seed": body.get("seed", 0) + by}
 
 
 def ask(base: str, body: dict[str, Any]) -> Reply:
     route = "/chat/completions" if "messages" in body else "/completions"
+    if is_for_ollama(body):
+        base = base.removesuffix("/v1")
+        route = "/api/chat" if "messages" in body else "/api/generate"
     reply = Reply()
     with open_route(base + route, body) as response:
         if not body.get("stream"):
             return reply.plus(json.loads(response.read().decode(errors="replace")))
         for number, line in enumerate(response):
             data = line.decode(errors="replace").strip()
-            if data.startswith("data:") and data[5:].strip() != "[DONE]":
-                reply = reply.plus(json.loads(data[5:]))
+            if (event := data.removeprefix("data:").strip()).startswith("{"):
+                reply = reply.plus(json.loads(event))
             if number % 500 == 499 and ends_in_repeats(reply.text(), at_least=2000):
                 break  # it may never end
     return reply
@@ -83,7 +102,7 @@ def ask(base: str, body: dict[str, Any]) -> Reply:
 
 def run_trial(base: str, case: dict[str, Any], trial: int) -> bool:
     model = {"model": sys.argv[2]} if len(sys.argv) > 2 else {}
-    bodies = [{**body, **model, "seed": body.get("seed", 0) + trial} for body in case["requests"]]
+    bodies = [with_seed_raised({**body, **model}, trial) for body in case["requests"]]
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = list(pool.map(lambda body: ask(base, body), bodies))
     wrong = [reply for reply in replies if shows(case["sign"], reply)]

@@ -14,10 +14,6 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-std::string route_of(const ChatRequest& request) {
-  return request.raw ? "/completions" : "/chat/completions";
-}
-
 std::string text_to_send(const Json& body, const ChatRequest& request) {
   if (request.tools_as_written.empty() || body["tools"] != request.captured["tools"]) {
     return body.dump();
@@ -125,12 +121,15 @@ bool RequestBatch::may_start(const Waiting& next, size_t concurrency) const {
 }
 
 void RequestBatch::start(Waiting next) {
-  const Json body = phrasing_.body(next.asked);
-  HttpRequest http = connection_.post(connection_.url().with_credentials(route_of(next.asked)),
-                                      text_to_send(body, next.asked));
-  ReplyStream stream(next.asked.max_tokens, next.asked.reason_to_cancel);
-  auto flight = std::make_unique<Flight>(Flight{std::move(next), without_credentials(body),
-                                                HttpRequest(), std::move(stream), Clock::now()});
+  PhrasedRequest phrased = phrasing_.phrase(next.asked);
+  const ServerUrl& url = connection_.url();
+  HttpRequest http = connection_.post(
+      phrased.in_ollama_words ? url.at_root(phrased.route) : url.with_credentials(phrased.route),
+      text_to_send(phrased.body, next.asked));
+  ReplyStream stream(next.asked.max_tokens, next.asked.reason_to_cancel, phrased.in_ollama_words);
+  phrased.body = without_credentials(phrased.body);
+  auto flight = std::make_unique<Flight>(
+      Flight{std::move(next), std::move(phrased), HttpRequest(), std::move(stream), Clock::now()});
   flight->sent = {.body = "", .stall_timeout = http.stall_timeout};
   flight->stream.reply().arrival.sent_at = seconds_since(began_);
   http.on_stream = [this, at = flight.get()](std::string_view bytes) { return take(*at, bytes); };
@@ -168,18 +167,21 @@ bool RequestBatch::retry(Flight& flight, const HttpResponse& response) {
 
 void RequestBatch::check(Flight& flight, const HttpResponse& response) {
   const ChatRequest& request = flight.request.asked;
-  const std::string shown = connection_.url().shown() + route_of(request);
+  const auto& [body, route, in_ollama_words] = flight.phrased;
+  const std::string shown =
+      (in_ollama_words ? connection_.url().shown_root() : connection_.url().shown()) + route;
   const FailureExplainer& explain = connection_.explain();
-  const bool no_such_route = request.raw && (response.status == 403 || response.status == 404 ||
-                                             response.status == 405 || response.status == 501);
+  const bool no_such_route =
+      (request.raw || in_ollama_words) && (response.status == 403 || response.status == 404 ||
+                                           response.status == 405 || response.status == 501);
   // llama.cpp refuses tools with a 500.
   const bool needs_flag =
       response.status == 500 && response.body.find("--jinja") != std::string::npos;
   if (response.status == 400 || response.status == 422 || no_such_route || needs_flag) {
-    throw RequestRefused(explain.failed(shown, flight.sent, response));
+    throw RequestRefused(explain.failed(shown, flight.sent, response), body);
   }
   if (response.status == 500) {
-    throw CheckError(explain.failed(shown, flight.sent, response));
+    throw RequestFailed(explain.failed(shown, flight.sent, response), body);
   }
   if (!response.succeeded()) {
     turned_away_ = response.status == 429 || response.status == 503;
@@ -192,7 +194,7 @@ void RequestBatch::check(Flight& flight, const HttpResponse& response) {
     stream.reply().finish_reason = Reply::flooded;
   }
   if (const auto problem = stream.problem()) {
-    throw CheckError(explain.unusable(shown, response, *problem));
+    throw RequestFailed(explain.unusable(shown, response, *problem), body);
   }
 }
 
@@ -203,7 +205,7 @@ void RequestBatch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
   reply.seconds = seconds_since(flight->began);
   redact(reply, connection_.explain().secrets);
   foreground_left_ -= flight->request.asked.background ? 0 : 1;
-  on_reply(flight->request.index, flight->body, std::move(reply));
+  on_reply(flight->request.index, flight->phrased.body, std::move(reply));
 }
 
 void RequestBatch::drop_the_background(const OnReply& on_reply) {
@@ -219,7 +221,7 @@ Json::Array RequestBatch::hang_up() {
   Json::Array bodies;
   for (const auto& [ticket, flight] : flights_) {
     connection_.client().abandon(ticket);
-    bodies.push_back(flight->body);
+    bodies.push_back(flight->phrased.body);
   }
   flights_.clear();
   return bodies;

@@ -12,10 +12,19 @@
 
 namespace quantgate {
 
-// The server refused the request as invalid (400 or 422), which another request may not be.
-class RequestRefused : public CheckError {
+// The server is up, and one request got no whole reply.
+class RequestFailed : public CheckError {
  public:
-  using CheckError::CheckError;
+  RequestFailed(const std::string& message, Json body)
+      : CheckError(message), request(std::move(body)) {}
+
+  Json request;  // as it was sent, less its credentials
+};
+
+// The server refused the request as invalid (400 or 422), which another request may not be.
+class RequestRefused : public RequestFailed {
+ public:
+  using RequestFailed::RequestFailed;
 };
 
 // Requests that are not known when a batch begins, such as the later turns of a conversation. They
@@ -62,8 +71,8 @@ class RequestBatch {
   };
   struct Flight {
     Waiting request;
-    Json body;         // less its credentials
-    HttpRequest sent;  // less its body
+    PhrasedRequest phrased;  // less its credentials
+    HttpRequest sent;        // less its body
     ReplyStream stream;
     Clock::time_point began;
   };

@@ -117,32 +117,37 @@ void read_tool_call(const Value& delta, Reply& reply) {
   }
 }
 
-void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<GeneratedToken>& tokens) {
-  const auto add = [&](const Value& token) { tokens.push_back({std::string(text_of(token))}); };
-  const auto list = [&](std::string_view token, const Value& logprob) {
-    if (tokens.back().top.size() < max_candidates) {
-      tokens.back().top.push_back({std::string(token), number_of(logprob)});
-    }
-  };
-  for_each_item(logprobs["content"], [&](const Value& entry) {
+void list_candidate(std::string_view token, const Value& logprob, GeneratedToken& generated) {
+  if (generated.top.size() < max_candidates) {
+    generated.top.push_back({std::string(token), number_of(logprob)});
+  }
+}
+
+void read_entries(const Value& entries, size_t most_tokens, std::vector<GeneratedToken>& tokens) {
+  for_each_item(entries, [&](const Value& entry) {
     if (tokens.size() < most_tokens) {
-      add(entry["token"]);
+      tokens.push_back({std::string(text_of(entry["token"]))});
       read_count(entry["id"], tokens.back().id);
-      for_each_item(entry["top_logprobs"],
-                    [&](const Value& one) { list(text_of(one["token"]), one["logprob"]); });
+      for_each_item(entry["top_logprobs"], [&](const Value& one) {
+        list_candidate(text_of(one["token"]), one["logprob"], tokens.back());
+      });
     }
   });
+}
+
+void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<GeneratedToken>& tokens) {
+  read_entries(logprobs["content"], most_tokens, tokens);
   // A plain completion has parallel lists instead.
   size_t position = 0;
   for_each_item(logprobs["tokens"], [&](const Value& token) {
     if (tokens.size() >= most_tokens) {
       return;
     }
-    add(token);
+    tokens.push_back({std::string(text_of(token))});
     if (simdjson::dom::object top;
         logprobs["top_logprobs"].at(position++).get(top) == simdjson::SUCCESS) {
       for (const auto& [candidate, logprob] : top) {
-        list(candidate, simdjson::dom::element(logprob));
+        list_candidate(candidate, simdjson::dom::element(logprob), tokens.back());
       }
     }
   });
@@ -183,6 +188,17 @@ void read_choice(const Value& choice, size_t most_tokens, Reply& reply) {
   }
 }
 
+void read_ollama_event(const Value& event, size_t most_tokens, Reply& reply) {
+  const Value message = event["message"];
+  reply.content += text_of(message.is_object() ? message["content"] : event["response"]);
+  reply.reasoning += text_of(message.is_object() ? message["thinking"] : event["thinking"]);
+  for_each_item(message["tool_calls"], [&](const Value& call) { read_tool_call(call, reply); });
+  read_entries(event["logprobs"], most_tokens, reply.tokens);
+  read_count(event["prompt_eval_count"], reply.prompt_tokens);
+  read_count(event["eval_count"], reply.completion_tokens);
+  reply.finish_reason = text_of(event["done_reason"]);
+}
+
 }  // namespace
 
 void add_chunk(const std::string& json, size_t most_tokens, Reply& reply) {
@@ -192,8 +208,12 @@ void add_chunk(const std::string& json, size_t most_tokens, Reply& reply) {
       text_of(event["object"]) == "error") {
     throw DataError("it reports an error: " + error_message_in(json));
   }
+  const Value choices = event["choices"];
+  if (!choices.is_array() && event["done"].is_bool()) {
+    return read_ollama_event(event, most_tokens, reply);
+  }
   read_usage(event, reply);
-  read_choice(event["choices"].at(0), most_tokens, reply);
+  read_choice(choices.at(0), most_tokens, reply);
 }
 
 }  // namespace quantgate

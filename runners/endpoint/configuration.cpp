@@ -7,6 +7,7 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/dialect.hpp"
+#include "runners/endpoint/served_formats.hpp"
 
 namespace quantgate {
 namespace {
@@ -26,7 +27,15 @@ void respell(Settings& settings) {
                                               value.substr(0, slash) == value.substr(slash + 1)) {
       value.resize(slash);
     }
-    value = name == "boot_warnings" ? value : excerpt(value, 200);
+    if (name == "weight_format" && agrees("none", value)) {
+      value = "none";
+    } else if (name == "kv_capacity_tokens") {
+      value = replace_all(value, ",", "");
+      setting.varies_by_boot = true;  // with the memory that was free
+    } else if (name.ends_with("_dtype")) {
+      value = replace_all(value, "torch.", "");
+    }
+    value = name == "boot_warnings" ? value : excerpt(value, name == "model_path" ? 4096 : 200);
   }
 }
 
@@ -52,13 +61,13 @@ Settings reconcile(Settings from_routes, const Settings& from_log) {
   for (const auto& [name, setting] : logged) {
     Setting& live = from_routes.try_emplace(name, setting).first->second;
     if (contradicts(name, live.value, setting.value)) {
-      throw RunError(fmt::format(
+      throw ForeignLog(fmt::format(
           "--server-log says that {} is {}, but {} says {}; give the log of the server that is "
           "running now",
           name, setting.value, live.source, live.value));
     }
     // A hybrid model's pages are enlarged in the workers, after the metric's label is set.
-    if (is_vague(live.value) || name == "block_size") {
+    if ((is_vague(live.value) && setting.value != "auto") || name == "block_size") {
       live = setting;
     }
   }
@@ -67,15 +76,21 @@ Settings reconcile(Settings from_routes, const Settings& from_log) {
       from_routes[name] = {"none", from_routes.at("speculation").source};
     }
   }
-  for (const std::string& name : server_setting_names()) {
-    from_routes.try_emplace(name, Setting::unknown());
-  }
   return from_routes;
+}
+
+Settings completed(Settings settings) {
+  resolve_formats(settings);
+  for (const std::string& name : server_setting_names()) {
+    settings.try_emplace(name, Setting::unknown());
+  }
+  return settings;
 }
 
 std::vector<std::string> expectable_settings() {
   std::vector<std::string> names = server_setting_names();
-  names.insert(names.end(), {"gpu", "gpu_driver", "model", "owned_by", "proxy"});
+  names.insert(names.end(), {"gpu", "gpu_driver", "kv_skip_layers", "mamba_state_dtype", "model",
+                             "model_path", "owned_by", "proxy", "sliding_window_kv_dtype"});
   return names;
 }
 
@@ -92,17 +107,20 @@ void check_expectable(const std::map<std::string, std::string>& expected) {
 void check_expected(const Settings& observed, const std::map<std::string, std::string>& expected) {
   for (const auto& [name, wanted] : expected) {
     const std::optional<std::string> value = value_of(observed, name);
-    if (!value || observed.at(name).source.empty()) {
-      throw RunError(fmt::format(
-          "--expect {}={} cannot be verified: nothing tells {}; give the boot log with "
-          "--server-log (llama.cpp needs -lv 4), or use --declare to record it unverified",
-          name, wanted, name));
+    const bool holds = describes(observed, name, wanted);
+    if ((!value && !holds) || observed.at(name).source.empty()) {
+      throw RunError(
+          fmt::format("--expect {}={} cannot be verified: nothing tells {}; give the boot log with "
+                      "--server-log (llama.cpp needs -lv 4, and vLLM names the backends that it "
+                      "chose only with "
+                      "VLLM_LOGGING_LEVEL=DEBUG), or use --declare to record it unverified",
+                      name, wanted, name));
     }
-    if (!agrees(wanted, *value)) {
+    if (!holds) {
       throw RunError(fmt::format(
           "--expect says that {} is {}, but {} says {}; correct the server's flags, or the "
           "expectation",
-          name, wanted, observed.at(name).source, *value));
+          name, wanted, observed.at(name).source, value.value_or("")));
     }
   }
 }

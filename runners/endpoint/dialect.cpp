@@ -18,21 +18,30 @@ Dialect openai_dialect() {
           .thinking_off = {{{"reasoning_effort", "none"}}, template_thinking(false), {}}};
 }
 
-}  // namespace
-
-const std::string& Inquiry::page(const std::string& route) {
-  if (!pages_.contains(route)) {
-    pages_[route] = get_(route);
-  }
-  return pages_.at(route);
-}
-
-Json Inquiry::json(const std::string& route) {
+Json parsed(const std::string& page) {
   try {
-    return Json::parse(with_null_for_python_floats(page(route)));
+    return Json::parse(with_null_for_python_floats(page));
   } catch (const DataError&) {
     return {};
   }
+}
+
+}  // namespace
+
+const std::string& Inquiry::page(const std::string& route, const Json& body) {
+  const std::string key = route + body.dump();
+  if (!pages_.contains(key)) {
+    pages_[key] = fetch_(route, body);
+  }
+  return pages_.at(key);
+}
+
+Json Inquiry::json(const std::string& route) {
+  return parsed(page(route));
+}
+
+Json Inquiry::ask(const std::string& route, const Json::Object& body) {
+  return parsed(page(route, body));
 }
 
 void Inquiry::note(const std::string& setting, const Json& value, const std::string& route) {
@@ -47,6 +56,11 @@ const std::vector<Dialect>& all_dialects() {
                                                 llama_cpp_dialect(), tensorrt_llm_dialect(),
                                                 ollama_dialect(),    openai_dialect()};
   return dialects;
+}
+
+const Dialect* find_dialect(const std::string& name) {
+  const auto found = std::ranges::find(all_dialects(), name, &Dialect::name);
+  return found == all_dialects().end() ? nullptr : &*found;
 }
 
 const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner) {
@@ -76,11 +90,11 @@ std::string describe_sampler(const Json& values, const std::vector<std::string>&
 
 const std::vector<std::string>& server_setting_names() {
   static const std::vector<std::string> names = {
-      "attention_backend", "block_size",      "boot_warnings",  "chunk_tokens",
-      "context_tokens",    "default_sampler", "draft_model",    "draft_revision",
-      "draft_tokens",      "engine",          "graph_mode",     "kv_dtype",
-      "model_revision",    "moe_backend",     "prefix_caching", "slots",
-      "speculation",       "tensor_parallel", "version"};
+      "attention_backend", "block_size",  "boot_warnings",  "chunk_tokens",    "context_tokens",
+      "default_sampler",   "draft_model", "draft_revision", "draft_tokens",    "engine",
+      "graph_mode",        "kv_dtype",    "model_dtype",    "model_revision",  "moe_backend",
+      "prefix_caching",    "slots",       "speculation",    "tensor_parallel", "version",
+      "weight_format"};
   return names;
 }
 

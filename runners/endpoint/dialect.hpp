@@ -15,12 +15,14 @@ namespace quantgate {
 // Read-only questions to an engine about itself, and the settings that its answers give.
 class Inquiry {
  public:
-  // `get` gives the body of a route such as "/metrics", or nothing if it fails.
-  Inquiry(std::function<std::string(const std::string&)> get, std::string model)
-      : get_(std::move(get)), model_(std::move(model)) {}
+  // Gives the answer of a route such as "/metrics", or nothing if it fails. With a body it posts.
+  using Fetch = std::function<std::string(const std::string& route, const Json& body)>;
+
+  Inquiry(Fetch fetch, std::string model) : fetch_(std::move(fetch)), model_(std::move(model)) {}
 
   // Each route is fetched once. One that fails or is malformed is null, or has no samples.
   Json json(const std::string& route);
+  Json ask(const std::string& route, const Json::Object& body);
   Metrics metrics(const std::string& route) { return Metrics(page(route)); }
 
   // Null and empty values are passed over. A later note outranks an earlier one.
@@ -29,10 +31,13 @@ class Inquiry {
   const std::string& model() const { return model_; }
   const Settings& settings() const { return settings_; }
 
- private:
-  const std::string& page(const std::string& route);
+  // What LogFormat::load_line calls this model, where a log may hold others.
+  std::string name_in_log;
 
-  std::function<std::string(const std::string&)> get_;
+ private:
+  const std::string& page(const std::string& route, const Json& body = {});
+
+  Fetch fetch_;
   std::string model_;
   std::map<std::string, std::string> pages_;
   Settings settings_;
@@ -43,11 +48,14 @@ struct LogRule {
   std::string setting;
   std::string pattern;        // RE2
   std::string value = "\\1";  // may name the pattern's groups
+  bool takes_last = false;    // and not the first match, which is the target's and not a draft's
 };
 
+// RE2 patterns.
 struct LogFormat {
-  std::string first_line;  // a part of it, which each boot writes once
-  std::string ready_line;
+  std::string first_line;  // of a boot
+  std::string ready_line;  // ends a boot or a load
+  std::string load_line;   // its group names the model that the next lines are about
   std::string warning = R"(\bWARNING\b.*?\] +(.+))";  // its group is the message
   std::vector<LogRule> rules;
 };
@@ -69,6 +77,13 @@ struct Dialect {
   void (*describe)(Inquiry&) = nullptr;
   LogFormat log;
 
+  // Optional. Adds what follows from the routes and the log together. See served_formats.hpp.
+  void (*deduce)(Settings&, bool is_on_this_machine) = nullptr;
+  bool routes_take_model = false;  // as a query, which a router needs
+
+  // Globs of the attention backends whose prefill reads K and V back from the cache.
+  std::vector<std::string> prefills_from_cache;
+
   // Its names for our counters: tokens, preemptions, cache_hits, drafts, drafted, accepted.
   std::string metrics_route;
   std::map<std::string, std::string> counters;
@@ -82,7 +97,8 @@ struct Dialect {
   std::vector<Json::Object> thinking_on;
   std::vector<Json::Object> thinking_off;
   std::string thinking_budget_field;
-  bool takes_cache_salt = false;
+  bool chat_takes_cache_salt = false;
+  bool completions_take_cache_salt = false;
   bool takes_ignore_eos = false;
 
   // For going on from the middle of an answer.
@@ -92,6 +108,10 @@ struct Dialect {
 
   bool slots_share_context = false;  // so requests in flight together must fit it together
   bool quits_on_floods = false;      // with no finish_reason
+  bool has_ollama_api = false;
+
+  // Optional. Whether a batch takes other kernels once any request in it wants logprobs.
+  bool (*logprobs_change_the_path)(const Settings&) = nullptr;
 };
 
 // Each engine has a file in dialects/. Plain OpenAI is last, and recognises anything.
@@ -101,6 +121,8 @@ Dialect sglang_dialect();
 Dialect llama_cpp_dialect();
 Dialect tensorrt_llm_dialect();
 Dialect ollama_dialect();
+
+const Dialect* find_dialect(const std::string& name);
 
 // By `owner` if that names one, and else by the routes that answer.
 const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner);

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "runners/endpoint/configuration.hpp"
 #include "runners/endpoint/model_list.hpp"
+#include "runners/endpoint/request_fitting.hpp"
 
 namespace quantgate {
 namespace {
@@ -51,12 +52,20 @@ Endpoint::Endpoint(ServerUrl url, EndpointOptions options)
 }
 
 HttpResponse Endpoint::get(const std::string& route, bool new_connection) {
-  HttpRequest request = connection_.get(connection_.url().at_root(engine_root_ + route));
+  const std::string query =
+      dialect().routes_take_model ? "?model=" + url_encoded(phrasing_.model) : "";
+  HttpRequest request = connection_.get(connection_.url().at_root(engine_root_ + route + query));
   request.stall_timeout = std::min(request.stall_timeout, inquiry_timeout);
   request.new_connection = new_connection;
   HttpResponse response = connection_.client().send(request);
   response.body = response.succeeded() ? response.body : "";
   return response;
+}
+
+std::string Endpoint::post(const std::string& route, const Json& body) {
+  const HttpResponse response = connection_.send_patiently(
+      connection_.post(connection_.url().at_root(engine_root_ + route), body.dump()));
+  return response.succeeded() ? response.body : "";
 }
 
 Reply Endpoint::try_out(const Phrasing& phrasing, const ChatRequest& request) {
@@ -69,32 +78,49 @@ Reply Endpoint::try_out(const Phrasing& phrasing, const ChatRequest& request) {
 
 Settings Endpoint::inquire(const Settings& listed) {
   Settings settings = listed;
-  const std::string owner = value_of(listed, "owned_by").value_or("");
+  bool hung = false;  // one wait is enough
+  const Inquiry::Fetch fetch = [&](const std::string& route, const Json& body) {
+    if (hung || !body.is_null()) {
+      return hung ? "" : post(route, body);
+    }
+    const HttpResponse response = get(route);
+    hung = response.transport == Transport::stalled;
+    return response.body;
+  };
+  Inquiry detection(fetch, phrasing_.model);
+  std::string owner = value_of(listed, "owned_by").value_or("");
   if (owner == "llama-swap") {
     engine_root_ = "/upstream/" + phrasing_.model;
     settings["proxy"] = listed.at("owned_by");
+    // The proxy's own list has only what its owner typed.
+    const Json::Array models = detection.json("/v1/models")["data"].items_or_none();
+    Settings upstream = listed_settings(models.empty() ? Json() : models.front(),
+                                        "GET " + engine_root_ + "/v1/models");
+    owner = value_of(upstream, "owned_by").value_or("");
+    upstream.erase("owned_by");
+    upstream.merge(settings);
+    settings = upstream;
   }
-  bool hung = false;  // one wait is enough
-  Inquiry inquiry(
-      [&](const std::string& route) {
-        const HttpResponse response = hung ? HttpResponse() : get(route);
-        hung = hung || response.transport == Transport::stalled;
-        return response.body;
-      },
-      phrasing_.model);
-  const std::vector<Dialect>& all = all_dialects();
-  const auto named = std::find_if(all.begin(), all.end(),
-                                  [&](const Dialect& one) { return one.name == options_.engine; });
-  phrasing_.dialect = named != all.end() ? &*named : &detect_dialect(inquiry, owner);
-  if (named != all.end()) {
+  const Dialect* named = find_dialect(options_.engine.value_or(""));
+  phrasing_.dialect = named != nullptr ? named : &detect_dialect(detection, owner);
+  if (named != nullptr) {
     settings["engine"] = {dialect().name, ""};
-  } else if (&dialect() != &all.back()) {
+  } else if (&dialect() != &all_dialects().back()) {
     settings["engine"] = {dialect().name,
                           owner == dialect().owner ? "GET /v1/models" : "the routes that answer"};
   }
+  // A router's pages were not this model's until the dialect named it.
+  Inquiry inquiry = dialect().routes_take_model ? Inquiry(fetch, phrasing_.model) : detection;
   dialect().describe(inquiry);
-  settings.insert(inquiry.settings().begin(), inquiry.settings().end());
-  return settings;
+  if (log_) {
+    log_->follow(inquiry.name_in_log);
+  }
+  Settings told = inquiry.settings();
+  if (value_of(told, "context_tokens") == "0") {
+    told.erase("context_tokens");
+  }
+  told.merge(settings);
+  return told;
 }
 
 Settings Endpoint::connect() {
@@ -104,6 +130,10 @@ Settings Endpoint::connect() {
   try_out(phrasing_, handshake());
   const Settings from_routes = inquire(listed);
   Settings settings = reconcile(from_routes, log_ ? log_->settings(dialect().log) : Settings());
+  if (dialect().deduce != nullptr) {
+    dialect().deduce(settings, connection_.url().is_loopback());
+  }
+  settings = completed(settings);
   if (options_.thinking) {
     phrasing_.thinking = fields_for(*options_.thinking, dialect(),
                                     [&](const Json::Object& fields, const ChatRequest& request) {
@@ -120,6 +150,17 @@ Settings Endpoint::connect() {
   }
   settings["url"] = {connection_.url().shown(), "the command line"};
   return settings;
+}
+
+std::vector<std::string> Endpoint::fit_requests(bool raw) {
+  if (!fitted_.insert(raw).second) {
+    return {};
+  }
+  // Through chat(), so that a death is one.
+  return fit_phrasing(phrasing_, raw, [&](const ChatRequest& request) {
+    chat(
+        {request}, 1, [](size_t, const Json&, const Reply&) {}, [] {});
+  });
 }
 
 bool Endpoint::is_gone(bool turned_away) {
@@ -183,18 +224,16 @@ Json::Object Endpoint::counters(bool new_connection) {
 }
 
 std::vector<int64_t> Endpoint::tokenize(const std::string& message, const std::string& text) {
-  const auto post = [&](const std::string& route, const Json::Object& body) {
-    const HttpResponse response = connection_.send_patiently(
-        connection_.post(connection_.url().at_root(engine_root_ + route), Json(body).dump()));
+  const auto ask = [&](const std::string& route, const Json::Object& body) {
     try {
-      return response.succeeded() ? Json::parse(response.body) : Json();
+      return Json::parse(post(route, body));
     } catch (const DataError&) {
       return Json();
     }
   };
   std::vector<int64_t> ids;
   if (dialect().tokenize != nullptr) {
-    for (const Json& id : dialect().tokenize({phrasing_.model, message, text, post})) {
+    for (const Json& id : dialect().tokenize({phrasing_.model, message, text, ask})) {
       if (!id.if_integer()) {
         return {};
       }
@@ -202,6 +241,14 @@ std::vector<int64_t> Endpoint::tokenize(const std::string& message, const std::s
     }
   }
   return ids;
+}
+
+Json Endpoint::page(const std::string& route) {
+  return Inquiry([&](const std::string&, const Json&) { return get(route).body; }, "").json(route);
+}
+
+std::string Endpoint::boot_line_with(std::string_view part) {
+  return log_ ? log_->line_with(part, dialect().log) : "";
 }
 
 std::vector<std::string> Endpoint::log_tail() const {

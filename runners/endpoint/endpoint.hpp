@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/settings.hpp"
@@ -39,6 +40,9 @@ class Endpoint {
   // Chooses the model, has it write a token, and finds out what is serving it. Call this first.
   Settings connect();
 
+  // See fit_phrasing(). It does so once for each route, and then returns nothing.
+  std::vector<std::string> fit_requests(bool raw);
+
   // As RequestBatch::run(). Also throws ServerDied.
   void chat(const std::vector<ChatRequest>& requests, size_t concurrency,
             const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick,
@@ -51,7 +55,11 @@ class Endpoint {
   // As TokenQuery has it. Empty where the server will not tell.
   std::vector<int64_t> tokenize(const std::string& message, const std::string& text);
 
-  // Empty without a log.
+  // One of the engine's own routes. Null if it fails.
+  Json page(const std::string& route);
+
+  // These two are empty without a log.
+  std::string boot_line_with(std::string_view part);
   std::vector<std::string> log_tail() const;
 
   const Dialect& dialect() const { return *phrasing_.dialect; }
@@ -61,6 +69,7 @@ class Endpoint {
 
  private:
   HttpResponse get(const std::string& route, bool new_connection = false);
+  std::string post(const std::string& route, const Json& body);
   Reply try_out(const Phrasing& phrasing, const ChatRequest& request);
   Settings inquire(const Settings& listed);
   bool is_gone(bool turned_away);
@@ -69,6 +78,7 @@ class Endpoint {
   Connection connection_;
   std::optional<ServerLog> log_;
   Phrasing phrasing_;
+  std::set<bool> fitted_;    // by `raw`
   std::string engine_root_;  // under llama-swap, the way to the engine's own routes
 };
 

@@ -11,6 +11,7 @@
 #include "core/environment.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
+#include "runners/endpoint/server_url.hpp"
 
 namespace quantgate {
 namespace {
@@ -147,6 +148,9 @@ void configure(Transfer& transfer, const NetworkOptions& options) {
   if (!options.proxy.empty()) {
     curl_easy_setopt(handle, CURLOPT_PROXY, options.proxy.c_str());
     curl_easy_setopt(handle, CURLOPT_NOPROXY, "");  // the flag outranks no_proxy
+  } else if (is_loopback_url(request.url)) {
+    curl_easy_setopt(handle, CURLOPT_PROXY,
+                     "");  // http_proxy would get the key, and not the server
   }
   if (!options.ca_file.empty()) {
     curl_easy_setopt(handle, CURLOPT_CAINFO, options.ca_file.c_str());

@@ -52,7 +52,7 @@ struct HttpResponse {
 };
 
 struct NetworkOptions {
-  std::string proxy;    // empty: what http_proxy and its kin say
+  std::string proxy;    // empty: what http_proxy and its kin say, but none for loopback
   std::string ca_file;  // empty: the system's
 };
 

@@ -50,6 +50,19 @@ Json pick(const Connection& connection, const Json::Array& models,
 
 }  // namespace
 
+Settings listed_settings(const Json& model, const std::string& source) {
+  Settings settings;
+  for (const auto& [setting, field] : {std::pair{"owned_by", "owned_by"}, {"model_path", "root"}}) {
+    if (model[field].is_text()) {
+      settings[setting] = {model[field].text(), source};
+    }
+  }
+  if (const std::optional<int64_t> context = context_of(model)) {
+    settings["context_tokens"] = {std::to_string(*context), source};
+  }
+  return settings;
+}
+
 Settings choose_model(Connection& connection, const std::optional<std::string>& wanted) {
   const std::string shown = connection.url().shown() + "/models";
   const HttpRequest request = connection.get(connection.url().with_credentials("/models"));
@@ -67,13 +80,8 @@ Settings choose_model(Connection& connection, const std::optional<std::string>& 
     throw RunError(connection.explain().unusable(shown, response, error.what()));
   }
   const std::string source = "GET /v1/models";
-  Settings settings{{"model", {model["id"].text_or(wanted.value_or("")), source}}};
-  if (model["owned_by"].is_text()) {
-    settings["owned_by"] = {model["owned_by"].text(), source};
-  }
-  if (const std::optional<int64_t> context = context_of(model)) {
-    settings["context_tokens"] = {std::to_string(*context), source};
-  }
+  Settings settings = listed_settings(model, source);
+  settings["model"] = {model["id"].text_or(wanted.value_or("")), source};
   return settings;
 }
 

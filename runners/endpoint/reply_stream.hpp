@@ -16,9 +16,12 @@ using CancelRule = std::function<std::optional<std::string>(const Reply&)>;
 // Builds a Reply from the bytes of a completion.
 class ReplyStream {
  public:
-  explicit ReplyStream(int64_t max_tokens, CancelRule reason_to_cancel = {})
+  explicit ReplyStream(int64_t max_tokens, CancelRule reason_to_cancel = {},
+                       bool bare_lines = false)
       : max_tokens_(static_cast<size_t>(max_tokens)),
-        reason_to_cancel_(std::move(reason_to_cancel)) {}
+        reason_to_cancel_(std::move(reason_to_cancel)),
+        parser_(bare_lines),
+        began_(bare_lines) {}
 
   StreamStep feed(std::string_view bytes);
 
@@ -45,7 +48,7 @@ class ReplyStream {
   Reply reply_;
   size_t events_ = 0;
   bool is_document_ = false;  // JSON, and not a stream
-  bool began_ = false;
+  bool began_;
   bool done_ = false;
   std::optional<std::string> problem_;
 };

@@ -1,6 +1,10 @@
 #include "runners/endpoint/request.hpp"
 
+#include <fmt/core.h>
+
+#include "core/random.hpp"
 #include "runners/endpoint/dialect.hpp"
+#include "runners/endpoint/ollama_api.hpp"
 
 namespace quantgate {
 namespace {
@@ -45,7 +49,7 @@ void overlay(Json::Object& body, const Json::Object& fields) {
   }
 }
 
-Json Phrasing::body(const ChatRequest& request) const {
+PhrasedRequest Phrasing::phrase(const ChatRequest& request) const {
   const bool captured = request.captured.is_object();
   Json::Object body = captured ? request.captured.members() : question_of(request);
   if (captured || request.production_sampler) {
@@ -61,6 +65,10 @@ Json Phrasing::body(const ChatRequest& request) const {
   if (!request.raw) {
     overlay(body, thinking);
   }
+  // Plain OpenAI has no switch that every server takes.
+  if (!request.raw && request.without_thinking && dialect->continuing) {
+    overlay(body, dialect->thinking_off.front());
+  }
   if (!request.prompt_ids.empty()) {
     overlay(body, dialect->naming_ids);
   }
@@ -70,12 +78,18 @@ Json Phrasing::body(const ChatRequest& request) const {
   if (request.ignore_eos && dialect->takes_ignore_eos) {
     body["ignore_eos"] = true;
   }
-  if (!request.cache_group.empty() && dialect->takes_cache_salt) {
-    body["cache_salt"] = salt + "-" + request.cache_group;
+  if (!request.cache_group.empty() &&
+      (request.raw ? dialect->completions_take_cache_salt : dialect->chat_takes_cache_salt)) {
+    // A digest, since vLLM limits a salt's length and its characters.
+    body["cache_salt"] = fmt::format("{}-{:016x}", salt, Random(0, request.cache_group).next());
   }
   if (request.cold) {
     overlay(body, dialect->cold);
   }
+  const Fit& fit = request.raw ? raw_fit : chat_fit;
+  std::erase_if(body, [&](const auto& field) {
+    return fit.left_out.contains(field.first) && request.captured[field.first].is_null();
+  });
   const Json usage = request.streamed ? Json(Json::Object{{"include_usage", true}}) : Json();
   overlay(body, {{"model", model},
                  {"n", Json()},
@@ -83,7 +97,13 @@ Json Phrasing::body(const ChatRequest& request) const {
                  {"stream", request.streamed},
                  {"stream_options", usage}});
   overlay(body, extra_body);
-  return body;
+  // What stands for the user's traffic goes the way that it would.
+  const bool is_ours =
+      captured ? is_in_ollama_words(request.captured) : !request.production_sampler;
+  if (const auto native = fit.in_ollama_words && is_ours ? in_ollama_words(body) : std::nullopt) {
+    return {*native, request.raw ? "/api/generate" : "/api/chat", true};
+  }
+  return {body, request.raw ? "/completions" : "/chat/completions"};
 }
 
 }  // namespace quantgate

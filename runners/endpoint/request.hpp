@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,9 @@ struct ChatRequest {
 
   bool production_sampler = false;  // the server's defaults and --sampler, not `temperature`
   bool streamed = true;
-  bool raw = false;         // a plain completion, with no chat template
-  bool ignore_eos = false;  // where the engine can
+  bool raw = false;               // a plain completion, with no chat template
+  bool ignore_eos = false;        // where the engine can
+  bool without_thinking = false;  // where the engine can, whatever the user set
 
   // To go on from the middle of an answer: a raw prompt as tokens, or the answer's start in a chat.
   std::vector<int64_t> prompt_ids;
@@ -49,6 +51,12 @@ struct ChatRequest {
 // takes a field out.
 void overlay(Json::Object& body, const Json::Object& fields);
 
+struct PhrasedRequest {
+  Json body;
+  std::string route;  // under /v1, or for Ollama's own API beside it
+  bool in_ollama_words = false;
+};
+
 // Puts requests into one server's words.
 struct Phrasing {
   std::string model;
@@ -58,7 +66,15 @@ struct Phrasing {
   Json::Object sampler;
   Json::Object extra_body;
 
-  Json body(const ChatRequest& request) const;
+  // What a trial showed of a route.
+  struct Fit {
+    bool in_ollama_words = false;
+    std::set<std::string> left_out;
+  };
+  Fit chat_fit;
+  Fit raw_fit;
+
+  PhrasedRequest phrase(const ChatRequest& request) const;
 };
 
 }  // namespace quantgate

@@ -74,25 +74,46 @@ ServerLog::ServerLog(std::string path) : path_(std::move(path)) {
   }
 }
 
-void ServerLog::take_line(const std::string& line, const LogFormat& format) {
-  const auto holds = [&](const std::string& part) {
-    return !part.empty() && line.find(part) != std::string::npos;
+struct ServerLog::Marks {
+  RE2 first;
+  RE2 ready;
+  RE2 load;
+};
+
+void ServerLog::take_line(const std::string& line, const Marks& marks) {
+  using Phase = Boot::Phase;
+  std::string mark;
+  const auto holds = [&](const RE2& pattern) {
+    return pattern.pattern() != "()" && RE2::PartialMatch(line, pattern, &mark);
   };
-  if (holds(format.first_line)) {
-    ++boots_;
-    ready_ = false;
-    boot_.clear();
-    boot_bytes_ = 0;
+  // A router's children boot as it does. Of the lines that may be a boot's first, it may have all.
+  if (holds(marks.first) &&
+      (boot_.phase == Phase::serving || (boot_.phase == Phase::starting &&
+                                         (boot_.first_mark.empty() || mark == boot_.first_mark)))) {
+    boot_ = {.first_mark = mark};
+  } else if (std::string model; marks.load.NumberOfCapturingGroups() == 1 &&
+                                RE2::PartialMatch(line, marks.load, &model)) {
+    boot_.phase = model == followed_ ? Phase::loading_ours : Phase::loading_another;
+    if (boot_.phase == Phase::loading_ours) {
+      boot_.lines.resize(boot_.before_loads);
+      boot_.bytes = 0;
+    }
   }
   // What follows the boot may quote prompts, and they may say anything.
-  if (!ready_ && boot_bytes_ < max_boot_bytes) {
-    boot_.push_back(cleaned(line));
-    boot_bytes_ += line.size() + sizeof(std::string);
+  const bool is_starting = boot_.phase == Phase::starting;
+  if ((is_starting || boot_.phase == Phase::loading_ours) && boot_.bytes < max_boot_bytes) {
+    boot_.lines.push_back(cleaned(line));
+    boot_.bytes += line.size() + sizeof(std::string);
+    boot_.before_loads += is_starting ? 1 : 0;
   }
-  ready_ = ready_ || holds(format.ready_line);
+  if (holds(marks.ready)) {
+    boots_ += is_starting && !boot_.first_mark.empty() ? 1 : 0;
+    boot_.phase = Phase::serving;
+  }
 }
 
 void ServerLog::read_on(const LogFormat& format) {
+  const Marks marks{"(" + format.first_line + ")", "(" + format.ready_line + ")", format.load_line};
   read_ = size_of(path_) < read_ ? 0 : read_;  // it was written over
   for (std::string block; !(block = read_at(path_, read_, block_bytes)).empty();) {
     if (const size_t last = block.rfind('\n'); block.size() == block_bytes && last < block.size()) {
@@ -101,7 +122,7 @@ void ServerLog::read_on(const LogFormat& format) {
     read_ += block.size();
     std::replace(block.begin(), block.end(), '\r', '\n');  // a progress bar's
     for (const std::string_view line : lines_of(block)) {
-      take_line(std::string(line), format);
+      take_line(std::string(line), marks);
     }
   }
 }
@@ -111,23 +132,31 @@ size_t ServerLog::boots(const LogFormat& format) {
   return boots_;
 }
 
+std::string ServerLog::line_with(std::string_view part, const LogFormat& format) {
+  read_on(format);
+  const auto found = std::ranges::find_if(
+      boot_.lines, [&](const std::string& line) { return line.find(part) != std::string::npos; });
+  return found == boot_.lines.end() ? "" : *found;
+}
+
 Settings ServerLog::settings(const LogFormat& format) {
   read_on(format);
   const std::string source = "--server-log";
   Settings settings;
   for (const LogRule& rule : format.rules) {
-    // The first match is the target's: a draft model loads after it.
     const RE2 pattern(rule.pattern);
     std::string value;
-    if (std::any_of(boot_.begin(), boot_.end(), [&](const std::string& line) {
-          return RE2::Extract(line, pattern, rule.value, &value);
-        })) {
+    const auto tells = [&](const std::string& line) {
+      return RE2::Extract(line, pattern, rule.value, &value);
+    };
+    if (rule.takes_last ? std::any_of(boot_.lines.rbegin(), boot_.lines.rend(), tells)
+                        : std::ranges::any_of(boot_.lines, tells)) {
       settings[rule.setting] = {value, source};
     }
   }
-  const std::string warnings = summarize_warnings(boot_, RE2(format.warning));
+  const std::string warnings = summarize_warnings(boot_.lines, RE2(format.warning));
   // "None" is a claim, and needs a boot to make it of.
-  if (boots_ > 0 || warnings != "none") {
+  if (!boot_.first_mark.empty() || warnings != "none") {
     settings["boot_warnings"] = {warnings, source, true};
   }
   return settings;

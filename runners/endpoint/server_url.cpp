@@ -47,6 +47,21 @@ std::vector<std::string> secrets_in(CURLU* url) {
 
 }  // namespace
 
+bool is_loopback_url(const std::string& address) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  curl_url_set(url.get(), CURLUPART_URL, address.c_str(), 0);
+  const std::string host = lower_case(part_of(url.get(), CURLUPART_HOST));
+  const bool is_numeric = host.find_first_not_of("0123456789.") == std::string::npos;
+  return host == "localhost" || host.ends_with(".localhost") || host == "[::1]" || host == "[::]" ||
+         host == "0.0.0.0" || (is_numeric && host.starts_with("127."));
+}
+
+std::string url_encoded(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, text.c_str(), static_cast<int>(text.size())), curl_free);
+  return escaped ? escaped.get() : "";
+}
+
 ServerUrl::ServerUrl(const std::string& typed) {
   std::string text(trim(typed));
   if (text.find("://") == std::string::npos) {
@@ -64,9 +79,8 @@ ServerUrl::ServerUrl(const std::string& typed) {
                     status == CURLUE_OK ? "not http or https" : curl_url_strerror(status)));
   }
 
-  const std::string host = part_of(url, CURLUPART_HOST);
-  is_loopback_ =
-      host == "localhost" || host == "[::1]" || host == "0.0.0.0" || host.starts_with("127.");
+  is_loopback_ = is_loopback_url(text);
+  port_ = part_of(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
   secrets_ = secrets_in(url);
   query_ = part_of(url, CURLUPART_QUERY);
   const std::string root = api_root(part_of(url, CURLUPART_PATH));
@@ -80,6 +94,10 @@ ServerUrl::ServerUrl(const std::string& typed) {
   };
   base_ = without({CURLUPART_PATH, CURLUPART_QUERY, CURLUPART_FRAGMENT});
   shown_ = without({CURLUPART_USER, CURLUPART_PASSWORD});
+}
+
+std::string ServerUrl::shown_root() const {
+  return shown_.substr(0, shown_.size() - (shown_.ends_with("/v1") ? 3 : 0));
 }
 
 std::string ServerUrl::with_credentials(std::string_view route) const {

@@ -28,6 +28,9 @@ void SseParser::feed(std::string_view bytes, const std::function<void(std::strin
       break;
     }
     after_carriage_return_ = bytes[end] == '\r';
+    if (bare_lines_) {
+      data_ = trim(std::exchange(line_, ""));
+    }
     if (line_.empty() && !data_.empty()) {
       on_event(data_);
       data_.clear();

@@ -81,8 +81,9 @@ bool calls_the_model_itself(const PackFile& pack) {
          pack.header["_architecture"] == Json("single-scoreboard");
 }
 
-Json::Object agent_settings(const Phrasing& phrasing, const ChatRequest& request) {
-  Json::Object sampling = phrasing.body(request).members();
+Json::Object agent_settings(Phrasing phrasing, const ChatRequest& request) {
+  phrasing.chat_fit.in_ollama_words = false;  // the agent speaks OpenAI's API
+  Json::Object sampling = phrasing.phrase(request).body.members();
   for (const char* ours : {"messages", "tools", "model", "seed", "stream", "stream_options"}) {
     sampling.erase(ours);
   }

@@ -8,6 +8,8 @@
 #include <cmath>
 
 #include "suites/drift/recording.hpp"
+#include "suites/drift/route.hpp"
+#include "suites/route_trials.hpp"
 #include "suites/suite.hpp"
 
 namespace quantgate {
@@ -26,6 +28,23 @@ size_t count_nans(const Anchor& anchor) {
     }
   }
   return nans;
+}
+
+Tally not_the_best_in(const Readings& own) {
+  std::vector<GeneratedToken> tokens;
+  for (const Reading& reading : own) {
+    // A sum of twins may well be ahead of the best token.
+    if (reading.passage->answer.lists_drop_spaces) {
+      continue;
+    }
+    for (const auto& [position, step] : reading.passage->answer.steps) {
+      GeneratedToken& generated = tokens.emplace_back(GeneratedToken{step.token});
+      for (const auto& [token, logprob] : step.top) {
+        generated.top.push_back({token, logprob});
+      }
+    }
+  }
+  return not_the_best(tokens);
 }
 
 Judgement judge(const Seen& seen) {
@@ -49,23 +68,34 @@ Judgement judge(const Seen& seen) {
     longest = std::max(longest, reading.passage->prompt_tokens);
     generated += reading.generated;
   }
-  const double noise = per_token(without_copies(own), &Reading::noise);
-  return {
+  const std::optional<double> noise = noise_of(own);
+  Judgement judgement{
       .verdict = Verdict::measured,
-      .summary = fmt::format("{} tokens of {} answers are stored for `quantgate compare`; decode "
-                             "and prefill differ by {:.2g} nats",
-                             tokens_in(own), own.size(), noise),
+      .summary = fmt::format("{} tokens of {} answers are stored for `quantgate compare`; {}",
+                             tokens_in(own), own.size(),
+                             noise ? fmt::format("decode and prefill differ by {:.2g} nats", *noise)
+                                   : "none could be read again, so its noise is not known"),
       .metrics = {{"tokens", static_cast<double>(tokens_in(own))},
                   {"prompts", static_cast<double>(own.size())},
                   {"longest_prompt", static_cast<double>(longest)},
-                  {"generated_tokens", static_cast<double>(generated)},
-                  {"noise", noise}},
+                  {"generated_tokens", static_cast<double>(generated)}},
       .evidence = {{"anchor", anchor.id},
                    {"route", name_of(anchor.route)},
                    {"warnings", doubts_about(own, KvFormat(anchor.target))}}};
+  if (noise) {
+    judgement.metrics["noise"] = *noise;
+  }
+  return judgement;
 }
 
 }  // namespace
+
+std::optional<double> noise_of(const Readings& own) {
+  const Readings readings = without_copies(own);
+  return total(readings, &Reading::noise).weight > 0
+             ? std::optional(per_token(readings, &Reading::noise))
+             : std::nullopt;
+}
 
 std::vector<std::string> doubts_about(const Readings& own, const KvFormat& format) {
   std::vector<std::string> doubts;
@@ -77,12 +107,17 @@ std::vector<std::string> doubts_about(const Readings& own, const KvFormat& forma
     doubts.push_back(
         fmt::format("it copies only {} of {} short texts right", right, copies.size()));
   }
-  const double noise = per_token(without_copies(own), &Reading::noise);
-  if (format.has_eight_bits && noise > format.budget()) {
+  if (const std::string why = why_not_greedy(not_the_best_in(own)); !why.empty()) {
+    doubts.push_back(why);
+  }
+  const std::optional<double> noise = noise_of(own);
+  if (!noise) {
+    doubts.emplace_back("none of its answers could be read again, to hold decode to prefill");
+  } else if ((format.has_eight_bits() || !format.name) && *noise > format.budget()) {
     doubts.push_back(fmt::format(
         "its decode and its prefill differ by {:.2g} nats, over the {:.2g} that an 8-bit cache may "
         "cost{}",
-        noise, format.budget(),
+        *noise, format.budget(),
         format.name ? "" : " (if it has fewer bits, declare its kv_dtype)"));
   }
   const auto noise_where = [&](bool is_long) {
@@ -106,7 +141,8 @@ std::vector<SuiteRecipe> drift_suites() {
            .description = "Answers and logprobs, for `quantgate compare` to replay",
            .observe = drift::record_anchor,
            .judge = drift::judge,
-           .cost = drift::cost_of_recording}};
+           .cost = drift::cost_of_recording,
+           .try_routes = drift::choose_route}};
 }
 
 }  // namespace quantgate

@@ -12,4 +12,7 @@ namespace quantgate::drift {
 // A weak model or a mixture of experts may show them too, so they are no failure.
 std::vector<std::string> doubts_about(const Readings& own, const KvFormat& format);
 
+// In nats a token. None if no answer was read again.
+std::optional<double> noise_of(const Readings& own);
+
 }  // namespace quantgate::drift

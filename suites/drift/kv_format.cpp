@@ -1,16 +1,26 @@
 #include "suites/drift/kv_format.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 
+#include "core/dtypes.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "reference/block_format.hpp"
 #include "reference/squared_error.hpp"
+#include "runners/endpoint/dialect.hpp"
 
 namespace quantgate::drift {
 namespace {
+
+constexpr BlockFormat nvfp4_4over6{.name = "nvfp4-4over6",
+                                   .group_size = 16,
+                                   .element = Element::fp4,
+                                   .scale_rule = ScaleRule::nearest_e4m3,
+                                   .four_over_six = true};
+constexpr BlockFormat mxfp4_block16{"mxfp4-block16", 16, Element::fp4, ScaleRule::ceil_e8m0};
 
 double error_of(const BlockFormat& format) {
   Random random(1, "cache values");
@@ -19,44 +29,86 @@ double error_of(const BlockFormat& format) {
   return rel_l2(dequantize(quantize(format, values)), values);
 }
 
-std::optional<double> error_of(const std::string& name) {
-  static const std::map<std::string, double> errors = [] {
-    std::map<std::string, double> all = {{"f32", 0}, {"float32", 0}};
-    for (const BlockFormat& format : {plain_f16, plain_bf16, plain_fp8, plain_fp8_e5m2, mxfp8,
-                                      nvfp4, mxfp4, ggml_q8_0, ggml_q4_0}) {
-      all[std::string(format.name)] = error_of(format);
+std::optional<double> error_of(std::string_view reference_format) {
+  static const std::map<std::string_view, double> errors = [] {
+    std::map<std::string_view, double> all = {{"f32", 0}};
+    for (const BlockFormat& format :
+         {plain_f16, plain_bf16, plain_fp8, plain_fp8_e5m2, mxfp8, nvfp4, nvfp4_4over6, mxfp4,
+          mxfp4_block16, ggml_q8_0, ggml_q4_0}) {
+      all[format.name] = error_of(format);
     }
     return all;
   }();
-  for (const auto& [known, error] : errors) {
-    if (agrees(known, name)) {
-      return error;
-    }
-  }
-  // vLLM and SGLang then take the model's own type.
-  return name == "auto" ? std::optional(errors.at("bf16")) : std::nullopt;
+  const auto found = errors.find(reference_format);
+  return found == errors.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool is_wide(const std::string& name) {
-  const std::optional<double> error = error_of(name);
-  const std::string plain = lower_case(name);
-  return error ? *error <= error_of("fp8_e5m2")
-               : plain.starts_with("fp8") || plain.starts_with("int8");
+// Of a type, or of K's and V's.
+int bits_in(const std::string& name) {
+  int least = INT32_MAX;
+  for (const std::string& part : split(name, '/')) {
+    const Dtype* dtype = find_dtype(part);
+    least = std::min(least, dtype != nullptr ? dtype->bits : 0);
+  }
+  return least;
+}
+
+std::optional<std::string> part_of(const Settings& settings, const std::string& name) {
+  const std::optional<std::string> value = value_of(settings, name);
+  return value == "none" || value == "auto" ? std::nullopt : value;
 }
 
 }  // namespace
 
-KvFormat::KvFormat(const Settings& settings)
-    : name(value_of(settings, "kv_dtype")),
-      error(error_of(name.value_or("auto"))),
-      has_eight_bits(std::ranges::all_of(split(name.value_or("auto"), '/'), is_wide)) {}
+KvFormat::KvFormat(const Settings& settings) : name(part_of(settings, "kv_dtype")) {
+  if (!name) {
+    return;
+  }
+  bits = bits_in(*name);
+  const Dtype* dtype = find_dtype(*name);
+  error = dtype != nullptr ? error_of(dtype->rounds_as) : std::nullopt;
+
+  std::vector<std::string> others;
+  const std::optional<std::string> sliding = part_of(settings, "sliding_window_kv_dtype");
+  if (dtype != nullptr && dtype->differs_by_layer) {
+    others.emplace_back("its sliding-window layers in 8 bits");
+  } else if (sliding && !agrees(*sliding, *name)) {
+    others.push_back("its sliding-window layers in " + *sliding);
+    error = bits_in(*sliding) < bits ? std::nullopt : error;
+    bits = std::min(bits, bits_in(*sliding));
+  }
+  // Skipped layers keep the model's type.
+  if (const auto skipped = part_of(settings, "kv_skip_layers"); skipped && bits < 16) {
+    others.push_back(fmt::format("layers {} unquantized", *skipped));
+  }
+  other_layers = join(others, " and ");
+  if (const auto state = part_of(settings, "mamba_state_dtype"); state && bits_in(*state) < 16) {
+    narrow_state = *state;
+    bits = std::min(bits, bits_in(*state));
+  }
+}
 
 bool KvFormat::is(const KvFormat& other) const {
-  return name && other.name && agrees(*name, *other.name);
+  return name && other.name && agrees(*name, *other.name) && other_layers == other.other_layers &&
+         narrow_state == other.narrow_state;
+}
+
+std::string KvFormat::shown() const {
+  return name.value_or("a cache of unknown format") +
+         (other_layers.empty() ? "" : " with " + other_layers) +
+         (narrow_state.empty() ? "" : " with its Mamba state in " + narrow_state);
 }
 
 double KvFormat::budget() const {
   return eight_bit_budget * std::max(1.0, std::pow(error.value_or(0) / *error_of("fp8"), 2));
+}
+
+bool prefill_reads_cache(const Settings& settings) {
+  const Dialect* dialect = find_dialect(value_of(settings, "engine").value_or(""));
+  const std::string backend = value_of(settings, "attention_backend").value_or("unknown");
+  return dialect != nullptr &&
+         std::ranges::any_of(dialect->prefills_from_cache,
+                             [&](const std::string& known) { return agrees(known, backend); });
 }
 
 }  // namespace quantgate::drift

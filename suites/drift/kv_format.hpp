@@ -11,24 +11,32 @@ namespace quantgate::drift {
 // Published figures for healthy 8-bit caches run from 0.001 to 0.04, and most are under 0.01.
 inline constexpr double eight_bit_budget = 0.02;
 
-// A server's KV cache, as its `kv_dtype` names it.
+// What a server's cache holds.
 struct KvFormat {
   explicit KvFormat(const Settings& settings);
 
-  std::optional<std::string> name;
+  std::optional<std::string> name;  // none if it is unknown
 
-  // The rel-L2 of a round trip of normal values. None for a format that the reference lacks, and
-  // where K and V differ, since K's error costs far more than V's. With no name: 16 bits are
-  // assumed.
+  // The layers that are not in that format, and a recurrent state of 8 bits. Empty for none.
+  std::string other_layers;
+  std::string narrow_state;
+
+  // The rel-L2 of a round trip of normal values, in the coarsest layers. None for a format that the
+  // reference lacks, and where K and V differ, since K's error costs far more than V's.
   std::optional<double> error;
 
-  bool has_eight_bits = false;  // or more
+  int bits = 0;  // of its coarsest part; 0 if that is unknown
 
+  bool has_eight_bits() const { return bits >= 8; }  // or more
   bool is(const KvFormat& other) const;
-  std::string shown() const { return name.value_or("a cache of unknown format"); }
+  std::string shown() const;
 
   // `eight_bit_budget`, or more for a coarser 8-bit format.
   double budget() const;
 };
+
+// The first token of a request comes from prefill, which many kernels compute from K and V before
+// those are stored. False unless the server's are known not to.
+bool prefill_reads_cache(const Settings& settings);
 
 }  // namespace quantgate::drift

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <sstream>
 
 #include "core/errors.hpp"
@@ -31,6 +32,13 @@ std::vector<int64_t> ids_in(const Json& spelling) {
 
 }  // namespace
 
+void Step::add_up(const std::string& name, double logprob) {
+  const auto [entry, is_new] = top.try_emplace(name, logprob);
+  if (!is_new) {
+    entry->second = std::log(std::exp(entry->second) + std::exp(logprob));
+  }
+}
+
 std::string Passage::start(size_t tokens) const {
   std::string text;
   for (size_t i = 0; i < tokens; ++i) {
@@ -48,13 +56,15 @@ Json to_json(const Walk& walk) {
   return Json::Object{{"steps", steps},
                       {"generated", walk.generated},
                       {"cached", walk.cached},
-                      {"overlapped", walk.overlapped}};
+                      {"overlapped", walk.overlapped},
+                      {"lists_drop_spaces", walk.lists_drop_spaces}};
 }
 
 Walk walk_from_json(const Json& json) {
   Walk walk{.generated = json.at("generated").integer(),
             .cached = json.at("cached").integer(),
-            .overlapped = json.at("overlapped").boolean()};
+            .overlapped = json.at("overlapped").boolean(),
+            .lists_drop_spaces = json["lists_drop_spaces"] == Json(true)};
   for (const Json& stored : json.at("steps").items()) {
     Step& step = walk.steps[stored.at("at").integer()];
     step = {.token = stored.at("token").text(), .decoded = stored.at("decoded").boolean()};

@@ -22,14 +22,18 @@ struct Step {
   std::string token;
   std::map<std::string, double> top;  // logprobs; empty where it lists none
   bool decoded = false;               // it was not the first of its request, which prefill gives
+
+  // For two tokens of one name.
+  void add_up(const std::string& name, double logprob);
 };
 
 // One server's way along an answer.
 struct Walk {
-  std::map<size_t, Step> steps;  // by position; one that could not be reached is missing
-  int64_t generated = 0;         // tokens that it cost
-  int64_t cached = 0;            // of its first request's prompt
-  bool overlapped = false;       // others were decoding beside it
+  std::map<size_t, Step> steps;    // by position; one that could not be reached is missing
+  int64_t generated = 0;           // tokens that it cost
+  int64_t cached = 0;              // of its first request's prompt
+  bool overlapped = false;         // others were decoding beside it
+  bool lists_drop_spaces = false;  // so " the" and "the" are one entry, of their summed probability
 };
 
 // A prompt, and the reference's greedy answer to it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace quantgate::drift {
 namespace {
@@ -40,11 +41,25 @@ void add_known(Reading& reading, const Step& reference, const Step& step) {
   reading.lost += std::max(before - after, 0.0);
 }
 
-void add_walk(Reading& reading, const Walk& walk) {
+// As a server lists it that tells no " the" from "the". Merging outcomes never adds to a KL.
+Walk without_leading_spaces(Walk walk) {
+  const auto bare = [](const std::string& token) {
+    return token.substr(std::min(token.find_first_not_of(' '), token.size()));
+  };
+  for (auto& [position, step] : walk.steps) {
+    step.token = bare(step.token);
+    for (const auto& [token, logprob] : std::exchange(step.top, {})) {
+      step.add_up(bare(token), logprob);
+    }
+  }
+  return walk;
+}
+
+void add_walk(Reading& reading, const Walk& answer, const Walk& walk) {
   const Passage& passage = *reading.passage;
   std::string written;
-  for (const auto& [position, reference] : passage.answer.steps) {
-    written += reference.token;
+  for (const auto& [position, reference] : answer.steps) {
+    written += passage.answer.steps.at(position).token;
     const auto found = walk.steps.find(position);
     if (found == walk.steps.end() || !is_usable(reference)) {
       continue;
@@ -55,7 +70,9 @@ void add_walk(Reading& reading, const Walk& walk) {
                               margin(reference, step),
                               step.token == reference.token,
                               step.decoded,
-                              !step.top.empty()});
+                              !step.top.empty(),
+                              position,
+                              step.token});
     reading.drift += reading.points.back();
     if (passage.known.starts_with(written)) {
       add_known(reading, reference, step);
@@ -66,7 +83,7 @@ void add_walk(Reading& reading, const Walk& walk) {
   reading.was_loaded = passage.loaded && walk.overlapped;
 }
 
-void add_reread(Reading& reading, const Walk& walk, const Walk& reread) {
+void add_reread(Reading& reading, const Walk& answer, const Walk& walk, const Walk& reread) {
   const Passage& passage = *reading.passage;
   reading.generated += reread.generated;
   const size_t from = passage.reread_from();
@@ -74,11 +91,11 @@ void add_reread(Reading& reading, const Walk& walk, const Walk& reread) {
     return;  // it found what decoding had written, and read nothing again
   }
   for (const auto& [position, again] : reread.steps) {
-    if (!walk.steps.contains(position) || !passage.answer.steps.contains(position)) {
+    if (!walk.steps.contains(position) || !answer.steps.contains(position)) {
       continue;
     }
     const Step& first = walk.steps.at(position);
-    const Step& reference = passage.answer.steps.at(position);
+    const Step& reference = answer.steps.at(position);
     if (!is_usable(reference)) {
       continue;
     }
@@ -142,10 +159,41 @@ Readings read(const Anchor& anchor, const Trail& trail) {
         continue;
       }
       Reading& reading = readings.emplace_back(Reading{&passage});
-      add_walk(reading, walk->second);
-      if (trail.rereads.contains(passage.name)) {
-        add_reread(reading, walk->second, trail.rereads.at(passage.name));
+      const auto add = [&](const Walk& answer, const Walk& own, const Walk& reread) {
+        add_walk(reading, answer, own);
+        add_reread(reading, answer, own, reread);
+      };
+      static const Walk none;
+      const Walk& reread =
+          trail.rereads.contains(passage.name) ? trail.rereads.at(passage.name) : none;
+      if (passage.answer.lists_drop_spaces || walk->second.lists_drop_spaces) {
+        add(without_leading_spaces(passage.answer), without_leading_spaces(walk->second),
+            without_leading_spaces(reread));
+      } else {
+        add(passage.answer, walk->second, reread);
       }
+    }
+  }
+  return readings;
+}
+
+Readings without_spared_positions(Readings readings) {
+  Weighed decoded;
+  Weighed prefilled;
+  for (const Reading& reading : without_copies(readings)) {
+    for (const Point& point : reading.points) {
+      (point.decoded ? decoded : prefilled) += point;
+    }
+  }
+  if (prefilled.power() >= decoded.power()) {
+    return readings;
+  }
+  for (Reading& reading : readings) {
+    reading.from_prefill =
+        std::erase_if(reading.points, [](const Point& point) { return !point.decoded; });
+    reading.drift = {};
+    for (const Point& point : reading.points) {
+      reading.drift += point;
     }
   }
   return readings;

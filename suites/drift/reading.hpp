@@ -41,13 +41,16 @@ struct Point : Weighed {
   bool agrees = false;
   bool decoded = false;
   bool listed = false;
+  size_t position = 0;  // in the answer
+  std::string token;    // that this server chose
 };
 
 // One passage, which is the statistical unit.
 struct Reading {
   const Passage* passage = nullptr;
   std::vector<Point> points;
-  Weighed drift;  // the sum of those
+  Weighed drift;            // the sum of those
+  size_t from_prefill = 0;  // positions that were compared, and are left out of `points`
 
   // The server against itself: its walk against its reread.
   Weighed noise;
@@ -72,6 +75,10 @@ using Readings = std::vector<Reading>;
 
 // Of each passage that the trail has. The anchor must outlive them.
 Readings read(const Anchor& anchor, const Trail& trail);
+
+// The first token of a request comes from prefill. Where that may not read the cache, and those
+// tokens do drift less, they would thin the rest out: the more so, the more a fault makes it fork.
+Readings without_spared_positions(Readings readings);
 
 // All of its answer is as it should be.
 bool is_right(const Passage& copy);

@@ -7,6 +7,7 @@
 #include "core/environment.hpp"
 #include "suites/drift/anchor.hpp"
 #include "suites/drift/prompts.hpp"
+#include "suites/drift/route.hpp"
 #include "suites/drift/walker.hpp"
 #include "suites/packs/material.hpp"
 
@@ -131,16 +132,12 @@ Json replay_set(const Walker& walker, std::vector<Passage> set, const Audit& aud
 
 void record_anchor(Asker& asker) {
   Audit& audit = asker.audit();
-  const std::optional<Route> route = choose_route(asker);
+  const auto [route, why_none] = choose_route(asker);
   if (!route) {
-    asker.remember("skipped", "the server has no way to go on from the middle of an answer");
+    asker.remember("skipped", why_none);
     return;
   }
   const Walker walker(asker, *route);
-  if (walker.logprobs() == 0) {
-    asker.remember("skipped", "the server gives no logprobs, which a baseline needs");
-    return;
-  }
   const Anchor plan{.id = fmt::format("{}-{}", utc_now(), audit.endpoint.phrasing().salt),
                     .route = *route,
                     .rounds = audit.options.drift_rounds,
@@ -172,6 +169,12 @@ void record_anchor(Asker& asker) {
 
 void replay_anchor(Asker& asker, const std::function<bool()>& is_settled) {
   const Anchor anchor = read_anchor(asker.observations());
+  if (const std::string obstacle = obstacle_on(anchor.route, asker); !obstacle.empty()) {
+    throw CheckError(fmt::format(
+        "this server cannot be led along the baseline's answers, as {}; record the baseline on "
+        "this engine and version, or leave drift out with --only",
+        obstacle));
+  }
   refuse_another_tokenizer(asker, anchor);
   const Walker walker(asker, anchor.route);
   for (size_t number = 0; number < anchor.sets.size(); ++number) {

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "suites/drift/route.hpp"
+#include "suites/route_trials.hpp"
 
 namespace quantgate::drift {
 namespace {
@@ -16,6 +18,9 @@ namespace {
 constexpr size_t first_window = 8;
 constexpr size_t least_window = 4;
 constexpr size_t most_window = 32;
+
+// Requests in a row whose text was cut into other tokens, after which the rest will be too.
+constexpr size_t most_miscuts = 4;
 
 constexpr double least_logprob = -30;  // engines spell minus infinity in several ways
 
@@ -39,6 +44,27 @@ Step step_of(const GeneratedToken& generated, bool decoded) {
     step.top.try_emplace(to_valid_utf8(candidate.token), logprob);
   }
   return step;
+}
+
+// Takes the spaces that the tokens lack from the text, and makes one entry of twins in a list.
+Reply with_spaces_restored(Reply reply) {
+  const std::string text = reply.text();
+  std::string_view rest = text;
+  for (GeneratedToken& generated : reply.tokens) {
+    if ((generated.token.empty() || !rest.starts_with(generated.token)) &&
+        rest.starts_with(" " + generated.token)) {
+      generated.token.insert(0, " ");
+    }
+    rest.remove_prefix(rest.starts_with(generated.token) ? generated.token.size() : 0);
+    Step sums;
+    for (const Candidate& candidate : std::exchange(generated.top, {})) {
+      sums.add_up(candidate.token, candidate.logprob);
+    }
+    for (const auto& [token, logprob] : sums.top) {
+      generated.top.push_back({token, logprob});
+    }
+  }
+  return reply;
 }
 
 // llama.cpp gives a character of several tokens one entry, whose list is that of the last.
@@ -116,9 +142,12 @@ struct Chain {
   size_t position;
   size_t window = first_window;
   size_t requests = 0;
+  size_t miscuts = 0;
   Walk walk;
 
-  bool is_done() const { return position >= passage->answer.steps.size(); }
+  bool is_done() const {
+    return position >= passage->answer.steps.size() || miscuts == most_miscuts;
+  }
 
   // None where the first cannot be told.
   std::vector<Step> steps_in(const Reply& reply) const {
@@ -158,8 +187,10 @@ struct Chain {
             expected, *reply.prompt_tokens));
       }
       ++position;  // text that ends here is cut into other tokens
+      ++miscuts;
       return;
     }
+    miscuts = 0;
     bool forked = false;
     const std::vector<Step> steps = steps_in(reply);
     position += steps.empty() ? 1 : 0;
@@ -172,15 +203,6 @@ struct Chain {
     window = std::clamp(forked ? window / 2 : window * 2, least_window, most_window);
   }
 };
-
-ChatRequest trial(Route route, std::vector<int64_t> ids) {
-  return {.prompt = "Name a fruit.", .raw = route != Route::chat, .prompt_ids = std::move(ids)};
-}
-
-std::vector<int64_t> trial_ids(Asker& asker, Route route) {
-  return route == Route::ids ? asker.audit().endpoint.tokenize("", "Name a fruit.")
-                             : std::vector<int64_t>();
-}
 
 }  // namespace
 
@@ -206,46 +228,26 @@ std::vector<Step> steps_in_text(const Passage& passage, size_t position, std::st
   return steps;
 }
 
-std::optional<Route> choose_route(Asker& asker) {
-  if (ChatRequest request = trial(Route::ids, trial_ids(asker, Route::ids));
-      !request.prompt_ids.empty() && asker.accepts("token-ids", request)) {
-    request.max_tokens = 1;
-    request.top_logprobs = 1;
-    bool names_ids = false;
-    if (asker.accepts("token-ids-with-logprobs", request)) {
-      asker.audit().endpoint.chat(
-          {request}, 1,
-          [&](size_t, const Json&, const Reply& reply) {
-            names_ids = !reply.tokens.empty() && reply.tokens.front().id;
-          },
-          [] {});
-    }
-    if (names_ids) {
-      return Route::ids;
-    }
-  }
-  if (asker.audit().endpoint.dialect().continuing) {
-    return Route::chat;
-  }
-  return asker.accepts("completions", trial(Route::text, {})) ? std::optional(Route::text)
-                                                              : std::nullopt;
-}
+Walker::Walker(Asker& asker, Route route)
+    : asker_(asker),
+      route_(route),
+      logprobs_(logprobs_on(route, asker).count),
+      drops_spaces_(drops_leading_spaces(asker)) {}
 
-Walker::Walker(Asker& asker, Route route) : asker_(asker), route_(route) {
-  ChatRequest request = trial(route == Route::chat ? route : Route::text, {});
-  // OpenAI's completions stop at 5.
-  for (const int wanted : {20, 5}) {
-    request.top_logprobs = wanted;
-    if (logprobs_ == 0 &&
-        asker.accepts(fmt::format("top-{}-logprobs-by-{}", wanted, name_of(route)), request)) {
-      logprobs_ = wanted;
-    }
-  }
+// Half of the loads show the kernels that clients get, at the price of a coarser measure.
+bool Walker::goes_without_logprobs(const Passage& passage) const {
+  const Audit& audit = asker_.audit();
+  const auto changes_path = audit.endpoint.dialect().logprobs_change_the_path;
+  return passage.loaded && passage.round % 2 == 0 && changes_path != nullptr &&
+         changes_path(audit.settings);
 }
 
 ChatRequest Walker::request_at(const Passage& passage, size_t position) const {
   // In a stream, llama.cpp leaves drafted tokens out of the logprobs.
-  ChatRequest request{.top_logprobs = logprobs_, .streamed = false, .raw = route_ != Route::chat};
+  ChatRequest request{.top_logprobs = logprobs_,
+                      .streamed = false,
+                      .raw = route_ != Route::chat,
+                      .without_thinking = true};
   const std::string begun = passage.lead + passage.start(position);
   if (route_ == Route::ids) {
     request.prompt_ids = passage.prompt_ids;
@@ -280,7 +282,8 @@ void Walker::answer(std::vector<Passage>& set) const {
       requests, concurrency,
       [&](size_t index, const Json&, const Reply& reply) {
         audit.forecast.add(asker_.id(), reply, concurrency);
-        take_answer(set[index], reply, route_);
+        take_answer(set[index], drops_spaces_ ? with_spaces_restored(reply) : reply, route_);
+        set[index].answer.lists_drop_spaces = drops_spaces_;
         set[index].answer.overlapped = concurrency > 1;
       },
       [&] { audit.watch_gpus(); },
@@ -307,6 +310,7 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
     ChatRequest request = request_at(passage, chain.position);
     request.max_tokens =
         static_cast<int64_t>(std::min(chain.window, passage.answer.steps.size() - chain.position));
+    request.top_logprobs = !rereading && goes_without_logprobs(passage) ? 0 : logprobs_;
     // A reread must not find what decoding wrote. It may find the archive.
     request.cache_group += rereading ? "-again" : "";
     request.cold = chain.requests == 0 && (rereading ? passage.rung == 0 : passage.cold);
@@ -328,7 +332,7 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
       {}, concurrency,
       [&](size_t number, const Json&, const Reply& reply) {
         audit.forecast.add(asker_.id(), reply, concurrency);
-        chains[asked[number]].take(reply);
+        chains[asked[number]].take(drops_spaces_ ? with_spaces_restored(reply) : reply);
         go_on(number);
       },
       [&] { audit.watch_gpus(); }, {[&] { return !ready.empty(); }, next, on_failure});
@@ -336,6 +340,7 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
   walks.reserve(chains.size());
   for (Chain& chain : chains) {
     chain.walk.overlapped = concurrency > 1;
+    chain.walk.lists_drop_spaces = drops_spaces_;
     walks.push_back(std::move(chain.walk));
   }
   return walks;

@@ -14,8 +14,6 @@ class Walker {
   // Finds out how many logprobs the server lists on this route.
   Walker(Asker& asker, Route route);
 
-  int logprobs() const { return logprobs_; }
-
   // Fills in the server's own greedy answers.
   void answer(std::vector<Passage>& set) const;
 
@@ -29,15 +27,14 @@ class Walker {
  private:
   std::vector<Walk> lead_along(const std::vector<Passage>& set, bool rereading) const;
   ChatRequest request_at(const Passage& passage, size_t position) const;
+  bool goes_without_logprobs(const Passage& passage) const;
   size_t concurrency_for(const std::vector<Passage>& set) const;
 
   Asker& asker_;
   Route route_;
-  int logprobs_ = 0;
+  int logprobs_;
+  bool drops_spaces_;
 };
-
-// The cheapest on which the server can be led. None if it offers none.
-std::optional<Route> choose_route(Asker& asker);
 
 // The steps that a reply with no logprobs took from `position` on, up to its first fork.
 std::vector<Step> steps_in_text(const Passage& passage, size_t position, std::string_view text);

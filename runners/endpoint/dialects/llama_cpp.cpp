@@ -7,6 +7,8 @@ void describe(Inquiry& inquiry) {
   const Json props = inquiry.json("/props");
   const Json defaults = props["default_generation_settings"];
   inquiry.note("version", props["build_info"], "/props");
+  inquiry.name_in_log = inquiry.model();
+  inquiry.note("model_path", props["model_path"], "/props");
   inquiry.note("slots", props["total_slots"], "/props");
   inquiry.note("context_tokens", defaults["n_ctx"], "/props");
   inquiry.note("default_sampler",
@@ -37,15 +39,17 @@ Json::Array tokenize(const TokenQuery& query) {
 
 // Most of these lines are written only with -lv 4.
 LogFormat log_format() {
-  return {.first_line = "system_info: n_threads",
-          .ready_line = "server is listening on",
-          .warning = R"(^[\d.]+ W (.+))",
+  return {.first_line = "system_info: n_threads|load_model: loading model '",
+          .ready_line = "(?:server is|llama_server:) listening on",
+          .load_line = R"(spawning server instance with name=(\S+))",
+          .warning = R"(^(?:\[ *\d+\] )?[\d.]+ W (.+))",
           .rules = {
+              {"weight_format", R"(print_info: file type += (.+))"},
               {"kv_dtype", R"(llama_kv_cache.* K \((\w+)\).* V \((\w+)\))", "\\1/\\2"},
               {"attention_backend", "flash_attn += disabled|Flash Attention.* disabled", "plain"},
               {"attention_backend", "flash_attn += enabled|Flash Attention.* enabled", "flash"},
               {"chunk_tokens", R"(n_ubatch += (\d+))"},
-              {"slots", R"(initializing slots, n_slots = (\d+))"},
+              {"slots", R"(initializing(?: slots)?, n_slots = (\d+))"},
               {"speculation", "adding speculative implementation '([^']+)"},
               {"draft_model", "loading draft model '([^']+)"},
           }};
@@ -62,6 +66,8 @@ Dialect llama_cpp_dialect() {
               },
           .describe = describe,
           .log = log_format(),
+          .routes_take_model = true,
+          .prefills_from_cache = {"*"},
           .metrics_route = "/metrics",
           .counters = {{"tokens", "llamacpp:tokens_predicted_total"},
                        {"cache_hits", "llamacpp:prompt_tokens_cached_total"},

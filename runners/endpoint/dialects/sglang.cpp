@@ -21,6 +21,11 @@ void describe(Inquiry& inquiry) {
   inquiry.note("speculation", "off", route);
   for (const auto& [setting, field] : {std::pair{"version", "version"},
                                        {"kv_dtype", "kv_cache_dtype"},
+                                       {"kv_capacity_tokens", "max_total_num_tokens"},
+                                       {"mamba_state_dtype", "mamba_ssm_dtype"},
+                                       {"model_dtype", "dtype"},
+                                       {"model_path", "model_path"},
+                                       {"weight_format", "quantization"},
                                        {"attention_backend", "attention_backend"},
                                        {"moe_backend", "moe_runner_backend"},
                                        {"block_size", "page_size"},
@@ -35,6 +40,15 @@ void describe(Inquiry& inquiry) {
                                        {"longest_prompt", "max_req_input_len"}}) {
     inquiry.note(setting, info[field], route);
   }
+  // These draft a block at once, and not a token a step.
+  const std::string method = info["speculative_algorithm"].text_or("");
+  if (const auto verified = info["speculative_num_draft_tokens"].if_integer();
+      verified && (method == "NGRAM" || method == "DFLASH")) {
+    inquiry.note("draft_tokens", *verified - 1, route);
+  }
+  if (info["enable_mixed_chunk"] == Json(true)) {
+    inquiry.note("mixed_chunks", "on", route);
+  }
   for (const Json& live : info["internal_states"].items_or_none()) {
     inquiry.note("slots", live["effective_max_running_requests_per_dp"], route);
   }
@@ -48,6 +62,33 @@ void describe(Inquiry& inquiry) {
   }
 }
 
+// Up to 0.5.15 the arguments are logged as name=value, and later as a dict.
+LogFormat log_format() {
+  const auto argument = [](const std::string& name) {
+    return "server_args=.*[ ({']" + name + "(?:=|': )";
+  };
+  return {
+      .first_line = "server_args=",
+      .ready_line = "The server is fired up",
+      .warning = R"((?i)((?:\bwarning\b|Using FP8 KV cache but no scaling).+))",
+      .rules = {
+          {"kv_dtype", argument("kv_cache_dtype") + R"('(\w+))"},
+          {"kv_pool_dtype", R"((?:is allocated|VA upper bound)\. dtype: (?:torch\.)?(\w+))"},
+          {"weight_format", R"(Load weight end\. elapsed=.* type=\w+, avail)", "none"},
+          {"weight_format", R"(Load weight end\. elapsed=.* type=\w+, (quant=([\w-]+)))", R"(\2)"},
+          {"attention_backend", argument("attention_backend") + R"('(\w+))"},
+          {"speculation", argument("speculative_algorithm") + "None", "off"},
+          {"speculation", argument("speculative_algorithm") + R"('(\w+))"},
+          {"slots", R"(max_total_num_tokens=.* max_running_requests=(\d+))"},
+          {"context_tokens", R"(max_total_num_tokens=.* context_len=(\d+))"},
+      }};
+}
+
+// With logprobs it makes no mixed chunks, and does not shard or thin out a draft's verification.
+bool logprobs_change_the_path(const Settings& settings) {
+  return value_of(settings, "mixed_chunks") || value_of(settings, "speculation") != "off";
+}
+
 }  // namespace
 
 Dialect sglang_dialect() {
@@ -55,17 +96,7 @@ Dialect sglang_dialect() {
           .owner = "sglang",
           .recognises = recognises,
           .describe = describe,
-          .log = {.first_line = "server_args=",
-                  .ready_line = "The server is fired up",
-                  .warning = R"((?i)((?:\bwarning\b|Using FP8 KV cache but no scaling).+))",
-                  .rules = {{"kv_dtype", R"(server_args=.* kv_cache_dtype='(\w+))"},
-                            {"kv_dtype",
-                             R"(KV Cache is allocated\. dtype: torch\.(b?float(?:16|8\w+)))"},
-                            {"attention_backend", R"(server_args=.* attention_backend='(\w+))"},
-                            {"speculation", "server_args=.* speculative_algorithm=None", "off"},
-                            {"speculation", R"(server_args=.* speculative_algorithm='(\w+))"},
-                            {"slots", R"(max_total_num_tokens=.* max_running_requests=(\d+))"},
-                            {"context_tokens", R"(max_total_num_tokens=.* context_len=(\d+))"}}},
+          .log = log_format(),
           .metrics_route = "/metrics",
           .counters = {{"tokens", "sglang:generation_tokens_total"},
                        {"preemptions", "sglang:num_retracted_requests_total"},
@@ -74,10 +105,13 @@ Dialect sglang_dialect() {
           .no_penalties = {{"repetition_penalty", 1}},
           .thinking_on = {template_thinking(true)},
           .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},
-          .takes_cache_salt = true,
+          .chat_takes_cache_salt = true,
+          .completions_take_cache_salt = true,
           .takes_ignore_eos = true,
           .tokenize = tokenize_as_vllm,
-          .continuing = Json::Object{{"continue_final_message", true}}};
+          .naming_ids = {{"return_token_ids", true}},
+          .continuing = Json::Object{{"continue_final_message", true}},
+          .logprobs_change_the_path = logprobs_change_the_path};
 }
 
 }  // namespace quantgate

@@ -13,6 +13,12 @@ void describe(Inquiry& inquiry) {
   const std::string cache = "trtllm_kv_cache_config_info";
   inquiry.note("kv_dtype", metrics.label(cache, "cache_dtype"), metrics_route);
   inquiry.note("prefix_caching", metrics.label(cache, "enable_block_reuse"), metrics_route);
+  for (const auto& [setting, label] : {std::pair{"context_tokens", "max_model_len"},
+                                       {"model_dtype", "dtype"},
+                                       {"model_path", "model"},
+                                       {"weight_format", "quantization"}}) {
+    inquiry.note(setting, metrics.label("trtllm_model_config_info", label), metrics_route);
+  }
   const std::string drafts = metrics.label("trtllm_speculative_config_info", "spec_num_tokens");
   if (!drafts.empty()) {
     inquiry.note("speculation", drafts != "0", metrics_route);
@@ -37,7 +43,7 @@ Dialect tensorrt_llm_dialect() {
           .position_label = "token_position",
           .thinking_on = {template_thinking(true)},
           .thinking_off = {template_thinking(false)},
-          .takes_cache_salt = true,
+          .chat_takes_cache_salt = true,
           .takes_ignore_eos = true};
 }
 

@@ -1,3 +1,7 @@
+#include <filesystem>
+
+#include "core/errors.hpp"
+#include "core/files.hpp"
 #include "runners/endpoint/dialect.hpp"
 
 namespace quantgate {
@@ -19,6 +23,10 @@ void describe_config(Inquiry& inquiry) {
   inquiry.note("draft_revision", drafting["revision"], route);
   inquiry.note("draft_tokens", drafting["num_speculative_tokens"], route);
   inquiry.note("model_revision", config["model_config"]["revision"], route);
+  inquiry.note("model_dtype", config["model_config"]["dtype"], route);
+  if (const Json model = config["model_config"]; model.is_object()) {
+    inquiry.note("weight_format", model["quantization"].text_or("none"), route);
+  }
   inquiry.note("tensor_parallel", config["parallel_config"]["tensor_parallel_size"], route);
   inquiry.note("slots", config["scheduler_config"]["max_num_seqs"], route);
   inquiry.note("chunk_tokens", config["scheduler_config"]["max_num_batched_tokens"], route);
@@ -27,21 +35,87 @@ void describe_config(Inquiry& inquiry) {
   }
 }
 
+void describe_cache(Inquiry& inquiry, const Metrics& metrics) {
+  const auto label = [&](const char* name) {
+    const std::string value = metrics.label("vllm:cache_config_info", name);
+    return value == "None" ? "" : value;
+  };
+  for (const auto& [setting, name] : {std::pair{"kv_dtype", "cache_dtype"},
+                                      {"kv_capacity_tokens", "kv_cache_size_tokens"},
+                                      {"prefix_caching", "enable_prefix_caching"},
+                                      {"block_size", "block_size"}}) {
+    inquiry.note(setting, label(name), metrics_route);
+  }
+  if (label("cache_dtype").empty()) {
+    return;
+  }
+  const auto note_part = [&](const char* setting, const std::string& value) {
+    inquiry.note(setting, value.empty() ? "none" : value, metrics_route);
+  };
+  std::string skipped = label("kv_cache_dtype_skip_layers");
+  std::erase_if(skipped,
+                [](char c) { return std::string_view("[]' ").find(c) != std::string::npos; });
+  note_part("kv_skip_layers", skipped);
+  note_part("sliding_window_kv_dtype", label("sliding_window_cache_dtype"));
+  std::string state = label("mamba_ssm_cache_dtype");
+  state = state == "auto" ? label("mamba_cache_dtype") : state;
+  const bool has_state = !label("mamba_block_size").empty() || state != "auto";
+  note_part("mamba_state_dtype", has_state ? state : "");
+}
+
 void describe(Inquiry& inquiry) {
   inquiry.note("version", inquiry.json("/version")["version"], "/version");
   const Metrics metrics = inquiry.metrics(metrics_route);
-  for (const auto& [setting, label] : {std::pair{"kv_dtype", "cache_dtype"},
-                                       {"prefix_caching", "enable_prefix_caching"},
-                                       {"block_size", "block_size"}}) {
-    inquiry.note(setting, metrics.label("vllm:cache_config_info", label), metrics_route);
-  }
+  describe_cache(inquiry, metrics);
   if (metrics.has_prefix("vllm:")) {
     inquiry.note("speculation", metrics.has_prefix("vllm:spec_decode_"), metrics_route);
   }
   describe_config(inquiry);
 }
 
+// Null if it cannot be read.
+Json config_in(const std::filesystem::path& folder) {
+  std::error_code missing;
+  try {
+    return folder.is_absolute() && std::filesystem::is_regular_file(folder / "config.json", missing)
+               ? Json::parse(with_null_for_python_floats(read_text_file(folder / "config.json")))
+               : Json();
+  } catch (const UsageError&) {
+    return {};
+  } catch (const DataError&) {
+    return {};
+  }
+}
+
+// The workers turn `auto` into FP8 where a compressed-tensors checkpoint has a scheme for the
+// cache, and neither the routes nor the log say so.
+void deduce(Settings& settings, bool is_on_this_machine) {
+  if (value_of(settings, "kv_dtype") != "auto") {
+    settings.erase("kv_pool_dtype");  // it may be that of a layer that is skipped
+    return;
+  }
+  const std::optional<std::string> weights = value_of(settings, "weight_format");
+  bool follows_the_model = weights && weights != "compressed-tensors";
+  const Json config = is_on_this_machine && !follows_the_model
+                          ? config_in(value_of(settings, "model_path").value_or(""))
+                          : Json();
+  for (const Json& place : {config, config["text_config"]}) {
+    const Json quantization = place["quantization_config"];
+    if (quantization["quant_method"] != Json("compressed-tensors")) {
+      continue;
+    }
+    follows_the_model = quantization["kv_cache_scheme"].is_null();
+    if (!follows_the_model) {
+      settings.try_emplace("kv_pool_dtype", Setting{"fp8", "the checkpoint's config.json"});
+    }
+  }
+  if (follows_the_model) {
+    settings["kv_auto_is"] = {"model_dtype", "--server-log"};
+  }
+}
+
 LogFormat log_format() {
+  const std::string arguments = "non-default args:.*";
   const std::string config = "Initializing a V\\d LLM engine .*";
   return {
       .first_line = "non-default args:",
@@ -50,6 +124,11 @@ LogFormat log_format() {
           {"version", R"(Initializing a V\d LLM engine \(v([^)]+)\))"},
           {"context_tokens", config + R"( max_seq_len=(\d+))"},
           {"kv_dtype", config + R"( kv_cache_dtype=(\w+))"},
+          {"kv_pool_dtype", R"(FlashInfer resolved query dtypes.* kv_cache_dtype=torch\.(\w+))"},
+          {"kv_pool_dtype", R"(Using (?:DeepSeek's )?(\w+_mla) KV cache format)"},
+          {"kv_capacity_tokens", R"( KV cache size: ([\d,]+) tokens)"},
+          {"model_dtype", config + R"( dtype=torch\.(\w+))"},
+          {"weight_format", config + R"( quantization=([\w-]+))"},
           {"prefix_caching", config + " enable_prefix_caching=(True|False)"},
           {"tensor_parallel", config + R"( tensor_parallel_size=(\d+))"},
           {"model_revision", config + R"(config: model='[^']*/snapshots/(\w+))"},
@@ -60,14 +139,28 @@ LogFormat log_format() {
           {"draft_revision", config + R"(SpeculativeConfig\([^)]*/snapshots/(\w+))"},
           {"draft_revision", R"('speculative_config': \{[^}]*'revision': '([^']+))"},
           {"draft_tokens", config + R"(num_spec_tokens=(\d+))"},
-          {"slots", R"(non-default args:.*'max_num_seqs': (\d+))"},
+          {"slots", arguments + R"('max_num_seqs': (\d+))"},
           {"chunk_tokens", R"(max_num_batched_tokens(?:=|': )(\d+))"},
           {"block_size", R"(Setting attention block size to (\d+))"},
-          {"graph_mode", config + R"(CUDAGraphMode\.(\w+))"},
-          {"graph_mode", R"(setting cudagraph_mode=(\w+))"},
+          // The workers may lower it several times.
+          {.setting = "graph_mode",
+           .pattern =
+               config +
+               R"(CUDAGraphMode\.(\w+)|setting cudagraph_mode(?:=| to )([A-Z_]+)(?:\.|$| because))"
+               R"(|Overriding cudagraph_mode .*to ([A-Z_]+))",
+           .value = R"(\1\2\3)",
+           .takes_last = true},
+          {"graph_mode", "Skipping CUDA graph capture", "off"},
           {"graph_mode", config + " enforce_eager=True", "off"},
+          // From 0.35 on, a choice of its own is logged only at DEBUG.
+          {"attention_backend", "FlashInfer resolved query dtypes", "FLASHINFER"},
+          {"attention_backend", arguments + R"('attention_backend': '(\w+))"},
+          {"attention_backend",
+           arguments + R"('attention_config': (\w+\(backend=<AttentionBackendEnum\.(\w+)))",
+           R"(\2)"},
           {"attention_backend", R"(Using (?:AttentionBackendEnum\.)?([A-Z_\d]+) backend\.)"},
           {"attention_backend", R"(Using (?:AttentionBackendEnum\.)?(\w+) attention backend out)"},
+          {"moe_backend", arguments + R"('moe_backend': '([\w-]+))"},
           {"moe_backend", R"(Using '?([^' ]+)'? (?:\S+ )?MoE backend)"},
           {"default_sampler", R"(Default .*sampling parameters.*(\{.*\}))"},
       }};
@@ -100,6 +193,8 @@ Dialect vllm_dialect() {
               [](Inquiry& inquiry) { return inquiry.metrics(metrics_route).has_prefix("vllm:"); },
           .describe = describe,
           .log = log_format(),
+          .deduce = deduce,
+          .prefills_from_cache = {"FLASH_ATTN", "FLASHINFER", "TRITON_ATTN"},
           .metrics_route = metrics_route,
           .counters = {{"tokens", "vllm:generation_tokens_total"},
                        {"preemptions", "vllm:num_preemptions_total"},
@@ -112,7 +207,8 @@ Dialect vllm_dialect() {
           .thinking_on = {template_thinking(true)},
           .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},
           .thinking_budget_field = "thinking_token_budget",
-          .takes_cache_salt = true,
+          .chat_takes_cache_salt = true,
+          .completions_take_cache_salt = true,
           .takes_ignore_eos = true,
           .tokenize = tokenize_as_vllm,
           .naming_ids = {{"return_token_ids", true}},
