@@ -4,6 +4,7 @@ include(GoogleTest)
 
 add_library(test_support STATIC
   support/auditing.cpp
+  support/cpu_engines.cpp
   support/fake_engines.cpp
   support/fake_model.cpp
   support/fake_server.cpp
@@ -52,7 +53,9 @@ quantgate_tests(audit_tests SOURCES
   audit_loops_test.cpp
   audit_recall_test.cpp
   audit_suites_test.cpp
-  audit_target_test.cpp)
+  audit_target_test.cpp
+  route_trials_test.cpp
+  served_settings_test.cpp)
 add_dependencies(audit_tests fake_nvml)
 target_compile_definitions(audit_tests PRIVATE FAKE_NVML="$<TARGET_FILE_DIR:fake_nvml>")
 
@@ -71,8 +74,11 @@ target_link_libraries(toy_server PRIVATE test_support)
 
 quantgate_tests(gate_tests SOURCES
   compare_drift_test.cpp
+  compare_engines_test.cpp
   compare_outcomes_test.cpp
+  engine_sources_test.cpp
   gate_test.cpp
+  init_test.cpp
   paired_statistics_test.cpp)
 add_dependencies(gate_tests toy_server)
 target_compile_definitions(gate_tests PRIVATE TOY_SERVER="$<TARGET_FILE:toy_server>")
@@ -128,6 +134,10 @@ target_compile_definitions(backend_tests PRIVATE
   NVCC="${CUDAToolkit_NVCC_EXECUTABLE}"
   CUDA_DRIVER_STUB="${cuda_driver_stub}"
   CUDA_TARGETS="${cuda_targets}")
+
+# Each of these servers takes one core for minutes, so they start first and run beside the rest.
+quantgate_tests(cpu_engine_tests SOURCES real_ollama_test.cpp real_vllm_test.cpp
+  PROPERTIES COST 1000 TIMEOUT 1800)
 
 # llama-server spins on every core, so these run alone. A whole audit takes 6 minutes on 2 cores,
 # and the time limit is only there to end a hang.

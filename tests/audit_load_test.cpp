@@ -103,6 +103,23 @@ TEST(Speculation, ACollapseFailsHoweverTheEngineCountsIt) {
   expect_verdict(speculation, skipped, "no drafts were seen");
 }
 
+TEST(Speculation, ALookupThatVerifiesAtEveryStepIsJudgedOnCopiesAlone) {
+  const Scene scene{{.name = "sglang",
+                     .drafts = true,
+                     .tells = {{"speculative_algorithm", "NGRAM"},
+                               {"speculative_num_steps", 1},
+                               {"speculative_num_draft_tokens", 12}}}};
+  const Change only_on_copies = [](const Question& question, Answer& answer) {
+    answer.accepted_at =
+        question.holds("Repeat") ? std::vector{0.9, 0.9, 0.9} : std::vector{0.02, 0.0, 0.0};
+  };
+  const Outcome run = expect_verdict(speculation, pass, "accepted", only_on_copies, scene);
+  EXPECT_NEAR(run.check(speculation).metrics.at("acceptance_copy"), 2.7 / 11, 0.02);
+  expect_verdict(speculation, fail, "collapsed", accepting({0.01, 0, 0}), scene);
+  expect_verdict(speculation, skipped, "did not copy",
+                 replying({.content = prose(190, 7), .accepted_at = {0.01, 0, 0}}), scene);
+}
+
 TEST(Speculation, PositionsAndKindsOfTextAreJudgedApart) {
   const Scene scene{{.name = "vllm", .drafts = true}};
   const Outcome run =

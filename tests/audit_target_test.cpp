@@ -60,7 +60,7 @@ TEST(Engines, EachIsRecognisedDescribedAndSpokenTo) {
         {"tensor_parallel", "2"},
         {"speculation", "off"}}},
       {"llama.cpp", {{"version", "b9222"}, {"context_tokens", "8192"}, {"kv_dtype", "unknown"}}},
-      {"tensorrt-llm", {{"version", "1.3.0"}, {"kv_dtype", "fp8"}, {"context_tokens", "unknown"}}},
+      {"tensorrt-llm", {{"version", "1.3.0"}, {"kv_dtype", "fp8"}, {"context_tokens", "8192"}}},
       {"ollama", {{"version", "0.20.1"}, {"context_tokens", "8192"}}}};
   const Change thinks = [](const Question& question, Answer& answer) {
     answer.reasoning = question.is_raw() ? "" : "Let me think.";

@@ -1,4 +1,4 @@
-// Drift through the binary, against a toy model whose noise follows the law by construction.
+// What drift passes, fails and names.
 
 #include <gmock/gmock.h>
 
@@ -8,58 +8,12 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "gate/regrade.hpp"
-#include "tests/support/product.hpp"
-#include "tests/support/toy_model.hpp"
+#include "tests/support/comparing.hpp"
 
 namespace quantgate::test {
 namespace {
 
 using testing::HasSubstr;
-
-double swizzle(const Position& /*anywhere*/) {
-  return 0.8;
-}
-
-Arguments with(Arguments arguments, const Arguments& more) {
-  arguments.insert(arguments.end(), more.begin(), more.end());
-  return arguments;
-}
-
-class Drift : public testing::Test {
- protected:
-  std::string keep(const std::string& name, const Outcome& run) {
-    write_file_atomically(folder / name, to_json(run.record).dump());
-    return folder / name;
-  }
-
-  Outcome record(const ToyModel& model, const Arguments& flags = {}) {
-    Outcome run = run_recorded(with({"audit", model.serve()->url(), "--only", "drift/*"}, flags));
-    EXPECT_EQ(run.record.verdict(), Verdict::measured) << run.out << run.err;
-    base = keep("base.json", run);
-    return run;
-  }
-
-  Outcome compare(const ToyModel& model, const Arguments& flags = {}) const {
-    return run_recorded(with({"compare", base, model.serve()->url()}, flags));
-  }
-
-  Arguments control(const ToyModel& model, const Arguments& flags = {}) {
-    return {"--control", keep("control.json", compare(model, flags))};
-  }
-
-  static void expect(const Outcome& run, Verdict verdict, const std::string& says) {
-    EXPECT_EQ(run.record.verdict(), verdict) << run.out << run.err;
-    EXPECT_THAT(run.check("drift/cost").summary, HasSubstr(says));
-  }
-
-  static void expect_cause(const Outcome& run, const std::string& sign, const char* cause) {
-    EXPECT_EQ(run.check(sign).verdict, Verdict::fail) << run.out;
-    EXPECT_EQ(Json(run.check("drift/cost").evidence)["cause"], Json(cause)) << run.out;
-  }
-
-  TempFolder folder;
-  std::string base;
-};
 
 TEST_F(Drift, AHealthyFourBitCachePassesByItsControlAndASwizzledOneFails) {
   const Outcome baseline = record({});
@@ -220,7 +174,8 @@ TEST_F(Drift, AFormatMustBeKnownAndInForce) {
   const ToyModel exact{.engine = "openai", .path_noise = 0};
   record(exact, {"--drift-rounds", "1"});
   expect(compare(exact), Verdict::pass, "own noise");
-  expect(compare({.engine = "openai", .path_noise = 0.2}, {"--declare", "kv_dtype=bf16"}),
+  expect(compare({.engine = "openai", .path_noise = 0.2},
+                 {"--declare", "kv_dtype=bf16", "--declare-baseline", "kv_dtype=bf16"}),
          Verdict::inconclusive, "no noise to go by");
   expect(compare(exact, {"--declare", "kv_dtype=fp8"}), Verdict::error, "fp8 is not in force");
 }

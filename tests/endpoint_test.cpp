@@ -76,6 +76,37 @@ TEST_F(Streamed, ReasoningUnderEitherNameAndLateUsageAreRead) {
   EXPECT_EQ(reply.prompt_tokens, 7);
 }
 
+TEST(OllamasOwnApi, ItsLinesAreReadWhereverTheyAreCut) {
+  const std::string body =
+      R"({"message":{"content":"","thinking":"Hm"},"done":false})"
+      "\n"
+      R"({"message":{"content":"Hi"},"done":false,"logprobs":[{"token":"Hi","top_logprobs":[{"token":"Hi","logprob":-1}]}]})"
+      "\n"
+      R"({"message":{"content":""},"done":true,"done_reason":"stop","prompt_eval_count":9,"eval_count":2})";
+  for (size_t cut = 0; cut < body.size(); ++cut) {
+    ReplyStream stream(16, {}, true);
+    stream.feed(body.substr(0, cut));
+    stream.feed(body.substr(cut));
+    stream.finish(body);
+    const Reply& reply = stream.reply();
+    ASSERT_EQ(stream.problem(), std::nullopt) << cut;
+    EXPECT_EQ(reply.text(), "HmHi");
+    EXPECT_EQ(reply.prompt_tokens, 9);
+    EXPECT_EQ(reply.tokens.at(0).top.at(0).logprob, -1);
+  }
+  ReplyStream broken(16, {}, true);
+  broken.feed(R"({"error":"out of memory"})");
+  broken.finish("");
+  EXPECT_THAT(broken.problem().value_or(""), testing::HasSubstr("out of memory"));
+}
+
+TEST(Loopback, IsAnAddressAndNotANameThatBeginsLikeOne) {
+  for (const char* host : {"localhost", "LocalHost", "127.0.0.2", "[::1]", "0.0.0.0"}) {
+    EXPECT_TRUE(ServerUrl(std::string(host) + ":8000").is_loopback()) << host;
+  }
+  EXPECT_FALSE(ServerUrl("127.example.com").is_loopback());
+}
+
 TEST_F(Streamed, ToolCallsAreJoinedByIndexOrElseByName) {
   std::string body;
   for (const char* call : {R"({"index":0,"id":"a","function":{"name":"ls","arguments":"{\"p\""}})",

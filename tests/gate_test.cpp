@@ -1,7 +1,8 @@
-// `quantgate gate` and `init`, launching toy servers.
+// `quantgate gate`, launching toy servers.
 
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 
@@ -248,16 +249,45 @@ TEST_F(Gate, ADryRunListsTheArmsOfAFileFromWindows) {
   EXPECT_FALSE(std::filesystem::exists(folder / "boots"));
 }
 
-TEST_F(Gate, TheStarterFilesAndTheExamplesAreValid) {
-  for (const char* engine : {"vllm", "sglang", "llama.cpp", "openai"}) {
-    const FakeServer server({}, {.name = engine});
-    std::filesystem::remove(path);
-    ASSERT_EQ(run_quantgate({"init", server.url(), "--out", path}).exit_code, 0);
-    EXPECT_THAT(run_quantgate({"gate", path, "--dry-run"}).out, HasSubstr("2 arms"))
-        << read_file(path);
-    EXPECT_THAT(run_quantgate({"init", server.url(), "--out", path}).err,
-                HasSubstr("exists already"));
-  }
+TEST_F(Gate, AKvDtypeGoesIntoTheCommandAndBringsItsControlOnlyIfNeeded) {
+  const std::string arms = R"(args = "{kv_dtype}"
+[baseline]
+kv_dtype = "bf16"
+[[control]]
+kv_dtype = "fp8"
+if_needed = true
+[[candidate]]
+kv_dtype = )";
+  EXPECT_EQ(run_recorded({"gate", write(arms + "'fp8'")}, environment).exit_code, 0);
+  EXPECT_EQ(boots(), 2U);
+  const Outcome narrow = run_recorded({"gate", write(arms + "'nvfp4'")}, environment);
+  EXPECT_THAT(narrow.check("arm/candidate").summary, HasSubstr("predicts for nvfp4"));
+  EXPECT_EQ(boots(), 5U);
+
+  const std::string ignored = replace_all(arms, R"("{kv_dtype}")", R"("# {kv_dtype}")") + "'fp8'";
+  EXPECT_THAT(run_recorded({"gate", write(ignored)}, environment).check("arm/candidate").summary,
+              HasSubstr("GET /metrics says bf16"));
+  expect_refusal(header + arms + "'fp8; reboot'", "cannot be a name");
+  expect_refusal(std::string(header) + "[baseline]\nkv_dtype = 'fp8'", "no place for it");
+  expect_refusal(std::string(header) + "args = '{kv_dtype}'\n[baseline]", "and no kv_dtype");
+}
+
+TEST_F(Gate, ItsServersAreReachedPastAProxy) {
+  std::atomic<int> asked = 0;
+  const FakeServer proxy({.response = [&](const RawRequest&) {
+    ++asked;
+    return RawResponse{503};
+  }});
+  Environment proxied = environment;
+  proxied.insert(
+      {{"http_proxy", proxy.url()}, {"ALL_PROXY", proxy.url()}, {"OPENAI_API_KEY", "sk-1"}});
+  const Outcome run =
+      run_recorded({"gate", write("[baseline]\n[[candidate]]\nargs = 'fp8'")}, proxied);
+  EXPECT_EQ(run.exit_code, 0) << run.out;
+  EXPECT_EQ(asked, 0);
+}
+
+TEST_F(Gate, TheExamplesAreValid) {
   for (const std::string name : {"vllm", "sglang"}) {
     const Finished run =
         run_quantgate({"gate", source_path("examples/" + name + ".toml"), "--dry-run"});

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "core/files.hpp"
 #include "tests/support/product.hpp"
@@ -22,7 +23,7 @@ TEST(RealServer, PassesWhenHealthy) {
   const Outcome run = run_recorded({"audit", server.url(), "--needle-tokens", "700", "--max-tokens",
                                     "128", "--drift-tokens", "1", "--drift-rounds", "1",
                                     "--server-log", server.log(), "--expect", "kv_dtype=f16"});
-  EXPECT_EQ(run.record.summary(), "22 checks: 17 pass, 2 measured, 3 skipped") << run.out;
+  EXPECT_EQ(run.record.summary(), "22 checks: 16 pass, 2 measured, 4 skipped") << run.out;
   EXPECT_EQ(run.record.target.at("context_tokens").value, "2048");
   EXPECT_EQ(run.record.target.at("engine").value, "llama.cpp");
   EXPECT_NEAR(run.check("needle/recall").metrics.at("prompt_tokens"), 700, 14);
@@ -83,6 +84,31 @@ TEST(RealServer, ItsDraftsAreCountedAndItsCacheTypeIsChecked) {
   EXPECT_THAT(expecting("kv_dtype=q4_0").err, HasSubstr("--server-log says q8_0"));
   const Outcome run = expecting("speculation=ngram-simple");
   EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+}
+
+TEST(RealServer, ARouterTellsOfTheModelThatIsAskedForAndInitStartsItAgain) {
+  const TempFolder folder;
+  std::filesystem::create_directory(folder / "models");
+  std::filesystem::create_symlink(served_model(), folder / "models/first.gguf");
+  std::filesystem::create_symlink(served_model(), folder / "models/second.gguf");
+  const RealServer router(
+      {"--models-dir", folder / "models", "--parallel", "2", "--metrics", "-lv", "4"});
+  const Outcome run =
+      run_recorded({"audit", router.url(), "--model", "second", "--only", "termination/short*",
+                    "--server-log", router.log(), "--expect", "context_tokens=1024", "--expect",
+                    "slots=2", "--expect", "kv_dtype=f16"});
+  EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+  EXPECT_GT(
+      run.record.observations.at("termination/short-answers/watch/0")["after"]["tokens"].number(),
+      0);
+
+  const std::string path = folder / "gate.toml";
+  ASSERT_EQ(run_quantgate({"init", router.url(), "--model", "first", "--out", path}).exit_code, 0);
+  const std::string text = read_file(path);
+  write_file_atomically(
+      path, "checks = ['termination/short*']\n" + text.substr(text.find("# drift_tokens")));
+  const Outcome gate = run_recorded({"gate", path});
+  EXPECT_THAT(to_json(gate.record).dump(), HasSubstr("kv_dtype: f16 -> q8_0")) << gate.out << text;
 }
 
 TEST(RealServer, FailsWhenItFloodsAndTheScriptReproducesIt) {

@@ -16,7 +16,8 @@ using std::filesystem::exists;
 using testing::HasSubstr;
 
 constexpr size_t handshakes = 1;
-constexpr size_t requests_in_a_run = 8 + 13 + 12 + 17;
+constexpr size_t trials = 2;
+constexpr size_t requests_in_a_run = trials + 8 + 12 + 12 + 17;
 
 class Resume : public testing::Test {
  protected:
@@ -84,7 +85,7 @@ TEST_F(Resume, CtrlCLeavesAValidPartialRecord) {
   EXPECT_TRUE(saved.at("partial").boolean());
   EXPECT_EQ(saved.at("verdict").text(), "inconclusive");
   EXPECT_EQ(saved.at("checks").items().at(0).at("verdict").text(), "pass");
-  EXPECT_EQ(saved.at("observations").members().size(), 10U);
+  EXPECT_EQ(saved.at("observations").members().size(), 11U);
   expect_finished_by({"audit", "--resume", path}, 10);
 }
 

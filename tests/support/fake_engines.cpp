@@ -12,15 +12,19 @@ namespace {
 using Object = Json::Object;
 
 std::string vllm_metrics(const Engine& engine, const Totals& totals) {
+  std::string labels;
+  for (const auto& [name, value] : engine.tells) {
+    labels += fmt::format(",{}={}", name, value.dump());
+  }
   std::string page =
       fmt::format(R"(# HELP vllm:cache_config_info Information of the LLMEngine CacheConfig
-vllm:cache_config_info{{block_size="{}",cache_dtype="{}",enable_prefix_caching="{}",engine="0"}} 1.0
+vllm:cache_config_info{{block_size="{}",cache_dtype="{}",enable_prefix_caching="{}",engine="0"{}}} 1.0
 vllm:generation_tokens_total{{engine="0",model_name="tiny, \"new\""}} {}.0
 vllm:prefix_cache_hits_total{{engine="0"}} {}.0
 vllm:num_preemptions_total{{engine="0"}} {}.0
 process_start_time_seconds 1.7e+0{}
 )",
-                  engine.block_size, engine.kv_dtype, engine.caches ? "True" : "False",
+                  engine.block_size, engine.kv_dtype, engine.caches ? "True" : "False", labels,
                   totals.tokens, totals.cache_hits, totals.preemptions, totals.boot);
   if (engine.drafts) {
     page += fmt::format(
@@ -36,18 +40,27 @@ process_start_time_seconds 1.7e+0{}
   return page;
 }
 
+std::string sglang_info(const Engine& engine) {
+  Object info = engine.tells;
+  info.insert({{"version", "0.5.15"},
+               {"api_key", "sk-launch-secret"},
+               {"kv_cache_dtype", "fp8_e4m3"},
+               {"disable_radix_cache", false},
+               {"disable_cuda_graph", true},
+               {"attention_backend", "fa3"},
+               {"page_size", engine.block_size},
+               {"tp_size", 2},
+               {"speculative_num_steps", 3},
+               {"speculative_algorithm", engine.drafts ? Json("EAGLE") : Json()}});
+  return R"({"watchdog_timeout":Infinity,)" + Json(info).dump().substr(1);
+}
+
 std::map<std::string, std::string> pages_of(const Engine& engine, const Totals& totals) {
   if (engine.name == "vllm") {
     return {{"/version", R"({"version":"0.28.0"})"}, {"/metrics", vllm_metrics(engine, totals)}};
   }
   if (engine.name == "sglang") {
-    return {{"/get_server_info",
-             fmt::format(
-                 R"({{"version":"0.5.9","api_key":"sk-launch-secret","kv_cache_dtype":"fp8_e4m3",
-                "disable_radix_cache":false,"disable_cuda_graph":true,"attention_backend":"fa3",
-                "page_size":{},"tp_size":2,"watchdog_timeout":Infinity,"speculative_num_steps":3,
-                "speculative_algorithm":{}}})",
-                 engine.block_size, engine.drafts ? R"("EAGLE")" : "null")},
+    return {{"/server_info", sglang_info(engine)},
             {"/metrics",
              fmt::format("sglang:generation_tokens_total {}\nsglang:cached_tokens_total {}\n"
                          "sglang:spec_verify_calls_total {}\n",
@@ -66,8 +79,9 @@ std::map<std::string, std::string> pages_of(const Engine& engine, const Totals& 
         {"/prometheus/metrics",
          fmt::format(
              "trtllm_kv_cache_config_info{{cache_dtype=\"fp8\",enable_block_reuse=\"True\"}} 1\n"
+             "trtllm_model_config_info{{max_model_len=\"{}\",quantization=\"NVFP4\"}} 1\n"
              "trtllm_kv_cache_reused_blocks_total {}\n",
-             totals.cache_hits / 32)}};
+             engine.context, totals.cache_hits / 32)}};
   }
   if (engine.name == "ollama") {
     return {
@@ -87,6 +101,9 @@ std::string model_list(const Engine& engine) {
   if (!engine.behind_llama_swap &&
       (engine.name == "openai" || engine.name == "vllm" || engine.name == "sglang")) {
     model["max_model_len"] = engine.context;
+    model["root"] = "/models/tiny";
+  } else if (engine.behind_llama_swap) {
+    model["meta"] = Object{{"n_ctx", 99'999}};  // as its owner typed it
   }
   return Json(Object{{"data", Json::Array{model}}}).dump();
 }
@@ -163,22 +180,53 @@ std::optional<std::string> page_of(const Engine& engine, const Totals& totals, s
     return path == "/metrics" ? std::optional<std::string>("llamaswap_cpu_util 3\n") : std::nullopt;
   }
   path.erase(0, engine.behind_llama_swap ? upstream.size() : 0);
+  if (path == "/v1/models") {
+    Engine alone = engine;
+    alone.behind_llama_swap = false;
+    return model_list(alone);
+  }
   const std::map<std::string, std::string> pages = pages_of(engine, totals);
   return pages.contains(path) ? std::optional(pages.at(path)) : std::nullopt;
 }
 
+int64_t prompt_tokens_of(const Engine& engine, const Question& question) {
+  constexpr int64_t template_tokens = 20;
+  constexpr int64_t turn_tokens = 5;
+  int64_t tokens = std::ssize(words_of(question.prompt));
+  tokens += question.is_raw() && engine.name != "ollama" ? 0 : template_tokens;
+  const Json::Array messages = question.body["messages"].items_or_none();
+  if (!messages.empty() && messages.back()["role"] == Json("assistant")) {
+    tokens += std::ssize(words_of(messages.back()["content"].text_or("")));
+    tokens += question.body["continue_final_message"] == Json(true) ? 0 : turn_tokens;
+  }
+  return tokens;
+}
+
 std::optional<std::string> refusal_of(const Engine& engine, const Question& question) {
+  const Json& body = question.body;
+  const bool is_chat = body["prompt"].is_null();
   const std::set<std::string> standard = {
       "model",          "messages",          "prompt",           "max_tokens", "temperature",
       "top_p",          "frequency_penalty", "presence_penalty", "seed",       "stream",
-      "stream_options", "logprobs",          "top_logprobs",     "tools"};
-  const std::set<std::string> tensorrt = {"ignore_eos", "cache_salt", "chat_template_kwargs"};
-  for (const auto& [field, value] : question.body.members()) {
-    if (engine.name == "tensorrt-llm" && !standard.contains(field) && !tensorrt.contains(field)) {
+      "stream_options", "logprobs",          "ignore_eos"};
+  const std::set<std::string> in_chat = {"cache_salt", "chat_template_kwargs", "tools",
+                                         "top_logprobs"};
+  for (const auto& [field, value] : body.members()) {
+    if (engine.name == "tensorrt-llm" && !standard.contains(field) &&
+        !(is_chat && in_chat.contains(field))) {
       return "Extra inputs are not permitted: " + field;
     }
   }
-  if (engine.name == "vllm" && question.tokens + question.budget() > engine.context) {
+  const std::string salt = body["cache_salt"].text_or("-");
+  if (engine.name == "vllm" &&
+      (salt.empty() || salt.size() > 128 || salt.find_first_of("/@\\") != std::string::npos)) {
+    return "Parameter 'cache_salt' is not valid";
+  }
+  if (engine.name == "vllm" && body["stream"] != Json(true) && !body["stream_options"].is_null()) {
+    return "Stream options need a stream";
+  }
+  if ((engine.name == "vllm" || engine.name == "sglang") &&
+      question.tokens + question.budget() > engine.context) {
     return fmt::format("This model's maximum context length is {} tokens", engine.context);
   }
   return std::nullopt;

@@ -22,6 +22,7 @@ struct Engine {
       0};                          // before each of a reply's first words, so that streams overlap
   std::string kv_dtype = "nvfp4";  // as vLLM tells it
   int port = 0;                    // any
+  Json::Object tells;  // more labels of vLLM's cache, or fields of SGLang's /server_info
 };
 
 // Since it booted.
@@ -42,7 +43,10 @@ Totals totals_of(const Engine& engine, const Question& question, const Answer& a
 // The body of a GET route, if the engine has it.
 std::optional<std::string> page_of(const Engine& engine, const Totals& totals, std::string path);
 
-// Why it would answer 400.
+// Of a request's prompt, in its chat template where the engine applies that.
+int64_t prompt_tokens_of(const Engine& engine, const Question& question);
+
+// Why it would answer 400. tests/engine_sources_test.cpp holds this to the engines' own validators.
 std::optional<std::string> refusal_of(const Engine& engine, const Question& question);
 
 // A stream, as the events that hold text and then those that end it.

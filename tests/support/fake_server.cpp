@@ -16,7 +16,6 @@ namespace {
 constexpr size_t most_pings = 1200;
 constexpr size_t most_endless_turns = 100'000;
 constexpr size_t paced_words = 24;
-constexpr int64_t template_tokens = 20;
 
 std::string last_prompt(const Json& body) {
   std::string prompt = body["prompt"].text_or("");
@@ -73,7 +72,7 @@ struct FakeServer::State {
 
   Question admit(const Json& body) {
     Question question{last_prompt(body), body, chat_requests++};
-    question.tokens = tokens_in(question.prompt) + (question.is_raw() ? 0 : template_tokens);
+    question.tokens = prompt_tokens_of(engine, question);
     std::unique_lock lock(mutex);
     slot_freed.wait(lock, [&] { return in_flight.size() < engine.slots; });
     for (const auto& [number, prompt] : in_flight) {

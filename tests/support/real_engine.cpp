@@ -1,5 +1,6 @@
 #include "tests/support/real_engine.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -18,8 +19,6 @@ std::string cached(const std::string& name) {
 
 std::vector<std::string> server_command(const std::vector<std::string>& flags) {
   std::vector<std::string> command = {engine_folder() + "/bin/llama-server",
-                                      "--model",
-                                      served_model(),
                                       "--host",
                                       "127.0.0.1",
                                       "--port",
@@ -30,6 +29,9 @@ std::vector<std::string> server_command(const std::vector<std::string>& flags) {
                                       "2048",
                                       "--parallel",
                                       "1"};
+  if (std::ranges::count(flags, "--models-dir") == 0) {
+    command.insert(command.end(), {"--model", served_model()});
+  }
   command.insert(command.end(), flags.begin(), flags.end());
   return command;
 }

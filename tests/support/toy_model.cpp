@@ -49,22 +49,29 @@ class Toy {
   explicit Toy(ToyModel model) : model_(std::move(model)) {}
 
   std::optional<RawResponse> operator()(const RawRequest& request) const {
-    if (request.path == "/tokenize" && model_.engine == "vllm") {
+    if (model_.watch) {
+      model_.watch(request);
+    }
+    if (request.path == "/tokenize" && (model_.engine == "vllm" || model_.engine == "sglang")) {
       return RawResponse{200, Json(Object{{"tokens", tokenize(Json::parse(request.body))}}).dump()};
     }
     if (!request.path.ends_with("/completions")) {
       return std::nullopt;
     }
     const Json body = Json::parse(request.body);
+    if (!model_.lists_logprobs && !body["logprobs"].is_null()) {
+      return RawResponse{400, R"({"error":"no logprobs"})"};
+    }
     // Only drift's requests are ours, and the trials before them. The fake server takes the others.
     const bool is_ours =
         body["max_tokens"].integer() <= 48 &&
-        (!request.is_chat() || (model_.engine == "sglang" && body["seed"] == Json(0)));
+        (!request.is_chat() ||
+         ((model_.engine == "sglang" || model_.drops_spaces) && body["seed"] == Json(0)));
     if (!is_ours) {
       return std::nullopt;
     }
-    if (!model_.lists_logprobs && !body["logprobs"].is_null()) {
-      return RawResponse{400, R"({"error":"no logprobs"})"};
+    if (const auto refusal = refusal_of({.name = model_.engine}, {.body = body})) {
+      return RawResponse{400, Json(Object{{"error", *refusal}}).dump()};
     }
     try {
       return complete(body, request.is_chat());
@@ -80,6 +87,10 @@ class Toy {
       ids.push_back(id_of(word) + model_.tokenizer);
     }
     return ids;
+  }
+
+  bool names_ids() const {
+    return model_.engine != "sglang" || Json(model_.tells)["version"] == Json("1.0.1");
   }
 
   // What followed the last six words when they were first read.
@@ -108,8 +119,9 @@ class Toy {
       const bool is_known = i == 0 && position.is_known;
       const std::string word = is_known ? known : " " + truth.pick(nouns);
       double logit = is_known ? 10 : 1.5 * truth.normal();
-      logit += cache_noise.at(model_.kv_dtype) * cache.normal();
-      logit += fault * cache.normal();
+      const double exposed = position.decoding || model_.prefill_reads_cache ? 1 : 0;
+      logit += exposed * cache_noise.at(model_.kv_dtype) * cache.normal();
+      logit += exposed * fault * cache.normal();
       logit += model_.path_noise * path.normal();
       sum += logits.try_emplace(word, logit).second ? std::exp(logit) : 0;
     }
@@ -117,6 +129,33 @@ class Toy {
       logit -= std::log(sum);
     }
     return logits;
+  }
+
+  // Where spaces are dropped, each word has an unlikely twin. A map keeps only that one.
+  Json logprobs_of(const Words& words, const Json::Array& tops, bool is_chat) const {
+    const auto name = [&](const std::string& word) {
+      return model_.drops_spaces ? std::string(trim(word)) : word;
+    };
+    Json::Array entries;
+    Json::Array maps;
+    Words names;
+    for (size_t i = 0; i < words.size(); ++i) {
+      Json::Array list;
+      Object map;
+      for (const auto& [word, logprob] : tops[i].members()) {
+        list.emplace_back(Object{{"token", name(word)}, {"logprob", logprob}});
+        map[name(word)] = logprob;
+      }
+      names.push_back(name(words[i]));
+      if (model_.drops_spaces) {
+        list.emplace_back(Object{{"token", names.back()}, {"logprob", -12}});
+        map[names.back()] = -12;
+      }
+      entries.emplace_back(Object{{"token", names.back()}, {"top_logprobs", list}});
+      maps.emplace_back(map);
+    }
+    return is_chat ? Object{{"content", entries}}
+                   : Object{{"tokens", names}, {"top_logprobs", maps}};
   }
 
   RawResponse complete(const Json& body, bool is_chat) const {
@@ -153,9 +192,9 @@ class Toy {
       tops.erase(tops.begin() + 2);
     }
     if (!body["logprobs"].is_null()) {
-      choice["logprobs"] = Object{{"tokens", listed}, {"top_logprobs", tops}};
+      choice["logprobs"] = logprobs_of(listed, tops, is_chat);
     }
-    if (body["return_token_ids"] == Json(true)) {
+    if (body["return_token_ids"] == Json(true) && names_ids()) {
       choice["token_ids"] = ids;
     }
     const Object usage = {{"prompt_tokens", begun}, {"completion_tokens", budget}};
@@ -168,11 +207,14 @@ class Toy {
 }  // namespace
 
 std::unique_ptr<FakeServer> ToyModel::serve() const {
-  return std::make_unique<FakeServer>(Faults{.response = Toy(*this)}, Engine{.name = engine,
-                                                                             .context = context,
-                                                                             .drafts = drafts,
-                                                                             .kv_dtype = kv_dtype,
-                                                                             .port = port});
+  const Engine served{.name = engine,
+                      .context = context,
+                      .block_size = block_size,
+                      .drafts = drafts,
+                      .kv_dtype = told_dtype.empty() ? kv_dtype : told_dtype,
+                      .port = port,
+                      .tells = tells};
+  return std::make_unique<FakeServer>(Faults{.response = Toy(*this)}, served);
 }
 
 }  // namespace quantgate::test

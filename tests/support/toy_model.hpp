@@ -23,12 +23,20 @@ struct ToyModel {
   bool lists_logprobs = true;
   bool omits_entries = false;  // of each reply's third token
   bool drafts = false;
+  bool prefill_reads_cache = true;
+  bool drops_spaces = false;  // from the tokens of its logprobs
   int64_t context = 8192;
   int64_t tokenizer = 0;  // another one gives other ids
   int port = 0;
+  int64_t block_size = 16;
+  std::string told_dtype;  // in place of `kv_dtype`
+  Json::Object tells;      // as Engine has it
 
   // The deviation of the noise that it adds to each logit. A UsageError becomes an HTTP 500.
   std::function<double(const Position&)> fault;
+
+  // Sees each request first.
+  std::function<void(const RawRequest&)> watch;
 
   std::unique_ptr<FakeServer> serve() const;
 };

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <string>
+
+#include "core/files.hpp"
+#include "tests/support/product.hpp"
+#include "tests/support/toy_model.hpp"
+
+// Drift through the binary, against a toy model whose noise follows the law by construction.
+namespace quantgate::test {
+
+inline double swizzle(const Position& /*anywhere*/) {
+  return 0.8;
+}
+
+inline Arguments with(Arguments arguments, const Arguments& more) {
+  arguments.insert(arguments.end(), more.begin(), more.end());
+  return arguments;
+}
+
+class Drift : public testing::Test {
+ protected:
+  std::string keep(const std::string& name, const Outcome& run) {
+    write_file_atomically(folder / name, to_json(run.record).dump());
+    return folder / name;
+  }
+
+  Outcome record(const ToyModel& model, const Arguments& flags = {}) {
+    Outcome run = run_recorded(with({"audit", model.serve()->url(), "--only", "drift/*"}, flags));
+    EXPECT_EQ(run.record.verdict(), Verdict::measured) << run.out << run.err;
+    base = keep("base.json", run);
+    return run;
+  }
+
+  Outcome compare(const ToyModel& model, const Arguments& flags = {}) const {
+    return run_recorded(with({"compare", base, model.serve()->url()}, flags));
+  }
+
+  Arguments control(const ToyModel& model, const Arguments& flags = {}) {
+    return {"--control", keep("control.json", compare(model, flags))};
+  }
+
+  static void expect(const Outcome& run, Verdict verdict, const std::string& says) {
+    EXPECT_EQ(run.record.verdict(), verdict) << run.out << run.err;
+    EXPECT_THAT(run.check("drift/cost").summary, testing::HasSubstr(says));
+  }
+
+  static void expect_cause(const Outcome& run, const std::string& sign, const char* cause) {
+    EXPECT_EQ(run.check(sign).verdict, Verdict::fail) << run.out;
+    EXPECT_EQ(Json(run.check("drift/cost").evidence)["cause"], Json(cause)) << run.out;
+  }
+
+  TempFolder folder;
+  std::string base;
+};
+
+}  // namespace quantgate::test
