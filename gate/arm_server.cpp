@@ -93,7 +93,7 @@ void ArmServer::launch(const Arm& arm, const std::string& log) {
   // A proxy answers for a server that is not there.
   const HttpResponse before = ask(address, network_);
   const bool is_direct = network_.proxy.empty() && is_loopback_url(address);
-  if (is_direct ? before.status != 0 : is_ready(before)) {
+  if (before.status != 0 && (is_direct || before.status < 500)) {
     throw CheckError(
         fmt::format("a server that the gate did not start answers at {}; stop it, or use {{port}}",
                     url.shown()));

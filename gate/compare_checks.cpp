@@ -27,6 +27,12 @@ const std::vector<Pooled> pooled = {
     {"paired/needles", "No more codes are lost than gained", "needle/*", judge_paired_needles},
     {"paired/loops", "No more replies break down than recover", "*", judge_paired_loops}};
 
+// The flag is recorded apart only where it is not the type.
+std::optional<std::string> setting_in(const Settings& settings, const std::string& name) {
+  const std::optional<std::string> value = value_of(settings, name);
+  return !value && name == "kv_dtype_asked" ? value_of(settings, "kv_dtype") : value;
+}
+
 Judgement judge_settings(const Observations& observations) {
   const RunComparison comparison = RunComparison::read(observations);
   const Settings& before = comparison.baseline.target;
@@ -41,8 +47,8 @@ Judgement judge_settings(const Observations& observations) {
   std::vector<std::string> table;
   bool shows_a_change = false;
   for (const std::string& name : names) {
-    const std::optional<std::string> was = value_of(before, name);
-    const std::optional<std::string> is = value_of(now, name);
+    const std::optional<std::string> was = setting_in(before, name);
+    const std::optional<std::string> is = setting_in(now, name);
     if (was == is || name == "url" || (was && is && agrees(*was, *is) && agrees(*is, *was))) {
       continue;
     }
@@ -50,13 +56,13 @@ Judgement judge_settings(const Observations& observations) {
     table.push_back(fmt::format("{}: {} -> {}", name, excerpt(was.value_or("unknown"), 24),
                                 excerpt(is.value_or("unknown"), 24)));
     // That only one side tells a setting is no sign that it changed, unless the user said it.
-    const bool is_said =
-        name == "sampler" || name == "thinking" || (is ? now : before).at(name).source.empty();
+    const Settings& teller = is ? now : before;
+    const bool is_said = name == "sampler" || name == "thinking" ||
+                         (teller.contains(name) && teller.at(name).source.empty());
     // Ollama may be asked for a type that it does not use. An `auto` may hide any type.
     const bool is_a_knob = name != "boot_warnings" && name != "kv_capacity_tokens" &&
                            (name != "kv_dtype_asked" || was == "auto" || is == "auto");
-    shows_a_change =
-        shows_a_change || (is_a_knob && ((was && is) || is_said || name == "kv_dtype_asked"));
+    shows_a_change = shows_a_change || (is_a_knob && ((was && is) || is_said));
   }
   Judgement judgement{.verdict = Verdict::measured,
                       .summary = table.empty()

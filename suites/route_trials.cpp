@@ -112,9 +112,10 @@ Tally not_the_best(const std::vector<GeneratedToken>& tokens) {
     const auto own = std::ranges::find(generated.top, generated.token, &Candidate::token);
     if (own != generated.top.end()) {
       ++tally.trials;
-      tally.hits += std::ranges::any_of(generated.top, [&](const Candidate& other) {
+      const bool is_behind = std::ranges::any_of(generated.top, [&](const Candidate& other) {
         return other.token != own->token && other.logprob > own->logprob + tie;
       });
+      tally.hits += is_behind ? 1 : 0;
     }
   }
   return tally;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/evidence.hpp"
 #include "gate/regrade.hpp"
 #include "tests/support/comparing.hpp"
 
@@ -91,6 +92,11 @@ TEST_F(Engines, PagesWhoseEdgesNoAnswerCrossesAreNotTested) {
   const Outcome run = compare({.build = "new", .block_size = 256});
   EXPECT_EQ(run.check("drift/page-period").verdict, Verdict::skipped);
   EXPECT_EQ(run.exit_code, 0);
+  const auto one_place = [](const Position& at) { return at.slot == 40 ? 3 : 0.3; };
+  EXPECT_NE(
+      cause_of(
+          compare({.block_size = 256, .fault = one_place}, {"--keep-going"}).check("drift/cost")),
+      "page-edge");
 }
 
 TEST_F(Engines, TokensThatLoseTheirSpacesAreLedByChatAndDoNotDrift) {

@@ -263,6 +263,7 @@ kv_dtype = )";
   const Outcome narrow = run_recorded({"gate", write(arms + "'nvfp4'")}, environment);
   EXPECT_THAT(narrow.check("arm/candidate").summary, HasSubstr("predicts for nvfp4"));
   EXPECT_EQ(boots(), 5U);
+  EXPECT_THAT(narrow.out, ContainsRegex("candidate +pass .* 3.56x"));
 
   const std::string ignored = replace_all(arms, R"("{kv_dtype}")", R"("# {kv_dtype}")") + "'fp8'";
   EXPECT_THAT(run_recorded({"gate", write(ignored)}, environment).check("arm/candidate").summary,

@@ -69,11 +69,12 @@ TEST(RealOllama, InitWritesAServerThatStartsWithTheCacheAskedFor) {
 TEST(RealOllama, ARequestInItsOwnApiIsShrunkAndReproduced) {
   const TempFolder folder;
   const CpuEngine server = CpuEngine::ollama();
-  // It stops before its first word, and so never answers.
-  const Outcome run =
-      run_recorded({"audit", server.url(), "--only", "termination/short*", "--extra-body",
-                    R"({"stop":["The","A","There","I","Bees","2","In","We","Spanish","Winter"]})",
-                    "--report", "bug-report=" + folder / "bug"});
+  // It stops at its first word, and so never answers.
+  write_file_atomically(folder / "request.json", R"({
+    "messages": [{"role": "user", "content": "What is the capital of France?"}],
+    "options": {"num_predict": 20, "temperature": 0, "stop": ["The"]}})");
+  const Outcome run = run_recorded({"audit", server.url(), "--request", folder / "request.json",
+                                    "--repeat", "6", "--report", "bug-report=" + folder / "bug"});
   ASSERT_EQ(run.exit_code, 1) << run.out << run.err;
   EXPECT_THAT(read_file(folder / "bug/case.json"), HasSubstr("num_predict"));
   const Finished script = run_program({"python3", "-IS", folder / "bug/reproduce.py", server.url()},

@@ -58,7 +58,9 @@ TEST(RealVllm, TheGateThatInitWritesPassesFp8AndFailsASwizzledNvfp4) {
   // The baseline's run is there already.
   const size_t type = sized.rfind("\"fp8\"");
   write_file_atomically(path, std::string(sized).replace(type, 5, "\"nvfp4\""));
-  environment["CACHE_SHIM_FAULT"] = "swizzle";
+  // In every fourth layer. In all of them it forks at each token, which takes this CPU minutes
+  // more.
+  environment["CACHE_SHIM_FAULT"] = "mild-swizzle";
   const Outcome faulty =
       run_recorded({"gate", path, "--arm", "control", "--arm", "candidate"}, environment);
   EXPECT_EQ(faulty.exit_code, 1) << faulty.out << faulty.err;

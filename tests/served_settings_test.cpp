@@ -190,7 +190,7 @@ TEST_F(Served, LlamaCppsBootsAreCountedInOldAndNewLogs) {
        {"0.0 I system_info: n_threads = 1\n" + loading +
             "0.3 I initializing slots, n_slots = 2\n0.4 I main: server is listening on x\n",
         loading + "0.3 I initializing, n_slots = 2\n0.4 I srv llama_server: listening on x\n"}) {
-    write_file_atomically(log, boot + "0.5 W late\n" + boot + "0.5 W late\n");
+    write_file_atomically(log, repeated(boot + "0.5 W late\n", 2));
     ServerLog read(log);
     EXPECT_EQ(read.boots(format), 2U);
     EXPECT_EQ(value_of(read.settings(format), "slots"), "2");

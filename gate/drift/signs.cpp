@@ -88,6 +88,25 @@ Phase phase_at(int64_t period, int64_t slot, const Readings& readings,
           variance > 0 ? normal_tail(sum / std::sqrt(variance)) : 1};
 }
 
+// Whether a slot still stands out without its costliest turn. If not, it is one place and no
+// period.
+bool recurs(const Phase& phase, const Readings& readings, double noise) {
+  std::map<int64_t, Weighed> turns;
+  Weighed elsewhere;
+  for (const Reading& reading : readings) {
+    for (const Point& point : reading.points) {
+      (point.slot % phase.period == phase.slot ? turns[point.slot] : elsewhere) += point;
+    }
+  }
+  const auto costliest =
+      std::ranges::max_element(turns, {}, [](const auto& turn) { return turn.second.cost; });
+  Weighed rest;
+  for (const auto& [slot, turn] : turns) {
+    rest += slot == costliest->first ? Weighed() : turn;
+  }
+  return rest.power() >= page_contrast * std::max(elsewhere.power(), noise);
+}
+
 // The fewer of the positions that end a page, and of those that begin one.
 size_t edges_seen(const Readings& readings, int64_t page) {
   size_t last = 0;
@@ -112,7 +131,9 @@ Judgement judge_page_period(const DriftEvidence& evidence) {
   const double block =
       parse_number(value_of(evidence.candidate_target, "block_size").value_or("")).value_or(0);
   const int64_t page = block > usual_page && block < 1e8 ? static_cast<int64_t>(block) : usual_page;
-  periods.insert(page > usual_page && page <= 256 ? page : 2 * usual_page);
+  // Where no page ends, a slot is only a place in the answer, and drift may well grow along that.
+  const size_t edges = edges_seen(readings, page);
+  periods.insert(page > usual_page && page <= 256 && edges >= least_edges ? page : 2 * usual_page);
   std::vector<std::vector<double>> ranks;
   for (const Reading& reading : readings) {
     ranks.push_back(ranks_of(reading.points));
@@ -129,7 +150,8 @@ Judgement judge_page_period(const DriftEvidence& evidence) {
   });
   const double p_value = std::min(worst.p_value * real(phases.size()), 1.0);
   Judgement judgement{Verdict::pass, "drift does not follow the position in a page"};
-  if (worst.contrast >= page_contrast && p_value < suggestive) {
+  if (worst.contrast >= page_contrast && p_value < suggestive &&
+      (worst.period == page || recurs(worst, readings, noise))) {
     judgement =
         found(p_value <= evidence.level(alarm_share::each_of_four_signs), "page-edge",
               fmt::format("drift has a period of {} tokens: at slot {} of a page it is {:.1f} "
@@ -137,7 +159,7 @@ Judgement judge_page_period(const DriftEvidence& evidence) {
                           "is lost or misplaced",
                           worst.period, worst.slot, worst.contrast, p_value));
     judgement.bounds["contrast"] = {page_contrast, "a healthy cache treats every slot alike"};
-  } else if (const size_t edges = edges_seen(readings, page); edges < least_edges) {
+  } else if (edges < least_edges) {
     return {Verdict::skipped,
             fmt::format("not tested: the answers cross the edge of a page of {} tokens {} times, "
                         "and it takes {}; boundaries/* aims at those edges",

@@ -176,7 +176,7 @@ void replay_anchor(Asker& asker, const std::function<bool()>& is_settled) {
         obstacle));
   }
   refuse_another_tokenizer(asker, anchor);
-  const Walker walker(asker, anchor.route);
+  Walker walker(asker, anchor.route);
   for (size_t number = 0; number < anchor.sets.size(); ++number) {
     const std::string name = "/" + set_key(trail_prefix, number);
     if (!asker.has(name)) {
@@ -184,6 +184,10 @@ void replay_anchor(Asker& asker, const std::function<bool()>& is_settled) {
           is_settled()) {
         return;
       }
+      walker.on_progress = [&](double share) {
+        asker.show_progress(100 * number + static_cast<size_t>(80 * share),
+                            100 * anchor.sets.size());
+      };
       asker.remember(name, replay_set(walker, anchor.sets[number], asker.audit()));
       asker.show_progress(number + 1, anchor.sets.size());
     }

@@ -204,6 +204,16 @@ struct Chain {
   }
 };
 
+double share_done(const std::vector<Chain>& chains) {
+  size_t done = 0;
+  size_t all = 1;
+  for (const Chain& chain : chains) {
+    done += chain.position;
+    all += chain.passage->answer.steps.size();
+  }
+  return static_cast<double>(done) / static_cast<double>(all);
+}
+
 }  // namespace
 
 std::vector<Step> steps_in_text(const Passage& passage, size_t position, std::string_view text) {
@@ -317,6 +327,9 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
     return request;
   };
   const auto go_on = [&](size_t number) {
+    if (on_progress && !rereading) {
+      on_progress(share_done(chains));
+    }
     if (!chains[asked[number]].is_done()) {
       ready.push_front(asked[number]);  // while the cache still holds it
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ class Walker {
 
   // The same for the end of each answer, once its start has been read as part of the prompt.
   std::vector<Walk> reread(const std::vector<Passage>& set) const { return lead_along(set, true); }
+
+  // Optional. Told how much of a walk is done, since one that keeps forking takes minutes.
+  std::function<void(double share)> on_progress;
 
  private:
   std::vector<Walk> lead_along(const std::vector<Passage>& set, bool rereading) const;

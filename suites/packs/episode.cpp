@@ -28,7 +28,7 @@ bool is_refusal_of_length(const CheckError& why) {
 
 struct Playing {
   std::string id;
-  size_t repeat;
+  size_t repeat = 0;
   Episode episode;
   Json::Object stored;
   size_t turns = 0;
@@ -99,7 +99,9 @@ class Stage {
       ++ended_;
       return;
     }
-    const auto place = playing_.insert(playing_.end(), {plan_.ids[index], repeat});
+    const auto place = playing_.emplace(playing_.end());
+    place->id = plan_.ids[index];
+    place->repeat = repeat;
     guarded(place, [&] {
       place->episode = make_(index, repeat);
       has_long_episodes_ = has_long_episodes_ || place->episode.likely_turns > 1;
@@ -220,6 +222,8 @@ class Stage {
   void give_up(Place place, const CheckError& why) {
     asker_.remember(mishap_name(place->id, place->repeat), why.what());
     if (mishaps_++ == 0) {
+      const auto* failed = dynamic_cast<const RequestFailed*>(&why);
+      first_failed_request_ = failed != nullptr ? failed->request : Json();
       first_mishap_ = fmt::format("{}: {}", place->id, why.what());
     }
     end(place);
@@ -234,8 +238,10 @@ class Stage {
   }
 
   [[noreturn]] void throw_mishap() const {
-    throw CheckError(fmt::format("{} of {} scenarios brought no result, so there is no score. {}",
-                                 total() - ended_ + mishaps_, total(), first_mishap_));
+    throw RequestFailed(
+        fmt::format("{} of {} scenarios brought no result, so there is no score. {}",
+                    total() - ended_ + mishaps_, total(), first_mishap_),
+        first_failed_request_);
   }
 
   using Processors = std::counting_semaphore<>;
@@ -256,6 +262,7 @@ class Stage {
   size_t mishaps_ = 0;
   size_t mishaps_in_a_row_ = 0;
   std::string first_mishap_;
+  Json first_failed_request_;  // null if the mishap was not a request's
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "suites/benchlocal/running.hpp"
 #include "suites/packs/built_in.hpp"
+#include "suites/packs/fitness.hpp"
 #include "suites/packs/score.hpp"
 
 namespace quantgate {
@@ -33,6 +34,11 @@ std::vector<SuiteRecipe> pack_suites(const PackOptions& options) {
     recipes.back().observe = [&pack](Asker& asker) { observe_built_in(asker, pack); };
     recipes.back().cost = [&pack](const Audit& audit) { return cost_of(audit, pack); };
     recipes.back().revision = pack.revision;
+    if (pack.needs == BuiltInPack::Needs::tools) {
+      recipes.back().try_routes = [](Asker& asker) {
+        asker.obstacle("tool-calls", [&] { return tools_problem(asker).value_or(""); });
+      };
+    }
   }
   return recipes;
 }

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   for (const std::string& word : std::vector<std::string>(argv + 2, argv + argc)) {
     (word == "drafts" ? model.build : model.kv_dtype) = word;
   }
+  model.tells["kv_cache_size_tokens"] = model.kv_dtype == "nvfp4" ? "3560" : "1000";
   model.drafts = !model.build.empty();
   if (!environment_variable("TOY_FAULT").empty() && model.drafts && model.kv_dtype == "nvfp4") {
     model.fault = [](const test::Position&) { return 1; };
