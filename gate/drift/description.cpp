@@ -126,7 +126,7 @@ std::vector<std::string> partings_in(const Readings& readings) {
     const size_t from = worst->position - std::min(worst->position, tokens_before);
     partings.emplace_back(
         worst->margin,
-        fmt::format(R"(after "{}" it writes "{}" for "{}", which is {:.1f} nats less likely)",
+        fmt::format(R"(after "{}" it writes "{}", where "{}" led by {:.1f} nats)",
                     passage.start(worst->position).substr(passage.start(from).size()), worst->token,
                     passage.answer.steps.at(worst->position).token, worst->margin));
   }
