@@ -18,7 +18,11 @@ std::string cached(const std::string& name) {
 }
 
 std::vector<std::string> server_command(const std::vector<std::string>& flags) {
-  std::vector<std::string> command = {engine_folder() + "/bin/llama-server",
+  // A router relays its children's logs on stdout.
+  std::vector<std::string> command = {"/bin/sh",
+                                      "-c",
+                                      R"(exec "$0" "$@" >&2)",
+                                      engine_folder() + "/bin/llama-server",
                                       "--host",
                                       "127.0.0.1",
                                       "--port",
