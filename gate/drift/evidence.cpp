@@ -12,10 +12,11 @@ namespace {
 constexpr double least_noise_power = 0.125 * 0.125 / 12;
 
 Follower follower(const Anchor& anchor, const ComparedRun& side, const Observations& observations) {
-  const Readings readings = read(anchor, read_trail(observations));
-  return {side.name, KvFormat(side.target),
-          prefill_reads_cache(side.target) ? readings : without_spared_positions(readings),
-          side.drift_verdict};
+  Readings readings = read(anchor, read_trail(observations));
+  if (!prefill_reads_cache(side.target)) {
+    readings = without_spared_positions(std::move(readings));
+  }
+  return {side.name, KvFormat(side.target), std::move(readings), side.drift_verdict};
 }
 
 size_t whole_rounds(const Anchor& anchor, const Observations& observations) {

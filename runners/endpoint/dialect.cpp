@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/errors.hpp"
 #include "core/text.hpp"
+#include "runners/endpoint/engine_json.hpp"
 
 namespace quantgate {
 namespace {
@@ -16,14 +16,6 @@ Dialect openai_dialect() {
           .describe = [](Inquiry&) {},
           .thinking_on = {{}, {{"reasoning_effort", "medium"}}, template_thinking(true)},
           .thinking_off = {{{"reasoning_effort", "none"}}, template_thinking(false), {}}};
-}
-
-Json parsed(const std::string& page) {
-  try {
-    return Json::parse(with_null_for_python_floats(page));
-  } catch (const DataError&) {
-    return {};
-  }
 }
 
 }  // namespace
@@ -37,11 +29,11 @@ const std::string& Inquiry::page(const std::string& route, const Json& body) {
 }
 
 Json Inquiry::json(const std::string& route) {
-  return parsed(page(route));
+  return engine_json(page(route));
 }
 
 Json Inquiry::ask(const std::string& route, const Json::Object& body) {
-  return parsed(page(route, body));
+  return engine_json(page(route, body));
 }
 
 void Inquiry::note(const std::string& setting, const Json& value, const std::string& route) {

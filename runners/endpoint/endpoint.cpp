@@ -8,6 +8,7 @@
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/configuration.hpp"
+#include "runners/endpoint/engine_json.hpp"
 #include "runners/endpoint/model_list.hpp"
 #include "runners/endpoint/request_fitting.hpp"
 
@@ -80,8 +81,11 @@ Settings Endpoint::inquire(const Settings& listed) {
   Settings settings = listed;
   bool hung = false;  // one wait is enough
   const Inquiry::Fetch fetch = [&](const std::string& route, const Json& body) {
-    if (hung || !body.is_null()) {
-      return hung ? "" : post(route, body);
+    if (hung) {
+      return std::string();
+    }
+    if (!body.is_null()) {
+      return post(route, body);
     }
     const HttpResponse response = get(route);
     hung = response.transport == Transport::stalled;
@@ -225,11 +229,7 @@ Json::Object Endpoint::counters(bool new_connection) {
 
 std::vector<int64_t> Endpoint::tokenize(const std::string& message, const std::string& text) {
   const auto ask = [&](const std::string& route, const Json::Object& body) {
-    try {
-      return Json::parse(post(route, body));
-    } catch (const DataError&) {
-      return Json();
-    }
+    return engine_json(post(route, body));
   };
   std::vector<int64_t> ids;
   if (dialect().tokenize != nullptr) {
@@ -244,7 +244,7 @@ std::vector<int64_t> Endpoint::tokenize(const std::string& message, const std::s
 }
 
 Json Endpoint::page(const std::string& route) {
-  return Inquiry([&](const std::string&, const Json&) { return get(route).body; }, "").json(route);
+  return engine_json(get(route).body);
 }
 
 std::string Endpoint::boot_line_with(std::string_view part) {

@@ -33,6 +33,10 @@ std::string api_root(std::string_view path) {
   return std::string(path) + (path.ends_with("/v1") ? "" : "/v1");
 }
 
+std::string_view without_version(std::string_view url) {
+  return url.substr(0, url.size() - (url.ends_with("/v1") ? 3 : 0));
+}
+
 std::vector<std::string> secrets_in(CURLU* url) {
   // A user name with no password is a token.
   const CURLUPart secret =
@@ -97,7 +101,7 @@ ServerUrl::ServerUrl(const std::string& typed) {
 }
 
 std::string ServerUrl::shown_root() const {
-  return shown_.substr(0, shown_.size() - (shown_.ends_with("/v1") ? 3 : 0));
+  return std::string(without_version(shown_));
 }
 
 std::string ServerUrl::with_credentials(std::string_view route) const {
@@ -105,7 +109,7 @@ std::string ServerUrl::with_credentials(std::string_view route) const {
 }
 
 std::string ServerUrl::at_root(std::string_view route) const {
-  const std::string_view root(base_.data(), base_.size() - (base_.ends_with("/v1") ? 3 : 0));
+  const std::string_view root = without_version(base_);
   const char* separator = route.find('?') == std::string_view::npos ? "?" : "&";
   return fmt::format("{}{}{}{}", root, route, query_.empty() ? "" : separator, query_);
 }

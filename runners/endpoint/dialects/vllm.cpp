@@ -3,6 +3,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "runners/endpoint/dialect.hpp"
+#include "runners/endpoint/engine_json.hpp"
 
 namespace quantgate {
 namespace {
@@ -78,11 +79,9 @@ Json config_in(const std::filesystem::path& folder) {
   std::error_code missing;
   try {
     return folder.is_absolute() && std::filesystem::is_regular_file(folder / "config.json", missing)
-               ? Json::parse(with_null_for_python_floats(read_text_file(folder / "config.json")))
+               ? engine_json(read_text_file(folder / "config.json"))
                : Json();
   } catch (const UsageError&) {
-    return {};
-  } catch (const DataError&) {
     return {};
   }
 }
