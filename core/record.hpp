@@ -54,6 +54,7 @@ struct RunRecord {
   Observations observations;
   std::optional<std::string> error;  // what stopped the run, unless it was interrupted
   std::vector<ExpectedFailure> expected_failures;
+  std::map<std::string, std::string> made_from;  // a digest of each input, by its name
 
   bool partial() const;
   Verdict verdict() const;

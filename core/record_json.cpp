@@ -114,6 +114,9 @@ Json to_json(const RunRecord& record) {
   if (!record.expected_failures.empty()) {
     json["expected_failures"] = to_json(record.expected_failures);
   }
+  if (!record.made_from.empty()) {
+    json["made_from"] = record.made_from;
+  }
   return json;
 }
 
@@ -140,6 +143,11 @@ RunRecord record_from_json(const Json& json) {
   record.error = text_or_null(json.at("error"));
   if (const Json expected = json["expected_failures"]; !expected.is_null()) {
     record.expected_failures = expected_failures_from_json(expected);
+  }
+  if (const Json digests = json["made_from"]; !digests.is_null()) {
+    for (const auto& [name, digest] : digests.members()) {
+      record.made_from[name] = digest.text();
+    }
   }
   return record;
 }
