@@ -7,17 +7,13 @@
 namespace quantgate {
 namespace {
 
-int audit(const Invocation& typed) {
-  const std::optional<std::string> given_url = typed.given.text("url");
-  if (!given_url && !typed.given.text("resume")) {
+int audit(const Invocation& invocation) {
+  if (!invocation.given.has("url") && !invocation.given.has("resume")) {
     throw UsageError("audit needs the server's URL; give one like http://localhost:8000");
   }
-  Invocation invocation = typed;
-  hide_secrets(invocation);
-  refuse_to_overwrite(invocation.given, "pack");
-  Run run("audit", std::move(invocation));
-  const Options& options = run.options();
-  LiveAudit live(given_url.value_or(options.text("url").value_or("")), options, typed.given);
+  Run run("audit", invocation);
+  const Options options = run.options_with_secrets();
+  LiveAudit live(options.text("url").value_or(""), options);
   Audit& audit = live.audit;
   const std::vector<Suite> suites = all_suites(audit.options.packs);
   return run.execute(
@@ -44,8 +40,8 @@ Command audit_command() {
            "quantgate audit localhost:8000 --request captured.json --repeat 50",
            "quantgate audit localhost:8000 --scenarios 1500 --context 8000",
            "quantgate audit localhost:8000 --pack mine.jsonl", "quantgate audit --resume run.json"},
-          with_run_flags(with_shrink_flag(audit_flags())),
-          audit};
+          audit,
+          audit_choices()};
 }
 
 }  // namespace quantgate

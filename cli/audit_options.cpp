@@ -11,45 +11,12 @@
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/credentials.hpp"
+#include "runners/launch/running_server.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr size_t max_request_bytes = size_t{16} << 20;
-
-std::string header_name(const std::string& header) {
-  const size_t colon = header.find(':');
-  std::string name = header.substr(0, colon);
-  // Not quoted: it may be a key.
-  if (colon == 0 || colon == std::string::npos || name.find(' ') != std::string::npos ||
-      printable(header) != header) {
-    throw UsageError(
-        "a --header is not a name, a colon and a value on one line; write 'X-Team: blue'");
-  }
-  return name;
-}
-
-std::string without_password(const std::string& proxy) {
-  const size_t at = proxy.rfind('@');
-  const size_t scheme = proxy.find("://");
-  return at == std::string::npos
-             ? proxy
-             : fmt::format("{}{}{}", proxy.substr(0, scheme < at ? scheme + 3 : 0), hidden_mark,
-                           proxy.substr(at));
-}
-
-// A resumed run has only the hidden form of what was not typed again.
-std::vector<std::string> with_secrets(const std::string& name, const Options& options,
-                                      const Options& typed) {
-  std::vector<std::string> values = (typed.has(name) ? typed : options).all(name);
-  for (const std::string& value : values) {
-    if (value.find(hidden_mark) != std::string::npos) {
-      throw UsageError(
-          fmt::format("the value of --{} was not stored; give the flag again, in full", name));
-    }
-  }
-  return values;
-}
 
 Json object_in(std::string_view text, const std::string& what, std::string_view example) {
   std::string problem = "it is not an object";
@@ -63,13 +30,9 @@ Json object_in(std::string_view text, const std::string& what, std::string_view 
   throw UsageError(fmt::format("cannot read {}: {}; give JSON such as {}", what, problem, example));
 }
 
-Json extra_body_in(const std::string& text) {
-  return object_in(text, "--extra-body", R"({"top_k":20})");
-}
-
-Json::Object extra_body(const Options& options, const Options& typed) {
-  const std::vector<std::string> given = with_secrets("extra-body", options, typed);
-  Json::Object fields = given.empty() ? Json::Object() : extra_body_in(given.back()).members();
+Json::Object extra_body(const Options& options) {
+  const std::optional<std::string> given = options.text("extra-body");
+  Json::Object fields = given ? extra_body_in(*given).members() : Json::Object();
   for (const char* ours : {"messages", "prompt", "stream", "model", "seed", "n"}) {
     if (fields.contains(ours)) {
       throw UsageError(
@@ -105,116 +68,30 @@ Json captured_request(const std::string& path) {
   throw UsageError(fmt::format("{} has no \"messages\"; give the body of a chat request", path));
 }
 
+// Another machine's server, which this one's GPUs say nothing of.
+bool is_a_tunnel(const ServerUrl& url) {
+  return std::ranges::any_of(processes_on(url.port()), [](const RunningServer& process) {
+    const std::string name = process.command.empty() ? "" : split(process.command[0], '/').back();
+    return name.starts_with("ssh") || name == "kubectl" || name == "socat";
+  });
+}
+
 }  // namespace
 
-std::vector<Flag> audit_flags() {
-  constexpr auto value = Flag::Takes::value;
-  constexpr auto repeated = Flag::Takes::repeated_value;
-  std::vector<Flag> flags = {
-      {"url", "URL", "host:port, with or without http:// and /v1"},
-      {"--profile",
-       "NAME",
-       "quick (default), standard or full",
-       value,
-       {},
-       {"quick", "standard", "full"}},
-      {"--model", "NAME", "The model (default: the only one listed)"},
-      {"--expect", "KEY=VALUE", "Exit 4 unless this setting is observed; repeatable", repeated},
-      {"--server-log", "FILE", "The server's log, which tells what its routes do not"},
-      {"--engine",
-       "NAME",
-       "The dialect to speak (default: detected)",
-       value,
-       {},
-       names_of(all_dialects())},
-      {"--thinking", "on|off|N", "Set reasoning, or its budget, and check that it took effect"},
-      {"--sampler", "KEY=VALUE", "Your clients' sampling, as in temperature=0.6; repeatable",
-       repeated},
-      {"--max-tokens",
-       "N",
-       "Budget of an answer, reasoning included (default 2048)",
-       value,
-       {{1, 1'000'000}}},
-      {"--needle-tokens",
-       "N",
-       "The longest prompt (default: by profile and context)",
-       value,
-       {{256, 2'000'000}}},
-      {"--drift-tokens",
-       "N",
-       "The longest context of drift (default 2048, 8192 or all)",
-       value,
-       {{1, 2'000'000}}},
-      {"--drift-rounds", "N", "Rounds of drift's prompts (default 4)", value, {{1, 50}}},
-      {"--client-max-tokens",
-       "N",
-       "Fail long answers that need more than this",
-       value,
-       {{1, 999'999}}},
-      {"--max-loop-rate", "RATE", "Fail a loop rate shown to be above this (default 0.1)"},
-      {"--concurrency",
-       "N",
-       "Requests in flight under load (default 4, 8 or 16)",
-       value,
-       {{1, 256}}},
-      {"--request", "FILE", "Replay this chat request, in place of the other checks"},
-      {"--repeat",
-       "N",
-       "Seeds for --request (default 20), or for each scenario (1)",
-       value,
-       {{1, 10'000}}},
-      {"--soak", "N", "Also send N requests of sustained multi-turn load", value, {{1, 20'000}}},
-      {"--min-free-mib", "N", "Fail if less GPU memory stays free", value, {{0, 10'000'000}}},
-      {"--gpu", "INDEX", "A GPU that serves it (default: those in use); repeatable", repeated},
-      {"--api-key-env", "VARIABLE", "Where the API key is (default OPENAI_API_KEY)"},
-      {"--header", "'NAME: VALUE'", "Send this header; repeatable; its value is not stored",
-       repeated},
-      {"--extra-body", "JSON", "Fields to add to every request"},
-      {"--proxy", "URL", "An HTTP or SOCKS proxy"},
-      {"--ca-cert", "FILE", "Certificates to trust, in PEM"},
-      {"--timeout",
-       "SECONDS",
-       "Longest wait for a token (default: 300, and more for prefill)",
-       value,
-       {{1, 86'400}}},
-  };
-  std::ranges::copy(pack_flags(), std::back_inserter(flags));
-  return flags;
+std::map<std::string, std::vector<std::string>> audit_choices() {
+  return {{"--profile", {"quick", "standard", "full"}}, {"--engine", names_of(all_dialects())}};
 }
 
-void hide_secrets(Invocation& invocation) {
-  const auto hide = [&](const std::string& name, const auto& safe_form) {
-    if (!invocation.given.has(name)) {
-      return;
-    }
-    for (std::string& value : invocation.given.values[name]) {
-      const std::string safe = safe_form(value);
-      for (std::string& argument : invocation.arguments) {
-        if (argument == value || argument == fmt::format("--{}={}", name, value)) {
-          argument.replace(argument.size() - value.size(), value.size(), safe);
-        }
-      }
-      value = safe;
-    }
-  };
-  hide("url", [](const std::string& url) { return ServerUrl(url).shown(); });
-  hide("header", [](const std::string& header) {
-    return fmt::format("{}: {}", header_name(header), hidden_mark);
-  });
-  hide("proxy", without_password);
-  hide("extra-body", [](const std::string& text) {
-    const Json fields = extra_body_in(text);
-    return credentials_in(fields).empty() ? text : without_credentials(fields).dump();
-  });
+Json extra_body_in(const std::string& text) {
+  return object_in(text, "--extra-body", R"({"top_k":20})");
 }
 
-EndpointOptions endpoint_options(const Options& options, const Options& typed,
-                                 const Json& captured) {
+EndpointOptions endpoint_options(const Options& options, const Json& captured) {
   EndpointOptions chosen{.model = options.text("model"),
                          .engine = options.text("engine"),
                          .server_log = options.text("server-log"),
                          .sampler = sampler(options),
-                         .extra_body = extra_body(options, typed)};
+                         .extra_body = extra_body(options)};
   ConnectionOptions& connection = chosen.connection;
   connection.body_credentials = credentials_in(Json::Array{chosen.extra_body, captured});
   if (const auto variable = options.text("api-key-env")) {
@@ -226,10 +103,8 @@ EndpointOptions endpoint_options(const Options& options, const Options& typed,
     }
     connection.key_variable = *variable;
   }
-  connection.headers = with_secrets("header", options, typed);
-  for (const std::string& proxy : with_secrets("proxy", options, typed)) {
-    connection.network.proxy = proxy;
-  }
+  connection.headers = options.all("header");
+  connection.network.proxy = options.text("proxy").value_or("");
   if (const auto path = options.text("ca-cert")) {
     if (read_file(*path).find("-----BEGIN ") == std::string::npos) {
       throw UsageError(fmt::format("{} holds no certificate; give --ca-cert a PEM file", *path));
@@ -260,6 +135,7 @@ AuditOptions audit_options(const Options& options) {
     throw UsageError(
         "--concurrency is 1, which is no load; give a number from 2 to 256, or run only packs");
   }
+  chosen.has_a_profile = options.has("profile");
   if (const std::string profile = options.text("profile").value_or("quick"); profile != "quick") {
     chosen.profile = profile == "standard" ? Profile::standard : Profile::full;
   }
@@ -290,6 +166,9 @@ std::unique_ptr<GpuWatch> gpu_watch(const Options& options, const ServerUrl& url
   if (!nvml && !indices.empty()) {
     throw UsageError(
         "--gpu needs NVML, and libnvidia-ml.so.1 or its driver is missing; leave the flag out");
+  }
+  if (nvml && indices.empty() && is_a_tunnel(url)) {
+    return nullptr;
   }
   return nvml ? std::make_unique<GpuWatch>(std::move(nvml), indices) : nullptr;
 }

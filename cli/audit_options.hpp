@@ -8,15 +8,13 @@
 // The flags of `quantgate audit`, and what they mean. All of these throw UsageError.
 namespace quantgate {
 
-std::vector<Flag> audit_flags();
+// For Command::choices.
+std::map<std::string, std::vector<std::string>> audit_choices();
 
-// Leaves in `invocation` only what is safe to store: no key, password, query or header value.
-void hide_secrets(Invocation& invocation);
+Json extra_body_in(const std::string& text);
 
-// `typed` is this command line with its secrets; `options` is the run's, which may be a resumed
-// one. `captured` is the request to replay, if any.
-EndpointOptions endpoint_options(const Options& options, const Options& typed,
-                                 const Json& captured);
+// `options` has its secrets. `captured` is the request to replay, if any.
+EndpointOptions endpoint_options(const Options& options, const Json& captured);
 
 AuditOptions audit_options(const Options& options);
 

@@ -38,15 +38,8 @@ Command checkpoint_command() {
           "Check a quantized checkpoint's scales before it is served",
           {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
            "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
-          with_run_flags({
-              {"folder", "DIR", "A Hugging Face folder, with its .safetensors files"},
-              {.name = "--kv-dtype",
-               .value_name = "TYPE",
-               .help = "The KV cache that you plan to serve it with",
-               .choices = kv_dtypes},
-              {"--against", "DIR", "The unquantized model, to compare each matrix with"},
-          }),
-          checkpoint};
+          checkpoint,
+          {{"--kv-dtype", kv_dtypes}}};
 }
 
 }  // namespace quantgate

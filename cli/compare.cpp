@@ -14,6 +14,7 @@
 #include "gate/saved_runs.hpp"
 #include "runners/endpoint/configuration.hpp"
 #include "suites/drift/anchor.hpp"
+#include "suites/packs/plan.hpp"
 
 namespace quantgate {
 namespace {
@@ -29,13 +30,17 @@ std::vector<Check> checks_of(const std::vector<std::string>& ids) {
 }
 
 // Beside the comparison's own record.
-SavedRun audit_baseline(const std::string& url, const Options& typed, const Run& run) {
+SavedRun audit_baseline(const std::string& url, Run& run) {
   const std::string path = std::filesystem::path(run.path()).replace_extension(".baseline.json");
-  Invocation audit{.given = baseline_audit_options(url, run.options(), typed), .is_nested = true};
+  Invocation audit{.given = baseline_audit_options(url, run.options_with_secrets()),
+                   .is_nested = true};
+  refuse_idle_bounds(run.options(), LiveAudit(url, audit.given).planned_checks());
+  run.check_files({}, {{path, "the baseline's record"}});
   audit.given.values["out"] = {path};
-  if (typed.has("resume") && std::filesystem::exists(path)) {
+  if (!run.record().resumed_at.empty() && std::filesystem::exists(path)) {
     audit.given.values["resume"] = {path};
   } else {
+    run.set_aside_earlier({path});
     std::filesystem::remove(path + ".journal");
   }
   print_note("recording the baseline in " + path);
@@ -43,10 +48,11 @@ SavedRun audit_baseline(const std::string& url, const Options& typed, const Run&
   if (const RunRecord record = load_record(path); record.partial() && !interrupt_requested()) {
     throw RunError("the baseline was not recorded: " + why_unfinished(record));
   }
-  return SavedRun::load(path);
+  return SavedRun::load_baseline(path);
 }
 
-RunComparison plan(const SavedRun& baseline, const Options& options) {
+RunComparison plan(const SavedRun& baseline, const std::vector<std::string>& also_available,
+                   const Options& options) {
   std::vector<SavedRun> controls;
   for (const std::string& path : options.all("control")) {
     controls.push_back(SavedRun::load(path));
@@ -55,7 +61,8 @@ RunComparison plan(const SavedRun& baseline, const Options& options) {
   comparison.terms = terms_in(options);
   comparison.baseline.target =
       with_declared(comparison.baseline.target, options.pairs("declare-baseline", "kv_dtype=fp8"));
-  comparison.checks = select_checks(comparison.baseline, options.all("only"));
+  comparison.checks = checks_to_compare(comparison.baseline, also_available, options);
+  refuse_idle_bounds(options, comparison.checks);
   if (comparison.no_anchor.empty() && std::ranges::count(comparison.checks, anchor_id) == 0) {
     comparison.no_anchor = "--only leaves drift out";
   }
@@ -64,8 +71,8 @@ RunComparison plan(const SavedRun& baseline, const Options& options) {
 
 int compare_saved(Run& run, const SavedRun& baseline, const SavedRun& candidate) {
   const Options& options = run.options();
-  RunComparison comparison = plan(baseline, options);
   ComparedRun side = candidate.side();
+  RunComparison comparison = plan(baseline, side.checks, options);
   if (side.observations.by_key == comparison.baseline.observations.by_key &&
       candidate.anchor_id() == baseline.anchor_id() &&
       side.started_at == comparison.baseline.started_at) {
@@ -74,6 +81,7 @@ int compare_saved(Run& run, const SavedRun& baseline, const SavedRun& candidate)
   if (comparison.no_anchor.empty() && candidate.anchor_id() != baseline.anchor_id()) {
     comparison.no_anchor = "the candidate did not replay this baseline's tokens";
     std::erase(comparison.checks, anchor_id);
+    refuse_idle_bounds(options, comparison.checks);
   } else if (comparison.no_anchor.empty() && candidate.record.command != "compare") {
     throw UsageError(
         fmt::format("{} replayed {}; give them in the other order", baseline.path, candidate.path));
@@ -89,7 +97,15 @@ int compare_saved(Run& run, const SavedRun& baseline, const SavedRun& candidate)
 
 // All that a live comparison knows before it asks the candidate.
 Observations given_by(const SavedRun& baseline, const Options& options, Audit& audit) {
-  RunComparison comparison = plan(baseline, options);
+  RunComparison comparison = plan(baseline, baseline.checks_left_out(), options);
+  for (const benchlocal::PackFile& pack : audit.options.packs.files) {
+    if (std::ranges::count(baseline.record.checks, std::string(pack_prefix) + pack.name,
+                           &CheckRow::id) == 0 &&
+        options.all("pack") != baseline.record.options.all("pack")) {
+      throw UsageError(fmt::format(
+          "the baseline did not run the pack {}; record one with that --pack", pack.name));
+    }
+  }
   comparison.checks =
       rows_for(cheapest_first(comparison.checks, audit, comparison.baseline.target));
   Observations given = comparison.stored();
@@ -99,10 +115,9 @@ Observations given_by(const SavedRun& baseline, const Options& options, Audit& a
   return given;
 }
 
-int compare_live(Run& run, const std::string& url, const Options& typed,
-                 const std::function<SavedRun()>& baseline) {
+int compare_live(Run& run, const std::string& url, const std::function<SavedRun()>& baseline) {
   const Options& options = run.options();
-  LiveAudit live(url, options, typed);
+  LiveAudit live(url, run.options_with_secrets());
   const RunRecord& record = run.record();
   const Observations given = record.observations.contains(candidate_key)
                                  ? record.observations
@@ -142,32 +157,28 @@ int compare(const Invocation& typed) {
   std::optional<SavedRun> saved_baseline;
   if (!typed.given.has("resume")) {
     terms_in(typed.given);
-    saved_baseline = names_a_run(sides[0]) ? std::optional(SavedRun::load(sides[0])) : std::nullopt;
+    saved_baseline =
+        names_a_run(sides[0]) ? std::optional(SavedRun::load_baseline(sides[0])) : std::nullopt;
     if (saved_baseline && names_a_run(sides[1])) {
       refuse_server_flags(typed.given);
     } else if (saved_baseline) {
-      inherit_options(saved_baseline->record, invocation.given);
+      inherit_options(*saved_baseline, invocation.given);
     }
   }
-  hide_secrets(invocation);
-  hide_urls(invocation);
-  for (const char* input : {"files", "control", "pack"}) {
-    refuse_to_overwrite(invocation.given, input);
-  }
-  Run run("compare", std::move(invocation));
+  Run run("compare", invocation);
   sides = sides.empty() ? run.options().all("files") : sides;
   const auto baseline = [&] {
     if (saved_baseline) {
       return *saved_baseline;
     }
-    return names_a_run(sides.at(0)) ? SavedRun::load(sides[0])
-                                    : audit_baseline(sides[0], typed.given, run);
+    return names_a_run(sides.at(0)) ? SavedRun::load_baseline(sides[0])
+                                    : audit_baseline(sides[0], run);
   };
   if (names_a_run(sides.at(1))) {
     const SavedRun candidate = SavedRun::load(sides[1]);
     return compare_saved(run, baseline(), candidate);
   }
-  return compare_live(run, sides[1], typed.given, baseline);
+  return compare_live(run, sides[1], baseline);
 }
 
 }  // namespace
@@ -180,8 +191,8 @@ Command compare_command() {
        "quantgate compare bf16.json localhost:8000 --declare kv_dtype=fp8 --out fp8.json",
        "quantgate compare bf16.json localhost:8000 --declare kv_dtype=nvfp4 --control fp8.json",
        "quantgate compare localhost:8000 localhost:8001", "quantgate compare old.json new.json"},
-      with_run_flags(with_shrink_flag(compare_flags())),
-      compare};
+      compare,
+      audit_choices()};
 }
 
 }  // namespace quantgate

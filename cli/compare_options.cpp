@@ -3,23 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
-#include "cli/audit_options.hpp"
 #include "core/errors.hpp"
+#include "core/requested_checks.hpp"
+#include "core/user_files.hpp"
 #include "gate/compare_checks.hpp"
+#include "suites/packs/plan.hpp"
 
 namespace quantgate {
 namespace {
 
-// With another value of one of the first, the two would share no prompts.
-constexpr std::array fixed_by_baseline = {"seed",         "profile",      "context",
-                                          "drift-tokens", "drift-rounds", "needle-tokens"};
-constexpr std::array inherited = {"scenarios",    "repeat",      "pack",       "sandbox-url",
-                                  "request",      "soak",        "sampler",    "thinking",
-                                  "max-tokens",   "concurrency", "extra-body", "client-max-tokens",
-                                  "max-loop-rate"};
+using Ids = std::vector<std::string>;
 
 std::optional<double> number_between(const Options& options, const std::string& name, double least,
                                      double most, double example) {
@@ -31,41 +26,25 @@ std::optional<double> number_between(const Options& options, const std::string& 
   return value;
 }
 
-std::vector<std::string> server_flag_names() {
-  std::vector<std::string> names;
-  for (const Flag& flag : audit_flags()) {
-    if (flag.name.starts_with("--") && flag.name != "--expect") {
-      names.push_back(flag.name.substr(2));
-    }
+// Its check judges the candidate with no baseline.
+bool stands_alone(const Flag& flag) {
+  return flag.is_for_a_server() && flag.is(Flag::demands) &&
+         !flag.checks.front().starts_with(pack_prefix);
+}
+
+void refuse_other_prompts(const Flag& flag, const Options& options, const Options& theirs) {
+  const std::string name = flag.key();
+  const bool is_the_default =
+      name == "profile" && options.text(name) == "quick" && !theirs.has(name);
+  if (options.has(name) && options.all(name) != theirs.all(name) && !is_the_default) {
+    throw UsageError(
+        fmt::format("{0} would give other prompts than the baseline's, whose {0} was {1}; leave it "
+                    "out, or record a baseline with it",
+                    flag.name, theirs.text(name).value_or("not given")));
   }
-  names.emplace_back("seed");
-  return names;
 }
 
 }  // namespace
-
-std::vector<Flag> compare_flags() {
-  using Takes = Flag::Takes;
-  std::vector<Flag> flags = {
-      {"files", "BASELINE CANDIDATE", "Each a saved run or a URL", Takes::repeated_value},
-      {"--control", "FILE",
-       "A comparison with the same baseline, of a finer or a trusted cache; repeatable",
-       Takes::repeated_value},
-      {"--max-ratio", "RATIO", "The most drift, over what a control predicts (default 1.3)"},
-      {"--max-kl", "NATS", "The most drift outright, in place of any prediction"},
-      {"--margin", "SHARE", "Prove that the packs lose less than this, as in 0.02"},
-      {"--speed-margin", "SHARE", "The most speed that may be lost (default 0.25)"},
-      {"--false-alarms", "RATE", "Shared by all the comparison's tests (default 0.01)"},
-      {"--declare-baseline", "KEY=VALUE", "As --declare, of the baseline; repeatable",
-       Takes::repeated_value},
-      {"--trust-baseline", "", "Allow a pass though the baseline shows signs of a fault",
-       Takes::nothing},
-      {"--must-differ", "", "Exit 4 if the two show the same configuration", Takes::nothing},
-      {"--keep-going", "", "Run everything, even after a failure", Takes::nothing}};
-  std::ranges::copy_if(audit_flags(), std::back_inserter(flags),
-                       [](const Flag& flag) { return flag.name != "url"; });
-  return flags;
-}
 
 Terms terms_in(const Options& options) {
   const Terms usual;
@@ -86,68 +65,99 @@ bool names_a_run(const std::string& side) {
   return !has_scheme && (looks_like_a_path || std::filesystem::exists(side, unreadable));
 }
 
-void hide_urls(Invocation& invocation) {
-  if (!invocation.given.has("files")) {
+void inherit_options(const SavedRun& baseline, Options& options) {
+  if (baseline.record.command == "import") {
     return;
   }
-  for (std::string& side : invocation.given.values["files"]) {
-    const std::string safe = names_a_run(side) ? side : ServerUrl(side).shown();
-    std::ranges::replace(invocation.arguments, side, safe);
-    side = safe;
-  }
-}
-
-void inherit_options(const RunRecord& baseline, Options& options) {
-  if (baseline.command == "import") {
-    return;
-  }
-  Options theirs = baseline.options;
-  theirs.values["seed"] = {std::to_string(baseline.seed)};
-  for (const std::string name : fixed_by_baseline) {
-    const bool is_the_default =
-        name == "profile" && options.text(name) == "quick" && !theirs.has(name);
-    if (options.has(name) && options.all(name) != theirs.all(name) && !is_the_default) {
-      throw UsageError(
-          fmt::format("--{0} would give other prompts than the baseline's, whose --{0} was {1}; "
-                      "leave it out, or "
-                      "record a baseline with it",
-                      name, theirs.text(name).value_or("not given")));
+  Options theirs = baseline.record.options;
+  theirs.values["seed"] = {std::to_string(baseline.record.seed)};
+  Options taken;
+  for (const Flag& flag : flags_of("compare")) {
+    if (flag.is(Flag::fixed)) {
+      refuse_other_prompts(flag, options, theirs);
     }
-    if (theirs.has(name)) {
-      options.values[name] = theirs.all(name);
+    if (flag.is(Flag::fixed | Flag::inherited) && theirs.has(flag.key()) &&
+        !options.has(flag.key())) {
+      taken.values[flag.key()] = theirs.all(flag.key());
     }
   }
-  const bool has_packs = std::ranges::any_of(
-      baseline.checks, [](const CheckRow& row) { return row.id.starts_with("pack/"); });
-  if (!has_packs && (options.has("scenarios") || options.has("pack"))) {
-    throw UsageError("the baseline ran no packs; record one with --scenarios or --pack");
-  }
-  for (const char* name : inherited) {
-    if (theirs.has(name)) {
-      options.values.try_emplace(name, theirs.all(name));
+  // What the baseline was asked does not undo this run's --only.
+  const Ids ids = checks_to_compare(baseline.side(), baseline.checks_left_out(), options);
+  for (const Flag& flag : idle_flags("compare", taken, ids)) {
+    if (options.has("only") || !stands_alone(flag)) {
+      taken.values.erase(flag.key());
     }
   }
+  const std::string changed =
+      first_change(baseline.record.made_from, digests_of_inputs("compare", taken));
+  if (!changed.empty()) {
+    throw UsageError(fmt::format(
+        "{} has changed since {} was recorded with it; restore it, or record the baseline again",
+        changed, baseline.path));
+  }
+  options.values.merge(taken.values);
   // The audit takes --repeat and --concurrency 1 only where it is told that packs run alone.
-  if (theirs.has("only") && baseline.command == "audit") {
+  if (theirs.has("only") && baseline.record.command == "audit") {
     options.values.try_emplace("only", theirs.all("only"));
   }
 }
 
+Ids checks_to_compare(const ComparedRun& baseline, const Ids& also_available,
+                      const Options& options) {
+  ComparedRun both{.name = baseline.name, .checks = baseline.checks};
+  const auto add = [&](const std::string& id) {
+    if (id != anchor_id && std::ranges::count(both.checks, id) == 0) {
+      both.checks.push_back(id);
+    }
+  };
+  std::ranges::for_each(also_available, add);
+  for (const Flag& flag : flags_of("compare")) {
+    if (stands_alone(flag) && options.has(flag.key())) {
+      add(flag.checks.front());
+    }
+  }
+  Ids ids = select_checks(both, options.all("only"));
+  for (const Flag& flag : flags_of("compare")) {
+    if (std::ranges::count(idle_flags("compare", options, ids), flag.name, &Flag::name) > 0) {
+      std::ranges::copy_if(both.checks, std::back_inserter(ids),
+                           [&](const std::string& id) { return matches(flag.checks.front(), id); });
+    }
+  }
+  return ids;
+}
+
+void refuse_idle_bounds(const Options& options, const Ids& check_ids) {
+  for (const Flag& flag : idle_flags("compare", options, check_ids)) {
+    const std::string& wanted = flag.checks.front();
+    if (!flag.is(Flag::demands) || stands_alone(flag)) {
+      continue;
+    }
+    if (wanted.starts_with(pack_prefix)) {
+      throw UsageError(fmt::format(
+          "{} needs packs, and the baseline has none; run it with --scenarios N or --pack FILE",
+          flag.name));
+    }
+    throw UsageError(
+        fmt::format("{} needs {}, which the two runs do not share; run that check on both, or "
+                    "leave the bound out",
+                    flag.name, wanted));
+  }
+}
+
 void refuse_server_flags(const Options& options) {
-  for (const std::string& name : server_flag_names()) {
-    if (options.has(name)) {
-      throw UsageError(
-          fmt::format("--{} is for a server, and both sides are saved runs; leave it out", name));
+  for (const Flag& flag : flags_of("compare")) {
+    if (flag.is_for_a_server() && options.has(flag.key())) {
+      throw UsageError(fmt::format(
+          "{} is for a server, and both sides are saved runs; leave it out", flag.name));
     }
   }
 }
 
-Options baseline_audit_options(const std::string& url, const Options& options,
-                               const Options& typed) {
+Options baseline_audit_options(const std::string& url, const Options& options) {
   Options audit{{{"url", {url}}}};
-  for (const std::string& name : server_flag_names()) {
-    if (options.has(name) && name != "server-log") {
-      audit.values[name] = (typed.has(name) ? typed : options).all(name);
+  for (const Flag& flag : flags_of("compare")) {
+    if (flag.is_for_a_server() && options.has(flag.key()) && flag.name != "--server-log") {
+      audit.values[flag.key()] = options.all(flag.key());
     }
   }
   if (options.has("only")) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/gate_commands.hpp"
 #include "cli/gate_runner.hpp"
 #include "cli/live_audit.hpp"
 #include "cli/run.hpp"
@@ -10,6 +11,7 @@
 #include "gate/arm_checks.hpp"
 #include "gate/compare_checks.hpp"
 #include "gate/toml_value.hpp"
+#include "runners/redaction.hpp"
 #include "suites/drift/recording.hpp"
 #include "suites/suites.hpp"
 
@@ -17,41 +19,38 @@ namespace quantgate {
 namespace {
 
 // On a server with a context of 32K tokens.
-Cost cost_of(const Arm& arm, Options options) {
-  options.values.erase("server-log");
-  LiveAudit live("localhost", options, options);
+Cost cost_of(const GateFile& gate, const Arm& arm) {
+  LiveAudit live("localhost", as_an_audit(command_of(gate, arm)));
   Audit& audit = live.audit;
   audit.settings["context_tokens"] = {"32768"};
   const std::vector<Check> checks = judges_of(all_suites(audit.options.packs));
   Cost total;
-  for (const CheckRow& row :
-       plan_checks(checks, audit_globs(options.all("only")), usual_suites(audit))) {
-    const Cost cost = row.id == anchor_id && arm.role != Arm::Role::baseline
+  for (const std::string& id : live.planned_checks()) {
+    const Cost cost = id == anchor_id && arm.role != Arm::Role::baseline
                           ? drift::cost_of_replaying(audit)
-                          : cost_of_suite(audit, find_check(checks, row.id) - checks.data());
+                          : cost_of_suite(audit, find_check(checks, id) - checks.data());
     total.prompt_tokens += cost.prompt_tokens;
     total.output_tokens += cost.output_tokens;
   }
   return total;
 }
 
-int dry_run(const GateRunner& runner) {
-  const GateFile& gate = runner.gate();
+int dry_run(const GateFile& gate) {
   const InFolder there(gate.folder);
   std::string text;
   for (const GateStep& step : gate.steps) {
-    text +=
-        fmt::format("step {}\n    quantgate {}\n", step.name, printable(join(step.arguments, " ")));
+    text += fmt::format("step {}\n    quantgate {}\n", step.name,
+                        printable(without_secrets(join(step.arguments, " "))));
   }
   Cost total;
   size_t boots = 0;
   std::string serving;
   for (const Arm& arm : gate.arms) {
-    const Cost cost = arm.run.empty() ? cost_of(arm, runner.audit_options_of(arm)) : Cost();
+    const Cost cost = arm.run.empty() ? cost_of(gate, arm) : Cost();
     total = {total.prompt_tokens + cost.prompt_tokens, total.output_tokens + cost.output_tokens};
     std::string source = arm.run;
     if (!arm.launch.empty()) {
-      source = arm.server() == serving ? "the same server" : without_keys(arm.command());
+      source = arm.server() == serving ? "the same server" : without_secrets(arm.command());
       boots += arm.server() == serving ? 0 : 1;
     } else if (arm.run.empty()) {
       source = ServerUrl(with_variables(arm.url)).shown();
@@ -80,56 +79,66 @@ void select_arms(Options& options, const GateFile& gate) {
   options.values.erase("arm");
 }
 
+// Before anything can print one of its secrets.
+GateFile open_gate_file(const std::string& path) {
+  GateFile gate = read_gate_file(path);
+  for (const GateStep& step : gate.steps) {
+    remember_secrets(secrets_named_in(join(step.arguments, " ")));
+  }
+  for (const Arm& arm : gate.arms) {
+    remember_secrets(secrets_of(arm));
+  }
+  return gate;
+}
+
+void validate_for(const Options& options, const GateFile& file) {
+  const InFolder there(file.folder);
+  validate(file, !options.has("judge"));
+}
+
 int gate(const Invocation& typed) {
   Invocation invocation = typed;
+  std::optional<GateFile> file;
   if (const std::optional<std::string> path = typed.given.text("files")) {
-    const GateFile file = read_gate_file(*path);
-    select_arms(invocation.given, file);
-    const GateRunner runner(file, typed.given);
-    runner.validate();
+    file = open_gate_file(*path);
+    select_arms(invocation.given, *file);
+    validate_for(typed.given, *file);
     if (typed.given.has("dry-run")) {
-      return dry_run(runner);
+      return dry_run(*file);
     }
   } else if (!typed.given.has("resume") || typed.given.has("dry-run")) {
     throw UsageError("gate needs a gate file; `quantgate init URL` writes one to start from");
+  } else if (typed.given.has("arm")) {
+    throw UsageError("--arm needs the gate file; give it too, or resume without --arm");
   }
-  refuse_to_overwrite(invocation.given, "files");
-  Run run("gate", std::move(invocation));
+  Run run("gate", invocation);
   run.forget_seed();
-  GateRunner runner(read_gate_file(run.options().text("files").value_or("")), run.options());
+  if (!file) {
+    file = open_gate_file(run.options().text("files").value_or(""));
+    if (run.record().partial()) {
+      validate_for(run.options(), *file);
+    }
+  }
+  GateRunner runner(*file, run.options());
   std::vector<Check> checks;
   for (const std::string& id : runner.ids()) {
     checks.push_back(gate_check(id));
   }
+  run.plan(checks);
+  runner.begin(run);
   return run.execute(
       {.checks = checks,
-       .connect =
-           [&] {
-             runner.begin(run.record());
-             return Settings();
-           },
+       .connect = [] { return Settings(); },
        .observe = [&](size_t i, Recorder& recorder) { runner.observe(checks[i].id, recorder); }});
 }
 
 }  // namespace
 
 Command gate_command() {
-  using Takes = Flag::Takes;
-  std::vector<Flag> flags = with_run_flags(
-      {{"files", "FILE.toml", "The gate file"},
-       {"--arm", "NAME", "Run only this arm; repeatable", Takes::repeated_value},
-       {"--judge", "", "Start no server: judge the runs that --arm saved", Takes::nothing},
-       {"--runs", "FOLDER", "For each arm's record and log (default: FILE-runs)"},
-       {"--dry-run", "", "List the arms and their cost in tokens", Takes::nothing},
-       {"--keep-going", "", "Run everything, even after a failure", Takes::nothing}});
-  // These differ from arm to arm, so they belong in the file.
-  std::erase_if(flags,
-                [](const Flag& flag) { return flag.name == "--declare" || flag.name == "--seed"; });
   return {"gate",
           "Launch each configuration in turn, and judge it: the entry for CI",
           {"quantgate gate gate.toml --dry-run", "quantgate gate gate.toml --out gate.json",
            "quantgate gate gate.toml --arm nvfp4", "quantgate gate gate.toml --judge"},
-          flags,
           gate};
 }
 

@@ -1,22 +1,21 @@
 #include "cli/gate_runner.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/compare_options.hpp"
-#include "cli/live_audit.hpp"
-#include "cli/run.hpp"
+#include "cli/gate_commands.hpp"
 #include "core/errors.hpp"
-#include "core/files.hpp"
 #include "core/interrupt.hpp"
+#include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "gate/arm_checks.hpp"
-#include "gate/compare_checks.hpp"
+#include "gate/provenance.hpp"
 #include "gate/saved_runs.hpp"
 #include "runners/endpoint/configuration.hpp"
-#include "suites/suites.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -24,42 +23,38 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-std::vector<Command> nested_commands() {
-  return {audit_command(), compare_command(), probe_command(), checkpoint_command()};
+std::string id_of(const Arm& arm) {
+  return "arm/" + arm.name;
 }
 
-void append(Words& words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
+std::string id_of(const GateStep& step) {
+  return "step/" + step.name;
 }
 
-void append_pairs(Words& words, const std::string& flag, const Arm::Values& values) {
-  for (const auto& [name, value] : values) {
-    append(words, {flag, fmt::format("{}={}", name, value)});
-  }
-}
-
-// The whole record. Throws CheckError unless it is finished, or has found a fault.
-Json run_nested(Words arguments, const std::string& path) {
+// Throws CheckError unless the record is finished, or has found a fault.
+RunRecord run_nested(const NestedCommand& command, const std::string& path,
+                     const Digests& made_from) {
   fs::remove(path + ".journal");  // its server is gone, so it starts again
-  append(arguments, {"--out", path});
-  run_quietly(nested_commands(), arguments);
+  command.run(path, made_from);
   throw_if_interrupted();
-  const RunRecord record = load_record(path);
+  RunRecord record = load_record(path);
   if (record.partial() && record.verdict() != Verdict::fail) {
     throw CheckError(why_unfinished(record));
   }
-  return to_json(record);
+  return record;
 }
 
-// As it is reached from where the gate was started.
-std::string shown(const std::string& path, const std::string& from) {
-  return fs::proximate(fs::absolute(path), from);
-}
-
-bool expects_otherwise(const Arm& arm, const Arm& baseline) {
-  return std::ranges::any_of(arm.expect, [&](const auto& entry) {
-    return baseline.expect.contains(entry.first) && baseline.expect.at(entry.first) != entry.second;
-  });
+// From the folder, where any gate may have left it. Throws CheckError.
+RunRecord load_own(const std::string& path, const std::string& shown, const Digests& made_from,
+                   const std::string& flag) {
+  if (!fs::exists(path)) {
+    throw CheckError(fmt::format("there is no run in {}; make one first, with {}", shown, flag));
+  }
+  RunRecord record = load_record(path);
+  if (const std::string why = why_foreign(record, made_from); !why.empty()) {
+    throw CheckError(fmt::format("{} cannot be used: {}; run it again, with {}", shown, why, flag));
+  }
+  return record;
 }
 
 std::optional<std::string> failed_step(const Observations& observations) {
@@ -82,194 +77,305 @@ InFolder::~InFolder() {
   fs::current_path(before_, gone);
 }
 
-GateRunner::GateRunner(GateFile gate, const Options& options)
+GateRunner::GateRunner(GateFile gate, Options options)
     : gate_(std::move(gate)),
+      options_(std::move(options)),
       started_in_(fs::current_path()),
-      judges_only_(options.has("judge")),
-      keeps_going_(options.has("keep-going")) {
-  if (const std::optional<std::string> runs = options.text("runs")) {
-    gate_.runs = fs::absolute(*runs);
-  }
-}
-
-void GateRunner::validate() const {
-  const InFolder there(gate_.folder);
-  const auto as_part_of = [](const std::string& name, const auto& check) {
-    try {
-      check();
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("in the gate file, for {}: {}", name, error.what()));
-    }
-  };
-  for (const GateStep& step : gate_.steps) {
-    as_part_of(step.name, [&] { options_in(nested_commands(), step.arguments); });
-  }
-  for (const Arm& arm : gate_.arms) {
-    as_part_of(arm.name, [&] {
-      const Options options = audit_options_of(arm);
-      terms_in(options);
-      if (!judges_only_ && arm.run.empty()) {
-        Options offline = options;
-        offline.values.erase("server-log");
-        const LiveAudit live(replace_all(with_variables(arm.url), "{port}", "1"), offline, offline);
-        plan_checks(judges_of(all_suites(live.audit.options.packs)),
-                    audit_globs(options.all("only")));
-        for (const auto& [name, value] : arm.env) {
-          with_variables(value);
-        }
-      } else if (!arm.run.empty()) {
-        SavedRun::load(arm.run);
-      }
-    });
-  }
+      judges_only_(options_.has("judge")),
+      // A failure that is expected must not cut short what may hide another.
+      keeps_going_(options_.has("keep-going") || options_.has("expect-failures")) {
+  const std::optional<std::string> runs = options_.text("runs");
+  gate_.runs = runs ? fs::absolute(*runs) : gate_.folder / fs::path(gate_.runs);
 }
 
 std::vector<std::string> GateRunner::ids() const {
   std::vector<std::string> ids;
   ids.reserve(gate_.steps.size() + gate_.arms.size());
   for (const GateStep& step : gate_.steps) {
-    ids.push_back("step/" + step.name);
+    ids.push_back(id_of(step));
   }
   for (const Arm& arm : gate_.arms) {
-    ids.push_back("arm/" + arm.name);
+    ids.push_back(id_of(arm));
   }
   ids.emplace_back(arms_table_id);
   return ids;
 }
 
-Options GateRunner::audit_options_of(const Arm& arm) const {
-  return options_in(nested_commands(), command_of(arm, "BASELINE", "URL", true));
+std::string GateRunner::path_of(const std::string& name, const std::string& ending) const {
+  return fs::path(gate_.runs) / (name + ending);
 }
 
-void GateRunner::begin(const RunRecord& record) {
-  const auto refuse_if_changed = [&](const std::string& id, const auto& definition) {
-    if (record.observations.contains(id) && !is_current(record.observations.at(id), definition)) {
-      throw UsageError(fmt::format(
-          "cannot resume: {} has changed since it ran; restore it, or start with another --out",
-          id));
+// As it is reached from where the gate was started.
+std::string GateRunner::shown(const std::string& path) const {
+  return fs::proximate(gate_.folder / fs::path(path), started_in_);
+}
+
+// Empty for a baseline that is only read.
+std::string GateRunner::output_of(const Arm& arm) const {
+  if (is_live(arm)) {
+    return path_of(arm.name, ".json");
+  }
+  return arm.role == Arm::Role::baseline ? "" : path_of(arm.name, ".judged.json");
+}
+
+// The records that this run writes.
+std::map<std::string, std::string> GateRunner::outputs_by_id() const {
+  std::map<std::string, std::string> outputs;
+  for (const GateStep& step : gate_.steps) {
+    outputs[id_of(step)] = judges_only_ ? "" : path_of(step.name, ".step.json");
+  }
+  for (const Arm& arm : gate_.arms) {
+    outputs[id_of(arm)] = output_of(arm);
+  }
+  std::erase_if(outputs, [&](const auto& entry) {
+    return entry.second.empty() || !planned_.contains(entry.first);
+  });
+  return outputs;
+}
+
+// The folder's files count as outputs even where this run only reads them.
+void GateRunner::check_files(const Run& run) const {
+  std::vector<NamedFile> inputs;
+  std::vector<NamedFile> outputs;
+  const auto reads = [&](const std::string& path, const std::string& id) {
+    inputs.push_back({shown(path), "read by " + id});
+  };
+  const auto add = [&](const std::string& id, const NestedCommand& command,
+                       const Digests& made_from) {
+    for (const NamedFile& input : inputs_of(command.name, command.options)) {
+      reads(input.path, id);
+    }
+    for (const auto& [name, digest] : made_from) {
+      reads(name, id);
+    }
+  };
+  {
+    const InFolder there(gate_.folder);
+    for (const GateStep& step : gate_.steps) {
+      const NestedCommand command = command_of(step);
+      add(id_of(step), command, provenance_of(step, command.options));
+      outputs.push_back({shown(path_of(step.name, ".step.json")), "the record of " + id_of(step)});
+    }
+    for (const Arm& arm : gate_.arms) {
+      const NestedCommand command = command_of(gate_, arm);
+      add(id_of(arm), command, provenance_of(arm, command.options));
+      for (const char* ending : {".json", ".judged.json", ".log"}) {
+        if (arm.run.empty() || output_of(arm) == path_of(arm.name, ending)) {
+          outputs.push_back({shown(path_of(arm.name, ending)), "written by " + id_of(arm)});
+        }
+      }
+      if (!arm.log.empty() && !is_same_file(arm.log, path_of(arm.name, ".log"))) {
+        reads(arm.log, id_of(arm));
+      }
+    }
+  }
+  run.check_files(inputs, outputs);
+}
+
+void GateRunner::refuse_changes(const RunRecord& record) const {
+  const auto refuse = [](const std::string& id, const std::string& how) {
+    return UsageError(
+        fmt::format("cannot resume: {} {}; restore it, or start with another --out", id, how));
+  };
+  std::vector<Check> checks;
+  std::ranges::transform(ids(), std::back_inserter(checks), gate_check);
+  for (const CheckRow& row : requested_checks("gate", options_, checks, {})) {
+    if (!planned_.contains(row.id)) {
+      throw refuse(row.id, "was added since the run began");
+    }
+  }
+  const InFolder there(gate_.folder);
+  const auto check = [&](const auto& part, const Options& options) {
+    const std::string id = id_of(part);
+    const std::string changed =
+        record.observations.contains(id)
+            ? change_since(record.observations.at(id), part,
+                           with_terms(provenance_of(part, options), options))
+            : "";
+    if (!changed.empty()) {
+      throw refuse(id, fmt::format("has changed since it ran ({})", changed));
     }
   };
   for (const GateStep& step : gate_.steps) {
-    refuse_if_changed("step/" + step.name, step);
+    check(step, command_of(step).options);
   }
   for (const Arm& arm : gate_.arms) {
-    refuse_if_changed("arm/" + arm.name, arm);
-  }
-  for (const CheckRow& row : record.checks) {
-    planned_.insert(row.id);
-  }
-  const InFolder there(gate_.folder);
-  std::error_code problem;
-  if (fs::create_directories(gate_.runs, problem); problem) {
-    throw RunError(fmt::format("cannot make the folder {}: {}; give another with --runs",
-                               gate_.runs, problem.message()));
+    check(arm, command_of(gate_, arm).options);
   }
 }
 
-std::string GateRunner::path_of(const std::string& name, const std::string& ending) const {
-  return fs::absolute(fs::path(gate_.runs) / (name + ending));
+// A declaration is not verified, so the same server would pass as something else.
+void GateRunner::refuse_two_claims_of_one_server() const {
+  std::map<std::string, const Arm*> first_of;
+  for (const Arm& arm : gate_.arms) {
+    if (!is_live(arm) || !planned_.contains(id_of(arm))) {
+      continue;
+    }
+    const Arm& first =
+        *first_of.try_emplace(arm.server() + Json(arm.flags).dump(), &arm).first->second;
+    for (const auto& [name, value] : arm.declare) {
+      if (!first.declare.contains(name) || first.declare.at(name) != value) {
+        throw UsageError(fmt::format(
+            "{} has the same server as {}, and declares another {}; give it the args, env or url "
+            "that make it so",
+            arm.name, first.name, excerpt(name, 60)));
+      }
+    }
+  }
 }
 
-// Empty if the arm has none yet. A file is trusted only for an arm that is not part of this run.
-std::string GateRunner::record_of(const Arm& arm, const Observations& observations) const {
-  const std::string id = "arm/" + arm.name;
-  std::string path = arm.run.empty() ? path_of(arm.name) : fs::absolute(arm.run).string();
-  if (!planned_.contains(id)) {
-    return fs::exists(path) ? path : "";
+// For the whole gate, since later arms read what earlier ones wrote.
+void GateRunner::lock(const std::string& path) {
+  const fs::path beside =
+      fs::path(path).replace_filename("." + fs::path(path).filename().string() + ".lock");
+  if (!locks_.emplace_back(beside, O_WRONLY | O_CREAT).try_lock()) {
+    throw UsageError(fmt::format(
+        "another gate is writing {}; wait for it, or give this one a folder of its own with --runs",
+        shown(path)));
   }
-  if (!observations.contains(id)) {
-    return "";
-  }
-  // Another run may have used the folder since, so the file is written from what this one holds.
-  path = started_in_ / fs::path(observations.at(id).at("path").text());
-  if (const Json run = observations.at(id).at("run"); arm.run.empty() && !judges_only_) {
-    write_file_atomically(path, run.dump_indented());
-  }
-  return path;
 }
 
-Words GateRunner::command_of(const Arm& arm, const std::string& baseline, const std::string& source,
-                             bool is_live) const {
-  const bool is_baseline = arm.role == Arm::Role::baseline;
-  Words words = is_baseline ? Words{"audit", source} : Words{"compare", baseline, source};
-  if (is_live) {
-    append(words, gate_.audit_flags);
-    append(words, arm.flags);
-    append_pairs(words, "--sampler", arm.sampler);
+void GateRunner::begin(Run& run) {
+  const RunRecord& record = run.record();
+  std::ranges::copy(ids_of(record.checks), std::inserter(planned_, planned_.end()));
+  check_files(run);
+  refuse_changes(record);
+  refuse_two_claims_of_one_server();
+  if (!record.partial()) {
+    return;
   }
-  append_pairs(words, "--expect", arm.expect);
-  append_pairs(words, "--declare", arm.declare);
-  const bool only_drifts = arm.role == Arm::Role::control && arm.knobs.empty();
-  for (const std::string& glob : only_drifts ? Words{"drift/*"} : gate_.checks) {
-    append(words, {"--only", is_baseline ? audit_globs({glob}).front() : glob});
+  try {
+    fs::create_directories(gate_.runs);
+    // No earlier record may stand in for one that this run fails to make.
+    Words replaced;
+    std::map<std::string, Json> to_restore;
+    for (const auto& [id, path] : outputs_by_id()) {
+      lock(path);
+      const Json done =
+          record.observations.contains(id) ? record.observations.at(id)["run"] : Json();
+      if (done.is_null() || digest_of_path(path) != digest_of(done.dump_indented())) {
+        replaced.push_back(path);
+        to_restore[path] = done;
+      }
+    }
+    run.set_aside_earlier(replaced);
+    for (const auto& [path, done] : to_restore) {
+      if (!done.is_null()) {
+        write_file_atomically(path, done.dump_indented() + '\n');
+      }
+    }
+  } catch (const std::system_error& error) {
+    throw UsageError(fmt::format("cannot write in the folder {}: {}; give another with --runs",
+                                 shown(gate_.runs), error.code().message()));
   }
-  if (is_baseline) {
-    return words;
+}
+
+Digests GateRunner::with_rerun(Digests made_from, const std::string& id) const {
+  made_from[gate_command_key] =
+      RunRecord{.command = "gate", .options = options_}.rerun_command({id});
+  return made_from;
+}
+
+// One that this run does not make. Throws CheckError and UsageError.
+GateRunner::ArmRecord GateRunner::saved_record(const Arm& arm, const RunRecord* baseline) const {
+  if (!arm.run.empty()) {
+    return {arm.run, load_record(arm.run)};
   }
-  const Arm& first = gate_.arms.front();
-  append(words, gate_.compare_flags);
-  append_pairs(words, "--declare-baseline", first.declare);
-  const double share = Terms().false_alarms / static_cast<double>(gate_.arms.size() - 1);
-  append(words, {"--false-alarms", fmt::format("{}", share)});
-  const bool both_are_launched = !arm.launch.empty() && !first.launch.empty();
-  if (both_are_launched ? arm.server() != first.server() : expects_otherwise(arm, first)) {
-    words.emplace_back("--must-differ");
+  const std::string path = path_of(arm.name, ".json");
+  const Digests own = provenance_of(arm, command_of(gate_, arm).options);
+  return {path,
+          load_own(path, shown(path), baseline != nullptr ? with_baseline(own, *baseline) : own,
+                   "--arm " + arm.name)};
+}
+
+GateRunner::ArmRecord GateRunner::baseline_record(const Observations& observations) const {
+  const Arm& arm = gate_.arms.front();
+  if (planned_.contains(id_of(arm)) && !observations.contains(id_of(arm))) {
+    throw CheckError(
+        fmt::format("the baseline has no run; make one first, with --arm {}", arm.name));
   }
-  if (keeps_going_) {
-    words.emplace_back("--keep-going");
-  }
-  return words;
+  const std::string path = planned_.contains(id_of(arm)) && is_live(arm)
+                               ? output_of(arm)
+                               : saved_record(arm, nullptr).path;
+  return {path, SavedRun::load_baseline(path).record};
 }
 
 Json GateRunner::run_step(const GateStep& step) const {
   const std::string path = path_of(step.name, ".step.json");
-  return stored_step(step, shown(path, started_in_),
-                     judges_only_ ? to_json(load_record(path)) : run_nested(step.arguments, path));
-}
-
-Json GateRunner::saved_baseline(const Arm& arm, const std::string& path) const {
-  const SavedRun saved = SavedRun::load(path);
-  check_expected(saved.record.target, arm.expect);
-  return stored_arm(arm, shown(path, started_in_), to_json(saved.record), false);
+  const NestedCommand command = command_of(step);
+  const Digests made_from = provenance_of(step, command.options);
+  const RunRecord record = judges_only_
+                               ? load_own(path, shown(path), made_from, "--only " + id_of(step))
+                               : run_nested(command, path, with_rerun(made_from, id_of(step)));
+  return stored_step(step, {shown(path), to_json(record), made_from});
 }
 
 Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
-  const bool is_live = arm.run.empty() && !judges_only_;
-  const std::string saved = arm.run.empty() ? path_of(arm.name) : arm.run;
-  if (arm.role == Arm::Role::baseline && !is_live) {
-    return saved_baseline(arm, saved);
+  NestedCommand command = command_of(gate_, arm);
+  Digests made_from = provenance_of(arm, command.options);
+  PartOfGate part{.made_from = with_terms(made_from, command.options)};
+  if (arm.role == Arm::Role::baseline && !is_live(arm)) {
+    const ArmRecord saved = saved_record(arm, nullptr);
+    check_expected(SavedRun::load_baseline(saved.path).record.target, arm.expect);
+    return stored_arm(arm, {shown(saved.path), to_json(saved.record), part.made_from});
   }
-  const Arm& first = gate_.arms.front();
-  const std::string baseline = record_of(first, observations);
-  if (baseline.empty() && arm.role != Arm::Role::baseline) {
-    throw CheckError(
-        fmt::format("the baseline has no run; make one first, with --arm {}", first.name));
+  if (arm.role != Arm::Role::baseline) {
+    baseline_record(observations);  // before a boot that may take minutes
   }
-  if (is_live) {
+  if (is_live(arm)) {
     print_note(
         fmt::format("{}: {}", arm.name, arm.launch.empty() ? "testing it" : "starting its server"));
-    const Options options = audit_options_of(arm);
-    server_.serve(arm, path_of(arm.name, ".log"),
-                  {options.text("proxy").value_or(""), options.text("ca-cert").value_or("")});
-  }
-  Words command = command_of(arm, baseline, is_live ? server_.url() : saved, is_live);
-  if (is_live && !server_.log().empty()) {
-    append(command, {"--server-log", server_.log()});
-  }
-  bool awaits_controls = false;
-  for (const Arm* other = &first + 1; other < &arm && other->role == Arm::Role::control; ++other) {
-    if (const std::string control = record_of(*other, observations); !control.empty()) {
-      append(command, {"--control", control});
-    } else {
-      awaits_controls = awaits_controls || !planned_.contains("arm/" + other->name);
+    server_.serve(
+        arm, path_of(arm.name, ".log"),
+        {command.options.text("proxy").value_or(""), command.options.text("ca-cert").value_or("")});
+    if (!server_.log().empty()) {
+      command.options.values.try_emplace("server-log", Words{server_.log()});
     }
   }
-  const std::string path = path_of(arm.name, is_live ? ".json" : ".judged.json");
-  return stored_arm(arm, shown(path, started_in_), run_nested(command, path), awaits_controls);
+  if (arm.role == Arm::Role::baseline) {
+    command.options.values["url"] = {server_.url()};
+  } else {
+    const ArmRecord baseline = baseline_record(observations);
+    made_from = with_baseline(made_from, baseline.record);
+    std::string source = server_.url();
+    if (!is_live(arm)) {
+      const ArmRecord saved = saved_record(arm, &baseline.record);
+      command = for_a_saved_run(command, saved.record);
+      source = saved.path;
+    }
+    command.options.values["files"] = {baseline.path, source};
+    for (const Arm* other = &gate_.arms[1]; other < &arm && other->role == Arm::Role::control;
+         ++other) {
+      if (observations.contains(id_of(*other))) {
+        command.options.values["control"].push_back(output_of(*other));
+      } else if (planned_.contains(id_of(*other))) {
+        continue;  // its own row has the error
+      } else if (!other->run.empty() || fs::exists(path_of(other->name, ".json"))) {
+        command.options.values["control"].push_back(saved_record(*other, &baseline.record).path);
+      } else {
+        part.awaits_controls = true;
+      }
+    }
+    if (keeps_going_) {
+      command.options.values["keep-going"];
+    }
+  }
+  const RunRecord record = run_nested(command, output_of(arm), with_rerun(made_from, id_of(arm)));
+  if (is_live(arm) && record.verdict() != Verdict::fail) {
+    try {
+      server_.confirm_it_was_ours();
+    } catch (const CheckError&) {
+      set_aside(output_of(arm));  // or --judge would take it
+      throw;
+    }
+  }
+  part.path = shown(output_of(arm));
+  part.run = to_json(record);
+  return stored_arm(arm, part);
 }
 
 void GateRunner::observe_arm(const Arm& arm, Recorder& recorder) {
-  const std::string id = "arm/" + arm.name;
+  const std::string id = id_of(arm);
   const Observations& observations = recorder.observations();
   const auto give_up = [&](const std::string& why) {
     const std::vector<std::string> output = server_.last_output();
@@ -284,9 +390,9 @@ void GateRunner::observe_arm(const Arm& arm, Recorder& recorder) {
     result = failed ? stored_skip(*failed + " has failed; --keep-going starts the servers anyway")
                     : run_arm(arm, observations);
   } catch (const RunError& error) {
-    give_up(error.what());
+    give_up(without_secrets(error.what()));
   } catch (const UsageError& error) {
-    give_up(error.what());
+    give_up(without_secrets(error.what()));
   }
   recorder.observe(id, [&] { return result; });
 }
@@ -298,17 +404,17 @@ void GateRunner::observe(const std::string& id, Recorder& recorder) {
   }
   for (const GateStep& step : gate_.steps) {
     try {
-      if (id == "step/" + step.name) {
+      if (id == id_of(step)) {
         recorder.observe(id, [&] { return run_step(step); });
       }
     } catch (const UsageError& error) {
-      throw CheckError(error.what());
+      throw CheckError(without_secrets(error.what()));
     }
   }
   Words names;
   for (const Arm& arm : gate_.arms) {
     names.push_back(arm.name);
-    if (id == "arm/" + arm.name) {
+    if (id == id_of(arm)) {
       observe_arm(arm, recorder);
     }
   }

@@ -1,54 +1,64 @@
 #pragma once
 
+#include <list>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "cli/command.hpp"
-#include "core/record.hpp"
+#include "cli/run.hpp"
+#include "core/files.hpp"
 #include "gate/arm_server.hpp"
 #include "gate/gate_file.hpp"
 
 namespace quantgate {
 
-// Runs each step and arm of a gate as the command that a user would type for it.
+// Runs each step and arm of a gate, and keeps the folder of their records.
 class GateRunner {
  public:
   // `options` are those of `quantgate gate`.
-  GateRunner(GateFile gate, const Options& options);
+  GateRunner(GateFile gate, Options options);
 
-  // Throws UsageError for what an arm's command would refuse, so that none is found after an hour.
-  void validate() const;
-
-  const GateFile& gate() const { return gate_; }
   std::vector<std::string> ids() const;
 
-  // The flags with which a server of this arm is audited.
-  Options audit_options_of(const Arm& arm) const;
-
-  // Tells it which rows this run has. Throws UsageError if a finished one has been changed since.
-  void begin(const RunRecord& record);
+  // Takes the files that the run's rows will write. Throws UsageError if one is an input or is
+  // another gate's, and if a resumed run's steps and arms are not what they were.
+  void begin(Run& run);
 
   // Throws CheckError and Interrupted.
   void observe(const std::string& id, Recorder& recorder);
 
  private:
-  using Words = std::vector<std::string>;
+  struct ArmRecord {
+    std::string path;
+    RunRecord record;
+  };
 
-  std::string path_of(const std::string& name, const std::string& ending = ".json") const;
-  Words command_of(const Arm& arm, const std::string& baseline, const std::string& source,
-                   bool is_live) const;
-  std::string record_of(const Arm& arm, const Observations& observations) const;
+  bool is_live(const Arm& arm) const { return arm.run.empty() && !judges_only_; }
+  std::string path_of(const std::string& name, const std::string& ending) const;
+  std::string shown(const std::string& path) const;
+  std::string output_of(const Arm& arm) const;
+  std::map<std::string, std::string> outputs_by_id() const;
+
+  void check_files(const Run& run) const;
+  void refuse_changes(const RunRecord& record) const;
+  void refuse_two_claims_of_one_server() const;
+  void lock(const std::string& path);
+
+  Digests with_rerun(Digests made_from, const std::string& id) const;
+  ArmRecord saved_record(const Arm& arm, const RunRecord* baseline) const;
+  ArmRecord baseline_record(const Observations& observations) const;
   Json run_step(const GateStep& step) const;
-  Json saved_baseline(const Arm& arm, const std::string& path) const;
   Json run_arm(const Arm& arm, const Observations& observations);
   void observe_arm(const Arm& arm, Recorder& recorder);
 
   GateFile gate_;
+  Options options_;
   std::string started_in_;
   bool judges_only_;
   bool keeps_going_;
   std::set<std::string> planned_;
+  std::list<File> locks_;
   ArmServer server_;
 };
 

@@ -11,7 +11,6 @@ int import_results(const Invocation& invocation) {
   if (!path) {
     throw UsageError("import needs a file; give the JSON that benchlocal's --save-json wrote");
   }
-  refuse_to_overwrite(invocation.given, "files");
   benchlocal::ImportedResults imported = benchlocal::import_results(*path);
   std::vector<Check> checks;
   checks.reserve(imported.check_ids.size());
@@ -28,7 +27,6 @@ Command import_command() {
   return {"import",
           "Turn benchlocal's results into a run record",
           {"quantgate import results.json --out baseline.json"},
-          with_record_flags({{"files", "FILE", "benchlocal's results JSON"}}),
           import_results};
 }
 

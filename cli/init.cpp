@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/audit_options.hpp"
+#include "cli/command.hpp"
 #include "cli/live_audit.hpp"
 #include "cli/output.hpp"
 #include "core/errors.hpp"
@@ -59,7 +59,7 @@ std::vector<std::string> flags_for_arms(const Options& options, const Settings& 
 
 std::string gate_file_for(const std::string& url, const Options& options,
                           const std::vector<RunningServer>& servers) {
-  LiveAudit live(url, options, options);
+  LiveAudit live(url, options);
   Endpoint& endpoint = live.audit.endpoint;
   const ServerAccount account{live.connect(),
                               [&](const std::string& route) { return endpoint.page(route); },
@@ -107,18 +107,11 @@ int init(const Invocation& invocation) {
 }  // namespace
 
 Command init_command() {
-  std::vector<Flag> flags = audit_flags();
-  std::erase_if(flags, [](const Flag& flag) {
-    return std::string_view(
-               " url --model --server-log --engine --api-key-env --header --proxy --ca-cert ")
-               .find(" " + flag.name + " ") == std::string_view::npos;
-  });
-  flags.push_back({"--out", "FILE", "The file to write (default gate.toml)"});
   return {"init",
           "Write a gate file to start from, for a running server",
           {"quantgate init localhost:8000"},
-          flags,
-          init};
+          init,
+          {{"--engine", names_of(all_dialects())}}};
 }
 
 }  // namespace quantgate

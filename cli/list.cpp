@@ -55,8 +55,7 @@ int list(const Invocation& /*none*/) {
 }  // namespace
 
 Command list_command() {
-  return {
-      "list", "Show the checks, packs, backends and planted faults", {"quantgate list"}, {}, list};
+  return {"list", "Show the checks, packs, backends and planted faults", {"quantgate list"}, list};
 }
 
 }  // namespace quantgate

@@ -4,28 +4,35 @@
 
 #include "cli/audit_options.hpp"
 #include "cli/output.hpp"
+#include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/configuration.hpp"
 #include "runners/redaction.hpp"
 #include "suites/request_shrinker.hpp"
+#include "suites/suites.hpp"
 
 namespace quantgate {
 namespace {
 
-Audit audit_of(const ServerUrl& url, const Options& options, const Options& typed) {
+Audit audit_of(const ServerUrl& url, const Options& options) {
   const AuditOptions wanted = audit_options(options);
-  return {Endpoint(url, endpoint_options(options, typed, wanted.captured)), wanted,
+  return {Endpoint(url, endpoint_options(options, wanted.captured)), wanted,
           gpu_watch(options, url)};
 }
 
 }  // namespace
 
-LiveAudit::LiveAudit(const std::string& url, const Options& options, const Options& typed)
-    : audit(audit_of(ServerUrl(url), options, typed)),
-      options_(options),
-      expected_(options.pairs("expect", "kv_dtype=nvfp4")) {
+LiveAudit::LiveAudit(const std::string& url, Options options)
+    : audit(audit_of(ServerUrl(url), options)),
+      options_(std::move(options)),
+      expected_(options_.pairs("expect", "kv_dtype=nvfp4")) {
   check_expectable(expected_);
   audit.tell = [](const std::string& line) { print_note("note: " + line); };
+}
+
+std::vector<std::string> LiveAudit::planned_checks() const {
+  return ids_of(requested_checks("audit", options_, judges_of(all_suites(audit.options.packs)),
+                                 usual_suites(audit)));
 }
 
 Settings LiveAudit::connect() {

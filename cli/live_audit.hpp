@@ -12,9 +12,11 @@ namespace quantgate {
 // A server, as the flags of an audit describe it.
 class LiveAudit {
  public:
-  // `typed` is this command line with its secrets; `options` is the run's, and must outlive this.
-  // Throws UsageError.
-  LiveAudit(const std::string& url, const Options& options, const Options& typed);
+  // `options` has its secrets. Throws UsageError.
+  LiveAudit(const std::string& url, Options options);
+
+  // The ids of the checks that an audit with these options runs.
+  std::vector<std::string> planned_checks() const;
 
   // Throws RunError.
   Settings connect();
@@ -26,7 +28,7 @@ class LiveAudit {
   Audit audit;
 
  private:
-  const Options& options_;
+  Options options_;
   std::map<std::string, std::string> expected_;
 };
 

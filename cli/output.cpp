@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "reports/escape.hpp"
 #include "reports/terminal.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -32,9 +33,9 @@ void print_result(std::string_view text) {
   }
 }
 
-Style take_style(Options& options) {
-  const Style text = options.values.erase("verbose") > 0 ? Style::verbose : Style::brief;
-  return options.values.erase("json") > 0 ? Style::json : text;
+Style style_in(const Options& options) {
+  const Style text = options.has("verbose") ? Style::verbose : Style::brief;
+  return options.has("json") ? Style::json : text;
 }
 
 void print_record(const RunRecord& record, Style style) {
@@ -51,7 +52,7 @@ void print_note(std::string_view line) {
 }
 
 void print_error(std::string_view line) {
-  print_note(fmt::format("error: {}", line));
+  print_note("error: " + without_secrets(std::string(line)));
 }
 
 std::string duration_text(double seconds) {

@@ -15,8 +15,7 @@ namespace quantgate {
 void print_result(std::string_view text);
 enum class Style { brief, verbose, json };
 
-// Takes --json and --verbose out of the options: they are no part of a run.
-Style take_style(Options& options);
+Style style_in(const Options& options);
 void print_record(const RunRecord& record, Style style);
 
 void print_note(std::string_view line);

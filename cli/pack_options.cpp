@@ -54,27 +54,6 @@ void assign_sandbox(std::vector<PackFile>& packs, const std::string& given) {
 
 }  // namespace
 
-std::vector<Flag> pack_flags() {
-  constexpr auto value = Flag::Takes::value;
-  constexpr auto repeated = Flag::Takes::repeated_value;
-  return {
-      {"--scenarios",
-       "N",
-       "Run the quality packs, with N scenarios in all (usually 150)",
-       value,
-       {{1, 100'000}}},
-      {"--context",
-       "N",
-       "Run the packs, with each task buried in N tokens",
-       value,
-       {{256, 2'000'000}}},
-      {"--pack", "FILE", "Run this pack, in benchlocal's format, in place of ours; repeatable",
-       repeated},
-      {"--sandbox-url", "[PACK=]URL", "benchlocal's sandbox, for a Docker pack; repeatable",
-       repeated},
-  };
-}
-
 PackOptions pack_options(const Options& options) {
   if (options.has("pack") && (options.has("scenarios") || options.has("context"))) {
     throw UsageError(
@@ -82,7 +61,6 @@ PackOptions pack_options(const Options& options) {
         "one or the other");
   }
   PackOptions chosen{.wanted = asks_for_packs(options),
-                     .alone = asks_for_packs(options) && !options.has("profile"),
                      .scenarios = options.integer("scenarios"),
                      .repeats = static_cast<size_t>(options.integer("repeat").value_or(1)),
                      .context = options.integer("context").value_or(0),

@@ -1,14 +1,10 @@
 #pragma once
 
-#include <vector>
-
-#include "cli/command.hpp"
+#include "core/options.hpp"
 #include "suites/audit.hpp"
 
 // The flags of `quantgate audit` that are about packs.
 namespace quantgate {
-
-std::vector<Flag> pack_flags();
 
 // Reads the user's packs. Throws UsageError.
 PackOptions pack_options(const Options& options);

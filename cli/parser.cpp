@@ -5,21 +5,23 @@
 #include "cli/version.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
+#include "core/flags.hpp"
 #include "core/text.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
 
 void add_flag(CLI::App& app, const Flag& flag) {
-  if (flag.takes == Flag::Takes::nothing) {
+  if (flag.value_name.empty()) {
     app.add_flag(flag.name)->description(flag.help)->disable_flag_override();
     return;
   }
   CLI::Option* option = app.add_option(flag.name)->description(flag.help);
   option->type_name(flag.value_name);
-  if (flag.takes == Flag::Takes::optional_value) {
+  if (flag.value_name.ends_with(']')) {
     option->expected(0, 1);
-  } else if (flag.takes == Flag::Takes::repeated_value) {
+  } else if (flag.is(Flag::repeatable)) {
     option->take_all();
     if (!flag.name.starts_with('-')) {
       option->expected(0, -1)->allow_extra_args();
@@ -27,7 +29,8 @@ void add_flag(CLI::App& app, const Flag& flag) {
   }
 }
 
-void validate(const Flag& flag, const std::string& name, const Options& given) {
+void validate(const Command& command, const Flag& flag, const Options& given) {
+  const std::string name = flag.key();
   if (flag.range) {
     const auto [least, most] = *flag.range;
     if (const int64_t value = *given.integer(name); value < least || value > most) {
@@ -36,26 +39,37 @@ void validate(const Flag& flag, const std::string& name, const Options& given) {
     }
   }
   const std::string value = *given.text(name);
-  if (!flag.choices.empty() && std::count(flag.choices.begin(), flag.choices.end(), value) == 0) {
+  const auto choices = command.choices.find(flag.name);
+  if (choices != command.choices.end() && std::ranges::count(choices->second, value) == 0) {
     throw UsageError("there is no " + flag.name + " '" + value +
-                     "'; give one of: " + join(flag.choices, ", "));
+                     "'; give one of: " + join(choices->second, ", "));
   }
 }
 
 Options read_flags(const CLI::App& app, const Command& command) {
   Options given;
-  for (const Flag& flag : command.flags) {
+  for (const Flag& flag : flags_of(command.name)) {
     const CLI::Option* option = app.get_option(flag.name);
     if (option->count() > 0) {
-      const std::string name = flag.name.substr(flag.name.find_first_not_of('-'));
-      given.values[name] = {};
-      if (flag.takes != Flag::Takes::nothing) {
-        given.values[name] = option->results();
-        validate(flag, name, given);
+      given.values[flag.key()] = {};
+      if (!flag.value_name.empty()) {
+        given.values[flag.key()] = option->results();
+        validate(command, flag, given);
       }
     }
   }
   return given;
+}
+
+// What follows an unknown flag may be a key, so only the flag is named.
+std::string unexpected(const std::vector<std::string>& words) {
+  const auto found = std::ranges::find_if(words, [](auto& word) { return word.starts_with('-'); });
+  if (found == words.end()) {
+    return "there are words that no flag takes: " + excerpt(join(words, " "), 200);
+  }
+  const std::string flag = found->substr(0, found->starts_with("--") ? found->find('=') : 2);
+  return "there is no flag " + flag +
+         (names_a_secret(flag) ? "; export the key, and name its variable with --api-key-env" : "");
 }
 
 struct Parsed {
@@ -73,7 +87,7 @@ Parsed parse(const std::vector<Command>& commands, const std::vector<std::string
   for (const Command& command : commands) {
     CLI::App* sub = app.add_subcommand(command.name, command.description);
     sub->footer("Examples:\n  " + join(command.examples, "\n  "));
-    for (const Flag& flag : command.flags) {
+    for (const Flag& flag : flags_of(command.name)) {
       add_flag(*sub, flag);
     }
   }
@@ -86,7 +100,9 @@ Parsed parse(const std::vector<Command>& commands, const std::vector<std::string
     return {};
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw UsageError(std::string(error.what()) + "; see `quantgate " +
+    const bool is_extra = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+    throw UsageError((is_extra ? unexpected(app.remaining(true)) : error.what()) +
+                     "; see `quantgate " +
                      (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help`");
   }
 
@@ -99,15 +115,6 @@ Parsed parse(const std::vector<Command>& commands, const std::vector<std::string
                    ", or --help");
 }
 
-Parsed parse_nested(const std::vector<Command>& commands,
-                    const std::vector<std::string>& arguments) {
-  Parsed parsed = parse(commands, arguments);
-  if (parsed.command == nullptr) {
-    throw UsageError("--help runs nothing; leave it out");
-  }
-  return parsed;
-}
-
 }  // namespace
 
 int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
@@ -117,12 +124,11 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
 
 Options options_in(const std::vector<Command>& commands,
                    const std::vector<std::string>& arguments) {
-  return parse_nested(commands, arguments).given;
-}
-
-void run_quietly(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
-  const Parsed parsed = parse_nested(commands, arguments);
-  parsed.command->run({parsed.given, arguments, true});
+  const Parsed parsed = parse(commands, arguments);
+  if (parsed.command == nullptr) {
+    throw UsageError("--help runs nothing; leave it out");
+  }
+  return parsed.given;
 }
 
 }  // namespace quantgate

@@ -15,7 +15,6 @@
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated_backend.hpp"
 #include "runners/kernels/paired_backend.hpp"
-#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -36,7 +35,7 @@ std::string backend_name(const Options& options) {
 }
 
 // A flag that did nothing would let a person believe that their own kernels were tested.
-void refuse_idle_flags(const Options& given) {
+void refuse_other_backends_flags(const Options& given) {
   std::map<std::string, std::vector<std::string>> owners;
   for (const BackendKind& kind : backend_kinds()) {
     for (const std::string& option : kind.options) {
@@ -89,19 +88,6 @@ std::unique_ptr<KernelBackend> open_part(Options options, const std::string& nam
   return kind.open(options);
 }
 
-// A record holds its commands less any secrets, so they run as they were typed.
-Options with_typed_commands(Options options, const Options& typed) {
-  for (const std::string flag : {"backend", "writer", "python"}) {
-    if (typed.has(flag)) {
-      options.values[flag] = typed.all(flag);
-    } else if (options.text(flag).value_or("").find(redacted_mark) != std::string::npos) {
-      throw UsageError("the record does not hold the secret in --" + flag +
-                       "; give the flag again");
-    }
-  }
-  return options;
-}
-
 std::unique_ptr<KernelShrinker> open_backend(const Options& options) {
   std::unique_ptr<KernelBackend> backend = open_part(options, backend_name(options), false);
   auto* transcriber = dynamic_cast<Transcriber*>(backend.get());
@@ -135,11 +121,11 @@ int probe(const Invocation& invocation) {
   }
   // A resumed run's backend is in its record.
   if (!invocation.given.has("resume") || invocation.given.has("backend")) {
-    refuse_idle_flags(invocation.given);
+    refuse_other_backends_flags(invocation.given);
   }
   Run run("probe", invocation);
   const std::vector<Probe> probes = probes_for(run.options());
-  const Options options = with_typed_commands(run.options(), invocation.given);
+  const Options options = run.options_with_secrets();
   std::unique_ptr<KernelBackend> backend;
   KernelShrinker* shrinker = nullptr;
   const auto connect = [&] {
@@ -175,35 +161,8 @@ Command probe_command() {
        "quantgate probe --backend 'exec:python3 my_adapter.py'",
        "quantgate probe --only 'kv-write/nvfp4/*' --plant scale-swizzle",
        "quantgate probe --full --expect-failures known-faults.txt", "quantgate probe --self-test"},
-      with_run_flags(with_shrink_flag({
-          {"--backend", "NAME", "The kernels to test (default ggml); `quantgate list` names them"},
-          {"--writer", "NAME", "Take the KV-cache writer from this backend instead"},
-          {"--kernel", "[OPERATION=]NAME",
-           "One of an adapter's kernels, in place of its default; repeatable",
-           Flag::Takes::repeated_value},
-          {"--python", "PATH", "The interpreter of a Python backend, or a command that runs it"},
-          {"--timeout",
-           "SECONDS",
-           "Longest wait for an adapter's reply (default 300)",
-           Flag::Takes::value,
-           {{1, 86400}}},
-          {"--ggml-lib", "PATH", "libggml.so, or its build or install folder"},
-          {"--ggml-device", "NAME", "The ggml device, such as CUDA0 (default CPU)"},
-          {.name = "--emulation",
-           .value_name = "NAME",
-           .help = "The emulated backend's conventions (default plain)",
-           .choices = names_of(emulations())},
-          {"--full", "", "Run the long sweeps too", Flag::Takes::nothing},
-          {"--save-cases", "FOLDER", "Keep every kernel call as a file, for --replay"},
-          {"--replay", "FILE", "Run one saved call, and nothing else"},
-          {"--self-test", "", "Test the probes themselves, on planted faults",
-           Flag::Takes::nothing},
-          {.name = "--plant",
-           .value_name = "FAULT",
-           .help = "Add a fault to the backend, to see it caught",
-           .choices = names_of(planted_faults())},
-      })),
-      probe};
+      probe,
+      {{"--emulation", names_of(emulations())}, {"--plant", names_of(planted_faults())}}};
 }
 
 }  // namespace quantgate

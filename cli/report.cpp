@@ -21,7 +21,7 @@ void refuse_mismatched_flags(const Options& given) {
 }
 
 int report(const Invocation& invocation) {
-  Options given = invocation.given;
+  const Options& given = invocation.given;
   const std::optional<std::string> path = given.text("run");
   if (!path) {
     throw UsageError("report needs a run record; give a file that --out wrote");
@@ -32,9 +32,10 @@ int report(const Invocation& invocation) {
     record = regrade(std::move(record));
   }
   const std::string format = given.text("format").value_or("");
-  const Style style = take_style(given);
+  const Style style = style_in(given);
   if (const std::optional<std::string> out = given.text("out")) {
-    if (!ReportFile(format, *out, {*path})
+    refuse_overlap(inputs_of("report", given), {{*out, "the report"}});
+    if (!ReportFile(format, *out)
              .write(record, style == Style::verbose, given.text("only").value_or("*"))) {
       throw UsageError(
           given.has("only")
@@ -59,17 +60,8 @@ Command report_command() {
            "quantgate report run.json --format markdown >> \"$GITHUB_STEP_SUMMARY\"",
            "quantgate report run.json --format bug-report --out bug",
            "quantgate report run.json --regrade --json"},
-          {{"run", "FILE", "A run record"},
-           {.name = "--format",
-            .value_name = "FORMAT",
-            .help = "terminal, junit, markdown, html or bug-report (default: by --out's ending)",
-            .choices = report_formats},
-           {"--out", "FILE", "Write it there, not to stdout; for a bug report, a new folder"},
-           {"--only", "GLOB", "The failure that a bug report is about"},
-           {"--regrade", "", "Judge the stored observations again", Flag::Takes::nothing},
-           {"--verbose", "", "List every check, in place of tables", Flag::Takes::nothing},
-           {"--json", "", "Print the run record instead", Flag::Takes::nothing}},
-          report};
+          report,
+          {{"--format", report_formats}}};
 }
 
 }  // namespace quantgate

@@ -1,6 +1,7 @@
 #include "cli/report_files.hpp"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "core/user_files.hpp"
 #include "reports/bug_report.hpp"
 #include "reports/formats.hpp"
 #include "reports/terminal.hpp"
@@ -23,6 +25,26 @@ namespace fs = std::filesystem;
 
 bool is_the_step_summary(const std::string& path) {
   return path == environment_variable("GITHUB_STEP_SUMMARY");
+}
+
+// A step's summary may hold other commands' already, and a device or a pipe cannot be replaced.
+bool is_appended_to(const std::string& path) {
+  std::error_code missing;
+  return is_the_step_summary(path) || path.starts_with("/dev/std") || fs::is_other(path, missing);
+}
+
+// The format of "[FORMAT=]FILE", if it has one.
+std::string named_format(const std::string& value) {
+  const std::string before = value.substr(0, value.find('='));
+  return before != value && std::ranges::count(report_formats, before) > 0 ? before : "";
+}
+
+bool is_our_report(const std::string& path) {
+  static const RE2 opening(R"(<testsuites name="quantgate"|<title>\w+: quantgate |)"
+                           R"(^## \w+: quantgate |^[A-Z]+ +\d+ checks?: )");
+  std::string start(1024, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return RE2::PartialMatch(start, opening);
 }
 
 std::string format_of(const std::string& path) {
@@ -72,20 +94,37 @@ std::string render_report(const std::string& format, const RunRecord& record, bo
   return format == "html" ? render_html(record) : render_terminal(record, false, verbose);
 }
 
-ReportFile::ReportFile(std::string format, std::string path, const std::vector<std::string>& kept)
+void discard_old_reports(const std::vector<std::string>& arguments) {
+  std::vector<std::string> reports;
+  std::vector<std::string> others;  // `scan` may be given a report to read
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const std::string& word = arguments[i];
+    if (word == "--help" || word == "-h" || word == "--dry-run") {
+      return;
+    }
+    const bool is_joined = word.starts_with("--") && word.find('=') != std::string::npos;
+    const std::string flag = is_joined ? word.substr(0, word.find('=')) : arguments[i - 1];
+    const std::string value = is_joined ? word.substr(flag.size() + 1) : word;
+    const std::string format = named_format(value);
+    (flag == (arguments[0] == "report" ? "--out" : "--report") ? reports : others)
+        .push_back(value.substr(format.empty() ? 0 : format.size() + 1));
+  }
+  for (const std::string& path : reports) {
+    const auto is_it = [&](const std::string& other) { return is_same_file(path, other); };
+    if (std::error_code ignored;
+        !is_appended_to(path) && is_our_report(path) && std::ranges::none_of(others, is_it)) {
+      fs::remove(fs::weakly_canonical(path, ignored), ignored);
+    }
+  }
+}
+
+ReportFile::ReportFile(std::string format, std::string path)
     : format_(std::move(format)), path_(std::move(path)) {
   if (path_.empty()) {
     throw UsageError("a report's file name is empty; check the variable that should hold it");
   }
   format_ = format_.empty() ? format_of(path_) : format_;
   try {
-    for (const std::string& other : kept) {
-      std::error_code no_path;
-      if (fs::weakly_canonical(fs::absolute(other, no_path), no_path) ==
-          fs::weakly_canonical(fs::absolute(path_))) {
-        throw UsageError(path_ + " is in use for something else; give the report another name");
-      }
-    }
     // Files left from another failure would be attached with this one.
     if (format_ == "bug-report" && fs::exists(path_) &&
         !(fs::is_directory(path_) && fs::is_empty(path_))) {
@@ -94,7 +133,7 @@ ReportFile::ReportFile(std::string format, std::string path, const std::vector<s
     if (format_ != "bug-report" && (fs::is_directory(path_) || path_.ends_with('/'))) {
       throw UsageError(path_ + " is a folder; give the report a file name");
     }
-    if (is_appended_to() && fs::exists(path_)) {
+    if (is_appended_to(path_) && fs::exists(path_)) {
       check_system_call(access(path_.c_str(), W_OK) == 0);
     } else {
       try_writing_beside(format_ == "bug-report" ? fs::path(path_) / "issue.md" : fs::path(path_));
@@ -104,26 +143,20 @@ ReportFile::ReportFile(std::string format, std::string path, const std::vector<s
   }
 }
 
-ReportFile ReportFile::from_flag(const std::string& value, const std::vector<std::string>& kept) {
-  const std::string before = value.substr(0, value.find('='));
-  if (before != value && std::ranges::count(report_formats, before) > 0) {
-    return {before, value.substr(before.size() + 1), kept};
+ReportFile ReportFile::from_flag(const std::string& value) {
+  if (const std::string format = named_format(value); !format.empty()) {
+    return {format, value.substr(format.size() + 1)};
   }
+  const std::string before = value.substr(0, value.find('='));
   if (before != value && before.find_first_of("./") == std::string::npos) {
     throw UsageError(fmt::format("there is no report format '{}'; give one of: {}", before,
                                  join(report_formats, ", ")));
   }
-  return {"", value, kept};
-}
-
-// A step's summary may hold other commands' already, and a device or a pipe cannot be replaced.
-bool ReportFile::is_appended_to() const {
-  return is_the_step_summary(path_) || path_.starts_with("/dev/std") ||
-         (fs::exists(path_) && fs::is_other(path_));
+  return {"", value};
 }
 
 void ReportFile::discard_old() const {
-  if (std::error_code ignored; format_ != "bug-report" && !is_appended_to()) {
+  if (std::error_code ignored; format_ != "bug-report" && !is_appended_to(path_)) {
     fs::remove(fs::weakly_canonical(path_, ignored), ignored);
   }
 }
@@ -139,7 +172,7 @@ bool ReportFile::write(const RunRecord& record, bool verbose, const std::string&
       return failure.has_value();
     }
     const std::string text = render_report(format_, record, verbose);
-    if (is_appended_to()) {
+    if (is_appended_to(path_)) {
       std::ofstream file(path_, std::ios::app | std::ios::binary);
       check_system_call(!(file << text << std::flush).fail());
     } else {

@@ -13,27 +13,29 @@ inline const std::vector<std::string> report_formats = {"terminal", "junit", "ma
 // Any but a bug report.
 std::string render_report(const std::string& format, const RunRecord& record, bool verbose);
 
+// Removes our own earlier reports at the paths that these arguments give for new ones. It comes
+// before they are parsed, so that an old pass outlives no mistake in them.
+void discard_old_reports(const std::vector<std::string>& arguments);
+
 // A report that is to be written once there is a record.
 class ReportFile {
  public:
-  // With no format, the name's ending tells. Throws UsageError if the file could not be written, or
-  // is one of `kept`; so a run finds out before it starts.
-  ReportFile(std::string format, std::string path, const std::vector<std::string>& kept);
+  // With no format, the name's ending tells. Throws UsageError if the file could not be written, so
+  // a run finds out before it starts.
+  ReportFile(std::string format, std::string path);
 
   // From "[FORMAT=]FILE".
-  static ReportFile from_flag(const std::string& value, const std::vector<std::string>& kept);
+  static ReportFile from_flag(const std::string& value);
 
   const std::string& path() const { return path_; }
 
-  // So that an earlier run's pass cannot outlive a run that is killed.
+  // Whatever is there, once the run is sure to start.
   void discard_old() const;
 
   // `glob` chooses a bug report's failure. False if there is none to report. Throws RunError.
   bool write(const RunRecord& record, bool verbose = false, const std::string& glob = "*") const;
 
  private:
-  bool is_appended_to() const;
-
   std::string format_;
   std::string path_;
 };

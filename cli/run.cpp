@@ -5,23 +5,20 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "cli/output.hpp"
+#include "cli/secret_flags.hpp"
 #include "cli/version.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/interrupt.hpp"
+#include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
-
-std::optional<std::string> take(Options& options, const std::string& name) {
-  std::optional<std::string> value = options.text(name);
-  options.values.erase(name);
-  return value;
-}
 
 // A run is kept even when nobody asked: the one that finds the fault may not find it twice.
 std::string default_path(const std::string& command) {
@@ -49,87 +46,20 @@ std::string path_to_resume(const std::string& named, const std::optional<std::st
   return out.value_or(named);
 }
 
-// These change how the server is reached, not what it is asked.
-bool may_change_on_resume(const std::string& option) {
-  return option == "timeout" || option == "api-key-env" || option == "header" ||
-         option == "proxy" || option == "ca-cert";
+const Flag& flag_named(const std::string& command, const std::string& key) {
+  return *std::ranges::find(flags_of(command), key, &Flag::key);
 }
 
-// No report may take the place of the record, of an input, or of another report.
-std::vector<ReportFile> take_reports(Options& options) {
-  const std::vector<std::string> wanted = options.all("report");
-  options.values.erase("report");
-  std::vector<std::string> kept;
-  for (const char* flag : {"out", "resume", "files", "control", "pack", "request", "server-log",
-                           "expect-failures", "replay"}) {
-    std::ranges::copy(options.all(flag), std::back_inserter(kept));
-  }
-  std::vector<ReportFile> reports;
-  for (const std::string& value : wanted) {
-    reports.push_back(ReportFile::from_flag(value, kept));
-    kept.push_back(reports.back().path());
-  }
-  return reports;
-}
-
-// The flags that hold free text or a command.
-void hide_unnamed_secrets(Invocation& invocation) {
-  for (const char* flag : {"declare", "declare-baseline", "backend", "writer", "python"}) {
-    for (const std::string& value : invocation.given.all(flag)) {
-      const std::string safe = without_secrets(value);
-      std::ranges::replace(invocation.given.values[flag], value, safe);
-      for (std::string& argument : invocation.arguments) {
-        argument = replace_all(argument, value, safe);
-      }
-    }
+// None if it is anything else.
+std::optional<RunRecord> record_at(const std::string& path) {
+  try {
+    return load_record(path);
+  } catch (const UsageError&) {
+    return std::nullopt;
   }
 }
 
 }  // namespace
-
-std::vector<Flag> with_record_flags(std::vector<Flag> own) {
-  using Takes = Flag::Takes;
-  own.insert(
-      own.end(),
-      {{"--only", "GLOB", "Run only the checks whose ids match; repeatable", Takes::repeated_value},
-       {"--out", "FILE", "The run record (default: in ~/.local/state/quantgate)"},
-       {"--expect-failures", "FILE", "Faults to live with, as lines of CHECK [CAUSE]: REASON"},
-       {"--report", "[FORMAT=]FILE",
-        "Also write a .xml, .md, .html or .txt report, or bug-report=FOLDER; repeatable",
-        Takes::repeated_value},
-       {"--verbose", "", "List every check, in place of tables", Takes::nothing},
-       {"--json", "", "Print the run record, and nothing else, on stdout", Takes::nothing}});
-  return own;
-}
-
-std::vector<Flag> with_run_flags(std::vector<Flag> own) {
-  using Takes = Flag::Takes;
-  own.insert(
-      own.end(),
-      {{"--seed", "N", "Seed of every input (default 1)", Takes::value, {{0, UINT32_MAX}}},
-       {"--declare", "KEY=VALUE", "Record a setting that cannot be observed; repeatable",
-        Takes::repeated_value},
-       {"--resume", "[FILE]", "Finish the run in FILE, or in --out", Takes::optional_value}});
-  return with_record_flags(std::move(own));
-}
-
-std::vector<Flag> with_shrink_flag(std::vector<Flag> own) {
-  own.push_back({"--shrink",
-                 "SECONDS",
-                 "Time to spend making failures small, for a bug report (default 60; 0 for none)",
-                 Flag::Takes::value,
-                 {{0, 86400}}});
-  return own;
-}
-
-void refuse_to_overwrite(const Options& options, const std::string& input) {
-  for (const std::string& path : options.all(input)) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(path, options.text("out").value_or(""), missing)) {
-      throw UsageError("--out " + path + " is also a file to read; give the record another name");
-    }
-  }
-}
 
 std::string why_unfinished(const RunRecord& record) {
   for (const CheckRow& row : record.checks) {
@@ -140,20 +70,64 @@ std::string why_unfinished(const RunRecord& record) {
   return record.error.value_or("it was interrupted");
 }
 
-Run::Run(const std::string& command, Invocation invocation)
-    : style_(take_style(invocation.given)),
-      is_nested_(invocation.is_nested),
-      time_to_shrink_(invocation.given.integer("shrink").value_or(60)),
-      reports_(take_reports(invocation.given)) {
-  invocation.given.values.erase("shrink");
-  hide_unnamed_secrets(invocation);
-  const std::optional<std::string> out = take(invocation.given, "out");
-  if (const std::optional<std::string> named = take(invocation.given, "resume")) {
+Run::Run(const std::string& command, const Invocation& typed)
+    : typed_(typed.given),
+      style_(style_in(typed_)),
+      is_nested_(typed.is_nested),
+      time_to_shrink_(typed_.integer("shrink").value_or(60)) {
+  std::ranges::transform(typed_.all("report"), std::back_inserter(reports_), ReportFile::from_flag);
+  Invocation invocation = with_secrets_hidden(command, typed);
+  std::erase_if(invocation.given.values, [&](const auto& entry) {
+    return flag_named(command, entry.first).is(Flag::transient);
+  });
+  const std::optional<std::string> out = typed_.text("out");
+  if (const std::optional<std::string> named = typed_.text("resume")) {
     file_ = std::make_unique<RunFile>(path_to_resume(*named, out));
     resume(command, invocation.given);
   } else {
     file_ = std::make_unique<RunFile>(out ? *out : default_path(command));
     start(command, invocation);
+  }
+  check_files({}, {});
+}
+
+Options Run::options_with_secrets() const {
+  return with_secrets_typed(record_.command, options(), typed_);
+}
+
+void Run::check_files(std::vector<NamedFile> inputs, std::vector<NamedFile> outputs) const {
+  std::ranges::copy(inputs_of(record_.command, options()), std::back_inserter(inputs));
+  outputs.insert(outputs.end(), {{path(), "the record"}, {path() + ".journal", "its journal"}});
+  for (const ReportFile& report : reports_) {
+    outputs.push_back({report.path(), "a report"});
+  }
+  refuse_overlap(inputs, outputs);
+}
+
+void Run::set_aside_earlier(std::vector<std::string> paths) {
+  if (std::exchange(replaces_its_file_, false)) {
+    paths.insert(paths.begin(), path());
+  }
+  std::vector<std::string> names;
+  for (const std::string& path : paths) {
+    const std::optional<RunRecord> earlier = record_at(path);
+    try {
+      if (earlier && earlier->partial() && earlier->observations.by_key.empty()) {
+        std::filesystem::remove(path);
+      } else if (const std::string name = set_aside(path); !name.empty()) {
+        names.push_back(std::filesystem::proximate(name));
+        if (earlier) {
+          replaced_records_.push_back(std::filesystem::absolute(name));
+        }
+      }
+    } catch (const std::system_error& error) {
+      throw UsageError(fmt::format("cannot move the earlier {} aside: {}; write to another folder",
+                                   path, error.code().message()));
+    }
+  }
+  if (!names.empty()) {
+    print_note(fmt::format("note: what this run replaces is kept as {}{}", join(names, ", "),
+                           replaced_records_.empty() ? "" : ", unless the run passes"));
   }
 }
 
@@ -165,7 +139,10 @@ void Run::start(const std::string& command, const Invocation& invocation) {
              .seed = invocation.given.integer("seed").value_or(1),
              .tool_version = tool_version(),
              .started_at = utc_now(),
-             .environment = describe_machine()};
+             .environment = describe_machine(),
+             .made_from = digests_of_inputs(command, invocation.given)};
+  record_.made_from.insert(invocation.made_from.begin(), invocation.made_from.end());
+  replaces_its_file_ = true;
   if (!build_commit().empty()) {
     record_.environment["quantgate_commit"] = build_commit();
   }
@@ -184,11 +161,20 @@ void Run::resume(const std::string& command, const Options& given) {
     throw refuse("command");
   }
   for (const auto& [name, values] : given.values) {
-    if ((!options().has(name) || values != options().all(name)) && !may_change_on_resume(name)) {
+    if ((!options().has(name) || values != options().all(name)) &&
+        !flag_named(command, name).is(Flag::changes_on_resume)) {
       const std::string word = name == "url" ? "URL" : name;
       throw refuse(Options::is_positional(name) ? word : "--" + name);
     }
     record_.options.values[name] = values;
+  }
+  const std::string changed =
+      first_change(record_.made_from, digests_of_inputs(command, options()));
+  if (!changed.empty()) {
+    throw UsageError(fmt::format(
+        "cannot resume: {} has changed since the run began; restore it, or start a run with "
+        "another --out",
+        changed));
   }
   if (record_.partial()) {
     record_.resumed_at.push_back(utc_now());
@@ -196,8 +182,11 @@ void Run::resume(const std::string& command, const Options& given) {
 }
 
 void Run::plan(const std::vector<Check>& checks, const std::vector<std::string>& usual) {
-  record_.checks = plan_checks(
-      checks, keeps_every_check_ ? std::vector<std::string>() : options().all("only"), usual);
+  if (!record_.checks.empty()) {
+    return;
+  }
+  record_.checks = keeps_every_check_ ? plan_checks(checks, {})
+                                      : requested_checks(record_.command, options(), checks, usual);
   if (const std::optional<std::string> path = options().text("expect-failures")) {
     record_.expected_failures = load_expected_failures(*path, checks);
   }
@@ -208,20 +197,19 @@ int Run::conclude(const std::vector<Check>& checks, Observations observations, S
   record_.target = without_secrets(std::move(target));
   record_.seed = seed;
   forget_seed();  // nothing was drawn
-  plan(checks, {});
+  plan(checks);
   record_.observations = std::move(observations);
   for (CheckRow& row : record_.checks) {
     row.observed_in_full = true;
   }
   judge_record(record_, checks);
+  set_aside_earlier();
   file_->finish(record_);
   return report();
 }
 
 int Run::execute(Job job, const Shrinker& shrink) {
-  if (record_.checks.empty()) {
-    plan(job.checks, job.usual);
-  }
+  plan(job.checks, job.usual);
   bool is_connected = false;
   job.connect = [&, connect = job.connect, declared = options().pairs("declare", "kv_dtype=fp8")] {
     Settings target = with_declared(without_secrets(connect()), declared);
@@ -229,6 +217,7 @@ int Run::execute(Job job, const Shrinker& shrink) {
     return target;
   };
   std::ranges::for_each(reports_, &ReportFile::discard_old);
+  set_aside_earlier();
   catch_interrupts();
   {
     ProgressLine line;
@@ -263,6 +252,11 @@ void Run::shrink_failures(const Shrinker& shrink) {
 
 int Run::report() const {
   Verdict outcome = record_.verdict();
+  for (const std::string& earlier : replaced_records_) {
+    if (std::error_code ignored; exit_code(outcome) == 0) {
+      std::filesystem::remove(earlier, ignored);
+    }
+  }
   if (is_nested_) {
     return exit_code(outcome);
   }

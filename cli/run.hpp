@@ -12,18 +12,6 @@
 
 namespace quantgate {
 
-// The flags of every command that writes a record, after its own.
-std::vector<Flag> with_record_flags(std::vector<Flag> own);
-
-// Those, and the flags of a run that has a target and takes time.
-std::vector<Flag> with_run_flags(std::vector<Flag> own);
-
-// For a command that can make a failure small.
-std::vector<Flag> with_shrink_flag(std::vector<Flag> own);
-
-// Throws UsageError if --out is one of the files that the flag `input` names.
-void refuse_to_overwrite(const Options& options, const std::string& input);
-
 // What stopped a partial run.
 std::string why_unfinished(const RunRecord& record);
 
@@ -31,10 +19,13 @@ std::string why_unfinished(const RunRecord& record);
 class Run {
  public:
   // Throws UsageError, before any file is changed.
-  Run(const std::string& command, Invocation invocation);
+  Run(const std::string& command, const Invocation& typed);
 
   // What was given, and for a resumed run what was given before.
   const Options& options() const { return record_.options; }
+
+  // Throws UsageError if a resumed run was not given one again.
+  Options options_with_secrets() const;
 
   // Of the record.
   const std::string& path() const { return file_->path(); }
@@ -47,6 +38,17 @@ class Run {
   // For a command that takes no --seed.
   void forget_seed() { record_.options.values.erase("seed"); }
 
+  // For a command with more files than its flags name. Throws UsageError if any would be
+  // overwritten.
+  void check_files(std::vector<NamedFile> inputs, std::vector<NamedFile> outputs) const;
+
+  // Moves the earlier record out of the way, and the files at these paths, and says where to. A run
+  // that passes deletes the records among them.
+  void set_aside_earlier(std::vector<std::string> paths = {});
+
+  // Chooses the checks, unless they are chosen. execute() does it too.
+  void plan(const std::vector<Check>& checks, const std::vector<std::string>& usual = {});
+
   int execute(Job job, const Shrinker& shrink = {});
 
   // For a run that has all its observations already. `seed` is the one that they were made with.
@@ -56,15 +58,17 @@ class Run {
  private:
   void start(const std::string& command, const Invocation& invocation);
   void resume(const std::string& command, const Options& given);
-  void plan(const std::vector<Check>& checks, const std::vector<std::string>& usual);
   void shrink_failures(const Shrinker& shrink);
   int report() const;
 
+  Options typed_;
   Style style_;
   bool is_nested_;
   std::chrono::seconds time_to_shrink_;
   std::vector<ReportFile> reports_;
   bool keeps_every_check_ = false;
+  bool replaces_its_file_ = false;  // it is new, and has not written it yet
+  std::vector<std::string> replaced_records_;
   std::unique_ptr<RunFile> file_;
   RunRecord record_;
 };

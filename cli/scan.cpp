@@ -11,7 +11,6 @@ int scan(const Invocation& invocation) {
   if (!options.has("files")) {
     throw UsageError("scan needs a file; give one or more, as in `quantgate scan replies.jsonl`");
   }
-  refuse_to_overwrite(options, "files");
   Observations observations;
   std::vector<Check> checks;
   for (const std::string& id :
@@ -28,16 +27,8 @@ Command scan_command() {
   return {"scan",
           "Find loops and garbage in saved transcripts",
           {"quantgate scan reply.txt stream.sse", "quantgate scan replies.jsonl --field output"},
-          with_record_flags({
-              {"files", "FILE...", "Text, JSONL, chat responses or raw SSE",
-               Flag::Takes::repeated_value},
-              {"--field", "NAME", "Where a JSON row has its text (default text); may be a.0.b"},
-              {.name = "--format",
-               .value_name = "FORMAT",
-               .help = "text, jsonl, json or sse (default: by the content)",
-               .choices = {"text", "jsonl", "json", "sse"}},
-          }),
-          scan};
+          scan,
+          {{"--format", {"text", "jsonl", "json", "sse"}}}};
 }
 
 }  // namespace quantgate

@@ -6,6 +6,7 @@ quantgate_layer(core
   evidence.cpp
   expected_failures.cpp
   files.cpp
+  flags.cpp
   interrupt.cpp
   job.cpp
   json.cpp
@@ -17,11 +18,13 @@ quantgate_layer(core
   record.cpp
   record_json.cpp
   reproduction.cpp
+  requested_checks.cpp
   run_file.cpp
   safetensors.cpp
   settings.cpp
   statistics.cpp
   text.cpp
+  user_files.cpp
   verdict.cpp)
 target_link_libraries(quantgate_core PRIVATE Threads::Threads
   $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/errors.hpp"
+#include "core/requested_checks.hpp"
 
 namespace quantgate {
 namespace {
@@ -91,6 +92,7 @@ void judge_record(RunRecord& record, const std::vector<Check>& checks) {
       row.judge_revision = check->judge_revision;
     }
   }
+  hold_to_requests(record);
 }
 
 }  // namespace quantgate

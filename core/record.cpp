@@ -4,9 +4,23 @@
 
 #include <algorithm>
 
+#include "core/requested_checks.hpp"
 #include "core/text.hpp"
+#include "core/user_files.hpp"
 
 namespace quantgate {
+namespace {
+
+// Its verdict comes of what other checks saw, or of a list that names them.
+bool needs_the_whole_run(const CheckRow& check) {
+  const std::string& id = check.id;
+  const bool sums_up = id.starts_with("paired/") || id.starts_with("compare/") ||
+                       id == "server/preemptions" || id == "gpu/settings";
+  return check.judgement.verdict > Verdict::pass &&
+         (sums_up || check.judgement.evidence.contains("unexpected_pass"));
+}
+
+}  // namespace
 
 bool RunRecord::partial() const {
   return !std::all_of(checks.begin(), checks.end(),
@@ -48,6 +62,13 @@ std::string RunRecord::summary() const {
 }
 
 std::string RunRecord::rerun_command(const CheckRow& check) const {
+  // An arm's server is gone, and its paths start at the gate file.
+  if (const auto gate = made_from.find(gate_command_key); gate != made_from.end()) {
+    return gate->second;
+  }
+  if (needs_the_whole_run(check)) {
+    return options.command_line(command);
+  }
   Options alone;
   // Of all the files that were given, only the check's own.
   const auto file = check.judgement.evidence.find("file");
@@ -56,7 +77,8 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
     alone.values[name] = narrowed ? std::vector{file->second.text_or("")} : values;
   }
   alone.values["only"] = {check.id};
-  return alone.command_line(command);
+  alone.values.erase("expect-failures");  // it may name checks that no longer run
+  return without_idle_flags(command, alone, {check.id}).command_line(command);
 }
 
 std::string RunRecord::replay_command(const std::string& saved_case) const {

@@ -11,10 +11,12 @@ quantgate_layer(gate
   drift/expectation.cpp
   drift/signs.cpp
   gate_file.cpp
+  launch_command.cpp
   live_candidate.cpp
   outcomes.cpp
   paired_checks.cpp
   pairing.cpp
+  provenance.cpp
   rates.cpp
   regrade.cpp
   saved_runs.cpp

@@ -8,19 +8,28 @@
 #include "core/text.hpp"
 #include "gate/blame.hpp"
 #include "gate/drift/checks.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
 
+constexpr int64_t judge_revision = 2;
 constexpr size_t log_lines_shown = 12;
 
-// Commands and environments may hold keys, so a record has only this of them.
-std::string digest_of(const Json& definition) {
-  return fmt::format("{:016x}", Random(0, definition.dump()).next());
+std::string digest_of_arm(const Arm& arm) {
+  return digest_of(Json(Json::Array{arm.configuration(), arm.expect, arm.declare}).dump());
 }
 
-std::string digest_of(const Arm& arm) {
-  return digest_of(Json::Array{arm.configuration(), arm.expect, arm.declare});
+// A record of an earlier version has only `digest`.
+std::string change_in(const Json& stored, const std::string& digest, const Digests& now) {
+  if (stored["digest"].is_text() && stored["digest"] != Json(digest)) {
+    return "its definition";
+  }
+  Digests before;
+  for (const auto& [name, value] : now) {
+    before[name] = stored["made_from"][name].text_or(value);
+  }
+  return first_change(before, now);
 }
 
 // Without a matrix, what the file says of an arm stands for its knobs.
@@ -28,6 +37,9 @@ Json::Object header_of(const Arm& arm) {
   Arm::Values said = arm.expect;
   said.insert(arm.declare.begin(), arm.declare.end());
   said.insert(arm.sampler.begin(), arm.sampler.end());
+  for (auto& [name, value] : said) {
+    value = names_a_secret(name) ? std::string(redacted_mark) : without_secrets(value);
+  }
   return {
       {"name", arm.name}, {"role", name_of(arm.role)}, {"knobs", arm.knobs}, {"settings", said}};
 }
@@ -94,13 +106,16 @@ Judgement judge_stored(const Json& stored) {
             .evidence = {{"figure", stored.at("log_tail")}}};
   }
   Judgement judgement = judge_run(stored);
-  // The baseline and the controls can only veto: what they leave open, each candidate says itself.
-  const bool is_a_yardstick = stored["role"].is_text() && stored["role"] != Json("candidate");
-  if (stored["awaits_controls"] == Json(true) && judgement.verdict == Verdict::inconclusive) {
+  const bool is_a_cell = stored["knobs"].is_object() && !stored["knobs"].members().empty();
+  const bool is_a_yardstick =
+      stored["role"] == Json("baseline") || (stored["role"] == Json("control") && !is_a_cell);
+  const bool is_open = judgement.verdict == Verdict::inconclusive;
+  // What a yardstick leaves open, each candidate says itself. But a matrix asks about every cell.
+  if (is_a_yardstick && judgement.verdict < Verdict::error && !(is_a_cell && is_open)) {
     judgement.verdict = Verdict::measured;
-    judgement.summary = "recorded; `gate --judge` decides it once its controls have run";
-  } else if (is_a_yardstick && judgement.verdict < Verdict::error) {
-    judgement.verdict = Verdict::measured;
+  } else if (is_open && stored["awaits_controls"] == Json(true)) {
+    judgement.summary +=
+        ". Its controls have not run; once they have, `gate --judge` may decide it";
   }
   return judgement;
 }
@@ -183,32 +198,37 @@ Judgement judge_table(const Observations& observations) {
 
 Check gate_check(const std::string& id) {
   if (id == arms_table_id) {
-    return {.id = id, .judge = judge_table};
+    return {.id = id, .judge_revision = judge_revision, .judge = judge_table};
   }
   return {.id = id,
+          .judge_revision = judge_revision,
           .judge = [id](const Observations& all) { return judge_stored(latest(all, id)); },
           .keeps_partial_evidence = true};
 }
 
-Json stored_arm(const Arm& arm, const std::string& path, const Json& run, bool awaits_controls) {
+Json stored_arm(const Arm& arm, const PartOfGate& part) {
   Json::Object stored = header_of(arm);
-  stored.insert({{"digest", digest_of(arm)},
-                 {"path", path},
-                 {"run", run},
-                 {"awaits_controls", awaits_controls}});
+  stored.insert({{"digest", digest_of_arm(arm)},
+                 {"made_from", part.made_from},
+                 {"path", part.path},
+                 {"run", part.run},
+                 {"awaits_controls", part.awaits_controls}});
   return stored;
 }
 
-Json stored_step(const GateStep& step, const std::string& path, const Json& run) {
-  return Json::Object{{"digest", digest_of(step.arguments)}, {"path", path}, {"run", run}};
+Json stored_step(const GateStep& step, const PartOfGate& part) {
+  return Json::Object{{"digest", digest_of(Json(step.arguments).dump())},
+                      {"made_from", part.made_from},
+                      {"path", part.path},
+                      {"run", part.run}};
 }
 
-bool is_current(const Json& stored, const Arm& arm) {
-  return stored["digest"].is_null() || stored["digest"] == Json(digest_of(arm));
+std::string change_since(const Json& stored, const Arm& arm, const Digests& now) {
+  return change_in(stored, digest_of_arm(arm), now);
 }
 
-bool is_current(const Json& stored, const GateStep& step) {
-  return stored["digest"].is_null() || stored["digest"] == Json(digest_of(step.arguments));
+std::string change_since(const Json& stored, const GateStep& step, const Digests& now) {
+  return change_in(stored, digest_of(Json(step.arguments).dump()), now);
 }
 
 Json stored_skip(const std::string& reason) {

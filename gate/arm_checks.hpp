@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/check.hpp"
+#include "core/user_files.hpp"
 #include "gate/gate_file.hpp"
 
 // The rows of a gate's record: `step/NAME` and `arm/NAME`, each judged from the whole run that is
@@ -13,13 +14,20 @@ inline constexpr const char* arms_table_id = "gate/arms";
 
 Check gate_check(const std::string& id);
 
-// `awaits_controls`: the arm ran before its controls had, so it cannot be decided yet.
-Json stored_arm(const Arm& arm, const std::string& path, const Json& run, bool awaits_controls);
-Json stored_step(const GateStep& step, const std::string& path, const Json& run);
+// A finished step or arm, as a gate's record holds it.
+struct PartOfGate {
+  std::string path;
+  Json run;
+  Digests made_from;
+  bool awaits_controls = false;  // it ran before its controls had
+};
 
-// Whether what is stored came of the same definition.
-bool is_current(const Json& stored, const Arm& arm);
-bool is_current(const Json& stored, const GateStep& step);
+Json stored_arm(const Arm& arm, const PartOfGate& part);
+Json stored_step(const GateStep& step, const PartOfGate& part);
+
+// What differs from when the stored one ran. Empty if nothing does.
+std::string change_since(const Json& stored, const Arm& arm, const Digests& now);
+std::string change_since(const Json& stored, const GateStep& step, const Digests& now);
 
 // For an arm or a step that was not run, and for an attempt at an arm that brought no run.
 Json stored_skip(const std::string& reason);

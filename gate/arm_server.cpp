@@ -8,10 +8,10 @@
 #include "core/errors.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
-#include "runners/endpoint/credentials.hpp"
 #include "runners/endpoint/secrets.hpp"
 #include "runners/endpoint/server_log.hpp"
 #include "runners/endpoint/server_url.hpp"
+#include "runners/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -27,19 +27,18 @@ bool is_ready(const HttpResponse& response) {
   return response.succeeded() || response.status == 401 || response.status == 403;
 }
 
-std::vector<std::string> secrets_in(const Launch& launch) {
-  Json::Object named(launch.environment.begin(), launch.environment.end());
-  const std::vector<std::string> words = split(replace_all(launch.command, "=", " "), ' ');
-  for (size_t i = 1; i < words.size(); ++i) {
-    named[words[i - 1]] = replace_all(replace_all(words[i], "\"", ""), "'", "");
-  }
-  return credentials_in(named);
-}
-
 }  // namespace
 
-std::string without_keys(const std::string& command) {
-  return Secrets(secrets_in({command})).redact(command);
+std::vector<std::string> secrets_of(const Arm& arm) {
+  std::vector<std::string> secrets =
+      secrets_named_in(join({arm.command(), arm.teardown, join(arm.flags, " ")}, " "));
+  for (const auto& [name, value] : arm.env) {
+    const bool is_ours = value.starts_with("${") && value.ends_with('}');
+    if (names_a_secret(name)) {
+      secrets.push_back(is_ours ? environment_variable(value.substr(2, value.size() - 3)) : value);
+    }
+  }
+  return secrets;
 }
 
 std::string with_variables(const std::string& text) {
@@ -91,19 +90,21 @@ void ArmServer::launch(const Arm& arm, const std::string& log) {
   }
   // Its answers would be taken for the new server's.
   // A proxy answers for a server that is not there.
-  const HttpResponse before = ask(address, network_);
-  const bool is_direct = network_.proxy.empty() && is_loopback_url(address);
-  if (before.status != 0 && (is_direct || before.status < 500)) {
-    throw CheckError(
-        fmt::format("a server that the gate did not start answers at {}; stop it, or use {{port}}",
-                    url.shown()));
+  for (const std::string& route : {address, url.with_credentials("/models")}) {
+    const HttpResponse before = ask(route, network_);
+    const bool is_direct = network_.proxy.empty() && is_loopback_url(route);
+    if (before.status != 0 && (is_direct || before.status < 500)) {
+      throw CheckError(fmt::format(
+          "a server that the gate did not start answers at {}; stop it, or use {{port}}",
+          url.shown()));
+    }
   }
   Launch wanted{
       .command = with_port(arm.command()), .teardown = with_port(arm.teardown), .log = log};
   for (const auto& [name, value] : arm.env) {
     wanted.environment[name] = with_port(with_variables(value));
   }
-  secrets_ = secrets_in(wanted);
+  secrets_ = secrets_of(arm);
   process_ = std::make_unique<ServerProcess>(wanted);
   output_ = log;
   log_ = arm.log.empty() ? log : arm.log;
@@ -123,6 +124,14 @@ void ArmServer::wait_until_ready(const Arm& arm, const std::string& address) {
                       arm.boot_seconds, output_));
     }
     sleep_unless_interrupted(100ms);
+  }
+}
+
+void ArmServer::confirm_it_was_ours() {
+  if (const std::optional<std::string> ending = process_ ? process_->ending() : std::nullopt) {
+    throw CheckError(fmt::format(
+        "its launch command {} during the run, so another server may have answered; read {}",
+        *ending, output_));
   }
 }
 

@@ -17,6 +17,9 @@ class ArmServer {
   // of one that it starts. Throws CheckError and Interrupted.
   void serve(const Arm& arm, const std::string& log, const NetworkOptions& network);
 
+  // Throws CheckError if the launch command has ended, so that another server may have answered.
+  void confirm_it_was_ours();
+
   void stop() { process_.reset(); }
 
   const std::string& url() const { return url_; }
@@ -40,7 +43,8 @@ class ArmServer {
   std::vector<std::string> secrets_;
 };
 
-std::string without_keys(const std::string& command);
+// The values of its variables and flags that are named like secrets.
+std::vector<std::string> secrets_of(const Arm& arm);
 
 // With each ${NAME} replaced from our own environment. Throws UsageError if one is not set.
 std::string with_variables(const std::string& text);

@@ -9,6 +9,7 @@
 #include "core/dtypes.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "gate/launch_command.hpp"
 #include "gate/toml_value.hpp"
 #include "runners/endpoint/configuration.hpp"
 
@@ -51,6 +52,19 @@ int64_t seconds_in(const TomlValue& value) {
   return static_cast<int64_t>(seconds);
 }
 
+bool boolean_in(const TomlValue& value) {
+  if (value.text() != "true" && value.text() != "false") {
+    throw value.error(
+        fmt::format("{} is '{}'; give true or false", value.key(), excerpt(value.text(), 60)));
+  }
+  return value.text() == "true";
+}
+
+// To a shell, a second line would be another command.
+std::string on_one_line(const std::string& args) {
+  return replace_all(replace_all(replace_all(args, "\r", ""), "\\\n", " "), "\n", " ");
+}
+
 // `args` and `flags` add to what the arm has, tables are merged, and the rest replaces it.
 void apply(const TomlValue& table, Arm& arm) {
   const std::map<std::string, std::string*> texts = {
@@ -74,17 +88,13 @@ void apply(const TomlValue& table, Arm& arm) {
       merged.merge(*tables.at(key));
       *tables.at(key) = merged;
     } else if (key == "args") {
-      arm.args = trim(arm.args + " " + std::string(trim(value.text())));
+      arm.args = trim(arm.args + " " + on_one_line(std::string(trim(value.text()))));
     } else if (key == "flags") {
       arm.flags = with(arm.flags, value.texts());
     } else if (key == "boot_seconds") {
       arm.boot_seconds = seconds_in(value);
     } else if (key == "if_needed") {
-      if (value.text() != "true" && value.text() != "false") {
-        throw value.error(
-            fmt::format("if_needed is '{}'; give true or false", excerpt(value.text(), 60)));
-      }
-      arm.is_only_for_narrow_caches = value.text() == "true";
+      arm.is_only_for_narrow_caches = boolean_in(value);
     } else if (key == "name") {
       arm.name = checked_name(value, value.text());
     }
@@ -139,7 +149,65 @@ bool takes_a_port(const Arm& arm) {
           std::ranges::any_of(arm.env, has_it, &Arm::Values::value_type::second));
 }
 
-void complete(Arm& arm, const TomlValue& where) {
+// `common` is [server]. A saved run, or a server elsewhere, is no subject of its args and env.
+void refuse_unless_served_as_written(const Arm& arm, const Arm& common, const TomlValue& where) {
+  const bool is_apart = !arm.run.empty() || !common.launch.empty() || arm.url != common.url;
+  const Arm& spared = is_apart ? common : Arm();
+  if (arm.launch.empty() && (arm.args != spared.args || arm.env != spared.env)) {
+    throw where.error(fmt::format("{} has args or env and no launch; give it one", arm.name));
+  }
+  if (const std::string why = arm.launch.empty() ? "" : why_not_served_as_written(arm);
+      !why.empty()) {
+    throw where.error(fmt::format("{} would not be served as it is written: {}", arm.name, why));
+  }
+}
+
+// The first key to which both give a value, and not the same one.
+std::string disputed_key(const Arm::Values& one, const Arm::Values& other) {
+  for (const auto& [key, value] : one) {
+    if (other.contains(key) && other.at(key) != value) {
+      return key;
+    }
+  }
+  return "";
+}
+
+// What a knob's value sets, and does not add to.
+Arm::Values replaced_by(const TomlValue& table) {
+  Arm::Values values;
+  for (const TomlValue& value : table.members()) {
+    const std::string& key = value.key();
+    if (key == "launch" || key == "url" || key == "kv_dtype") {
+      values[key] = value.text();
+    } else if (key == "env" || key == "sampler") {
+      for (const auto& [name, text] : value.texts_by_key()) {
+        values[fmt::format("{}.{}", key, name)] = text;
+      }
+    }
+  }
+  return values;
+}
+
+// A cell would be named after both values, and served as only one.
+void refuse_rival_knobs(const TomlValue& matrix) {
+  Arm::Values earlier;
+  for (const TomlValue& knob : matrix.members()) {
+    Arm::Values own;
+    for (const TomlValue& value : knob.members()) {
+      for (const auto& [key, text] : replaced_by(value)) {
+        if (earlier.contains(key) && earlier.at(key) != text) {
+          throw value.error(
+              fmt::format("two knobs set {}, and a cell can have one value; make them one knob",
+                          excerpt(key, 60)));
+        }
+        own[key] = own.contains(key) && own.at(key) != text ? "" : text;
+      }
+    }
+    earlier.merge(own);
+  }
+}
+
+void complete(Arm& arm, const Arm& common, const TomlValue& where) {
   if (!arm.run.empty()) {
     if (where.find("url") != nullptr || where.find("launch") != nullptr) {
       throw where.error(fmt::format("{} is a saved run and a server; keep one of them", arm.name));
@@ -151,10 +219,8 @@ void complete(Arm& arm, const TomlValue& where) {
     throw where.error(fmt::format(
         "nothing says where {} is; give it a url, a run, or a launch with {{port}} in it",
         arm.name));
-  } else if (arm.launch.empty() &&
-             (where.find("args") != nullptr || where.find("env") != nullptr)) {
-    throw where.error(fmt::format("{} has args or env and no launch; give it one", arm.name));
   }
+  refuse_unless_served_as_written(arm, common, where);
   fill_in_kv_dtype(arm, where);
 }
 
@@ -209,7 +275,7 @@ class ArmReader {
       arm.name = key;
       arm.role = role;
       apply(*table, arm);
-      complete(arm, *table);
+      complete(arm, common_, *table);
       add(std::move(arm), *table);
     }
   }
@@ -233,16 +299,19 @@ class ArmReader {
       }
       cells = std::move(more);
     }
+    refuse_rival_knobs(matrix);
     return cells;
   }
 
   // A cell that the baseline or a control already is would only be run twice.
   void add_cells(const TomlValue& matrix) {
     for (Arm& cell : matrix.members().empty() ? std::vector<Arm>() : cells_of(matrix)) {
-      complete(cell, matrix);
+      complete(cell, common_, matrix);
       const auto twin = std::ranges::find_if(arms_, [&](const Arm& arm) {
         return arm.role != Arm::Role::candidate && arm.knobs.empty() &&
-               arm.configuration() == cell.configuration();
+               arm.configuration() == cell.configuration() &&
+               disputed_key(arm.expect, cell.expect).empty() &&
+               disputed_key(arm.declare, cell.declare).empty();
       });
       if (twin != arms_.end()) {
         twin->knobs = cell.knobs;
@@ -336,7 +405,7 @@ GateFile read_gate_file(const std::string& path) {
     gate.audit_flags = with(gate.audit_flags, flags->texts());
   }
   if (const TomlValue* trust = root.find("trust_baseline");
-      trust != nullptr && trust->text() == "true") {
+      trust != nullptr && boolean_in(*trust)) {
     gate.compare_flags.emplace_back("--trust-baseline");
   }
   const TomlValue* steps = root.find("step");

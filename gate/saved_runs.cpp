@@ -25,6 +25,11 @@ bool has_whole_anchor(const SavedRun& run) {
          });
 }
 
+UsageError unfinished(const SavedRun& run) {
+  return UsageError{fmt::format("{} is unfinished; finish it with `quantgate {} --resume {}`",
+                                run.path, run.record.command, shell_quote(run.path))};
+}
+
 ComparedRun as_control(const SavedRun& control, const SavedRun& baseline) {
   if (baseline.anchor_id().empty() || control.anchor_id() != baseline.anchor_id()) {
     throw UsageError(fmt::format(
@@ -48,10 +53,27 @@ SavedRun SavedRun::load(const std::string& path) {
                                  excerpt(command, 40)));
   }
   if (run.record.partial() && run.record.verdict() != Verdict::fail) {
-    throw UsageError(fmt::format("{} is unfinished; finish it with `quantgate {} --resume {}`",
-                                 path, command, shell_quote(path)));
+    throw unfinished(run);
   }
   return run;
+}
+
+SavedRun SavedRun::load_baseline(const std::string& path) {
+  SavedRun run = load(path);
+  if (run.record.partial()) {
+    throw unfinished(run);
+  }
+  return run;
+}
+
+std::vector<std::string> SavedRun::checks_left_out() const {
+  std::vector<std::string> ids;
+  for (const CheckRow& row : record.checks) {
+    if (record.observations.contains(not_run_key(row.id))) {
+      ids.push_back(row.id);
+    }
+  }
+  return ids;
 }
 
 std::string SavedRun::anchor_id() const {

@@ -15,8 +15,14 @@ struct SavedRun {
   // It must be an audit, a comparison or an import.
   static SavedRun load(const std::string& path);
 
+  // As load(), and it must be finished: the candidate gets only the checks that it has.
+  static SavedRun load_baseline(const std::string& path);
+
   // With its own observations: none of an anchor, or of runs that it was compared with.
   ComparedRun side() const;
+
+  // Of the audit's checks, those that a comparison did not run since it had failed already.
+  std::vector<std::string> checks_left_out() const;
 
   std::string anchor_id() const;
   Observations anchor() const;

@@ -17,7 +17,6 @@ enum class Profile { quick, standard, full };
 
 struct PackOptions {
   bool wanted = false;
-  bool alone = false;  // in place of the profile's checks
   std::optional<size_t> scenarios;
   size_t repeats = 1;
   int64_t context = 0;
@@ -27,6 +26,7 @@ struct PackOptions {
 // The user's flags, as docs/audit.md describes them.
 struct AuditOptions {
   Profile profile = Profile::quick;
+  bool has_a_profile = false;  // that the user named
   std::optional<int64_t> max_tokens;
   std::optional<int64_t> needle_tokens;
   std::optional<int64_t> client_max_tokens;
@@ -40,7 +40,9 @@ struct AuditOptions {
   size_t repeat = 20;
   PackOptions packs;
 
-  bool runs_the_profile() const { return !captured.is_object() && !packs.alone; }
+  bool runs_the_profile() const {
+    return has_a_profile || (!captured.is_object() && !packs.wanted);
+  }
 };
 
 class Asker;

@@ -39,7 +39,10 @@ quantgate_tests(tests SOURCES
   command_line_test.cpp
   core_test.cpp
   detector_test.cpp
+  earlier_outputs_test.cpp
   endpoint_test.cpp
+  flags_test.cpp
+  requested_checks_test.cpp
   resume_test.cpp
   scan_test.cpp)
 
@@ -77,11 +80,16 @@ quantgate_tests(gate_tests SOURCES
   compare_engines_test.cpp
   compare_outcomes_test.cpp
   engine_sources_test.cpp
+  gate_launch_test.cpp
+  gate_records_test.cpp
   gate_test.cpp
   init_test.cpp
-  paired_statistics_test.cpp)
-add_dependencies(gate_tests toy_server)
+  paired_statistics_test.cpp
+  released_records_test.cpp)
+add_dependencies(gate_tests toy_server fake_nvml)
 target_compile_definitions(gate_tests PRIVATE TOY_SERVER="$<TARGET_FILE:toy_server>")
+set_source_files_properties(gate_launch_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS FAKE_NVML="$<TARGET_FILE_DIR:fake_nvml>")
 
 quantgate_tests(probe_tests SOURCES
   expected_failures_test.cpp

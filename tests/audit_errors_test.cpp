@@ -63,7 +63,7 @@ TEST(AuditError, RefusedConnection) {
 
 TEST(AuditError, Unauthorized) {
   expect_explained({401, R"({"error":{"message":"Invalid API Key"}})"}, "401 (Invalid API Key)",
-                   "set OPENAI_API_KEY");
+                   "name the variable with --api-key-env");
 }
 
 TEST(AuditError, HtmlPage) {
@@ -219,8 +219,9 @@ TEST(AuditSecrets, TheKeyIsSentAndNeverKept) {
   EXPECT_EQ(right.exit_code, 0);
   expect_nowhere(right, "sk-right-key");
 
-  const Outcome wrong = run_recorded({"audit", server.url()}, {{"OPENAI_API_KEY", "sk-wrong"}});
-  expect_one_line(wrong, "refused the API key", "OPENAI_API_KEY");
+  const Outcome wrong =
+      run_recorded({"audit", server.url(), "--api-key-env", "KEY"}, {{"KEY", "sk-wrong"}});
+  expect_one_line(wrong, "refused the API key", "set KEY");
   expect_nowhere(wrong, "sk-wrong");
 }
 

@@ -12,11 +12,10 @@ using testing::HasSubstr;
 
 class DockerPacks : public testing::Test {
  protected:
-  Outcome run(const std::string& name, const std::string& fields,
-              const Environment& environment = {}) {
+  Outcome run(const std::string& name, const std::string& fields) {
     return run_recorded({"audit", model.url(), "--pack", pack(name, fields), "--sandbox-url",
-                         name + "=" + sandbox.url()},
-                        environment);
+                         name + "=" + sandbox.url(), "--api-key-env", "KEY"},
+                        {{"KEY", "sk-private"}});
   }
 
   std::string pack(const std::string& name, const std::string& fields) {
@@ -51,8 +50,7 @@ TEST_F(DockerPacks, AreSkippedWithoutAUrl) {
 TEST_F(DockerPacks, OneReplyIsSentToBeVerifiedWithoutTheKey) {
   answers["/verify"] =
       R"({"passed": false, "failure_mode": "verifier_fail", "detail": "a test fails"})";
-  const Outcome outcome =
-      run("bugfind-15", R"(, "raw_scenario": {"n": 1})", {{"OPENAI_API_KEY", "sk-private"}});
+  const Outcome outcome = run("bugfind-15", R"(, "raw_scenario": {"n": 1})");
   EXPECT_EQ(row(outcome)["detail"], Json("a test fails"));
   const Json sent = Json::parse(heard.at(1).body);
   EXPECT_EQ(sent["scenario_id"], Json("S-1"));
@@ -87,7 +85,7 @@ TEST_F(DockerPacks, ManyRoundsGoOnToAVerdictOrToTheCap) {
 TEST_F(DockerPacks, TheAgentSandboxIsToldTheWayToTheModelAndTheKeyIsNotKept) {
   answers["/verify-start"] =
       R"({"action": "verify-final", "passed": false, "detail": "I used sk-private"})";
-  const Outcome outcome = run("hermesagent-20", "", {{"OPENAI_API_KEY", "sk-private"}});
+  const Outcome outcome = run("hermesagent-20", "");
   const Json sent = Json::parse(heard.at(1).body);
   EXPECT_THAT(sent["model_endpoint"].text(),
               testing::MatchesRegex("http://host.docker.internal:[0-9]+/v1"));

@@ -111,10 +111,7 @@ TEST(CommandLine, ThePrintedRerunCommandGivesTheSameFailure) {
                                     "--seed", "9", "--only", "kv-write/q4_0/s*"});
   const size_t start = run.out.find("rerun: ") + 7;
   const std::string command = run.out.substr(start, run.out.find('\n', start) - start);
-  const TempFolder home;
-  const std::string bin = std::filesystem::path(quantgate_command({}).front()).parent_path();
-  const Finished again =
-      Process({"/bin/sh", "-c", command + " --json"}, {{"PATH", bin}, {"HOME", home / ""}}).wait();
+  const Finished again = run_in_a_shell(command + " --json");
   EXPECT_EQ(Json::parse(again.out).at("checks").items(),
             Json::Array{to_json(run.record).at("checks").items().at(0)});
 }

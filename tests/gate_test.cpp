@@ -8,7 +8,7 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "tests/support/product.hpp"
+#include "tests/support/gating.hpp"
 #include "tests/support/toy_model.hpp"
 
 namespace quantgate::test {
@@ -17,52 +17,6 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
-
-const Environment environment = {{"PATH", "/usr/bin:/bin"}, {"TOY", TOY_SERVER}};
-
-constexpr const char* header = R"(
-checks = ["drift/*"]
-drift_tokens = 1
-drift_rounds = 3
-[server]
-launch = "echo boot >> boots; exec $TOY {port}"
-)";
-
-constexpr const char* three_arms = R"(
-[baseline]
-[[control]]
-name = "fp8"
-args = "fp8"
-[[candidate]]
-name = "nvfp4"
-args = "nvfp4"
-expect = { kv_dtype = "nvfp4" }
-)";
-
-class Gate : public testing::Test {
- protected:
-  std::string write(const std::string& arms) const {
-    write_file_atomically(path, header + arms);
-    return path;
-  }
-
-  size_t boots() const { return lines_of(read_file(folder / "boots")).size(); }
-
-  // Whose id is in that file.
-  bool is_alive(const std::string& name) const {
-    return kill(std::stoi(read_file(folder / name)), 0) == 0;
-  }
-
-  void expect_refusal(const std::string& text, const std::string& says) const {
-    write_file_atomically(path, text);
-    const Finished run = run_quantgate({"gate", path}, environment);
-    EXPECT_EQ(run.exit_code, 2) << text;
-    EXPECT_THAT(run.err, HasSubstr(says));
-  }
-
-  TempFolder folder;
-  std::string path = folder / "gate.toml";
-};
 
 TEST_F(Gate, AMatrixNamesThePairOfKnobsThatItsFailuresFollow) {
   write(R"(env = { TOY_FAULT = "yes" }
@@ -79,7 +33,7 @@ off = {}
 on = { args = "drafts" }
 )");
   const Outcome run = run_recorded({"gate", path}, environment);
-  EXPECT_EQ(run.record.summary(), "7 checks: 1 fail, 3 pass, 3 measured") << run.out << run.err;
+  EXPECT_EQ(run.record.summary(), "7 checks: 1 fail, 4 pass, 2 measured") << run.out << run.err;
   EXPECT_THAT(run.out, HasSubstr("the failures follow drafts=on together with kv=nvfp4"));
   EXPECT_THAT(run.out, ContainsRegex("nvfp4\\+on +fail .* stored-values"));
   EXPECT_EQ(boots(), 6U);
@@ -139,7 +93,9 @@ TEST_F(Gate, ArmsRunApartAndAreJudgedTogether) {
   };
   EXPECT_THAT(arm("nvfp4").out, HasSubstr("--arm baseline"));
   EXPECT_EQ(arm("baseline").exit_code, 0);
-  EXPECT_EQ(arm("nvfp4").record.verdict(), Verdict::measured);
+  const Outcome early = arm("nvfp4");
+  EXPECT_EQ(early.exit_code, 3);
+  EXPECT_THAT(early.check("arm/nvfp4").summary, HasSubstr("Its controls have not run"));
   EXPECT_EQ(run_recorded({"gate", path, "--judge"}).exit_code, 4);
   EXPECT_EQ(arm("fp8").exit_code, 0);
   const Outcome judged = run_recorded({"gate", path, "--judge"});
@@ -265,7 +221,7 @@ kv_dtype = )";
   EXPECT_EQ(boots(), 5U);
   EXPECT_THAT(narrow.out, ContainsRegex("candidate +pass .* 3.56x"));
 
-  const std::string ignored = replace_all(arms, R"("{kv_dtype}")", R"("# {kv_dtype}")") + "'fp8'";
+  const std::string ignored = replace_all(arms, R"("{kv_dtype}")", R"("2>{kv_dtype}")") + "'fp8'";
   EXPECT_THAT(run_recorded({"gate", write(ignored)}, environment).check("arm/candidate").summary,
               HasSubstr("GET /metrics says bf16"));
   expect_refusal(header + arms + "'fp8; reboot'", "cannot be a name");
@@ -280,8 +236,7 @@ TEST_F(Gate, ItsServersAreReachedPastAProxy) {
     return RawResponse{503};
   }});
   Environment proxied = environment;
-  proxied.insert(
-      {{"http_proxy", proxy.url()}, {"ALL_PROXY", proxy.url()}, {"OPENAI_API_KEY", "sk-1"}});
+  proxied.insert({{"http_proxy", proxy.url()}, {"ALL_PROXY", proxy.url()}});
   const Outcome run =
       run_recorded({"gate", write("[baseline]\n[[candidate]]\nargs = 'fp8'")}, proxied);
   EXPECT_EQ(run.exit_code, 0) << run.out;

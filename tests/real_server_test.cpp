@@ -138,18 +138,19 @@ TEST(RealServer, LosesNeedlesWithAWrongRopeBase) {
 
 TEST(RealServer, ItsRefusalsAreExplained) {
   const RealServer server({"--api-key", "sk-local-test"});
-  const Environment with_key = {{"OPENAI_API_KEY", "sk-local-test"}};
+  const Environment with_key = {{"KEY", "sk-local-test"}};
   const auto expect_error = [](const Outcome& run, const std::string& says) {
     EXPECT_EQ(run.exit_code, 4);
     EXPECT_THAT(run.err + run.record.checks.back().judgement.summary, HasSubstr(says));
   };
   expect_error(run_recorded({"audit", server.url()}), "wants an API key");
-  expect_error(run_recorded({"audit", server.url(), "--model", "other"}, with_key),
-               "one of: SmolLM2-135M-Instruct-Q8_0.gguf");
   expect_error(
-      run_recorded({"audit", server.url(), "--only", "needle/recall", "--needle-tokens", "9000"},
-                   with_key),
-      "lower --needle-tokens");
+      run_recorded({"audit", server.url(), "--model", "other", "--api-key-env", "KEY"}, with_key),
+      "one of: SmolLM2-135M-Instruct-Q8_0.gguf");
+  expect_error(run_recorded({"audit", server.url(), "--only", "needle/recall", "--needle-tokens",
+                             "9000", "--api-key-env", "KEY"},
+                            with_key),
+               "lower --needle-tokens");
 }
 
 TEST(RealServer, AnInterruptedAuditIsFinished) {

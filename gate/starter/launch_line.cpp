@@ -33,10 +33,6 @@ std::string name_of_flag(const std::string& word) {
   return replace_all(word.substr(0, word.find('=')), "_", "-");
 }
 
-bool is_secret(const std::string& name) {
-  return names_a_credential(name) || name.ends_with("_TOKEN") || name.ends_with("_KEY");
-}
-
 // With their values. A key may have several.
 void drop_flags(Words& words, const Words& globs) {
   Words kept;
@@ -128,7 +124,7 @@ LaunchLine of_container(const RunningServer& server, const LaunchRecipe& recipe)
     if (variable.ends_with("API_KEY")) {
       continue;
     }
-    if (is_secret(variable) || without_secrets(value) != value) {
+    if (names_a_secret(variable) || without_secrets(value) != value) {
       run.insert(run.end(), {"--env", variable});
       line.left_out.push_back(fmt::format("the value of {}, which you must export", variable));
     } else {
@@ -161,7 +157,7 @@ LaunchLine of_process(const RunningServer& server, const LaunchRecipe& recipe) {
         engine_variables, [&whole = name](const char* glob) { return matches(glob, whole); });
     const bool is_another_path =
         std::ranges::count(search_paths, name) > 0 && value != environment_variable(name);
-    if (is_the_engines && (is_secret(name) || without_secrets(value) != value)) {
+    if (is_the_engines && (names_a_secret(name) || without_secrets(value) != value)) {
       line.left_out.push_back(name + ", which is a secret");
     } else if (is_the_engines || is_another_path) {
       line.environment[name] = value;

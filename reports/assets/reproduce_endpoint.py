@@ -3,7 +3,7 @@
 
     python3 reproduce.py http://localhost:8000 [MODEL]
 
-A key is read from OPENAI_API_KEY. Exits 1 if any trial shows the fault, 0 if none does, 2 if the
+A key is read from SERVER_API_KEY. Exits 1 if any trial shows the fault, 0 if none does, 2 if the
 server could not be asked, and 3 if only a reader can tell.
 """
 
@@ -62,14 +62,14 @@ def shows(sign: dict[str, str], reply: Reply) -> bool:
 
 
 def open_route(url: str, body: dict[str, Any] | None = None) -> Any:
-    headers = {"Content-Type": "application/json"}
-    if key := os.environ.get("OPENAI_API_KEY"):
-        headers["Authorization"] = f"Bearer {key}"
     data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    if key := os.environ.get("SERVER_API_KEY"):
+        request.add_unredirected_header("Authorization", f"Bearer {key}")
     host = urllib.parse.urlsplit(url).hostname or ""
     is_local = host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
-    return opener.open(urllib.request.Request(url, data, headers), timeout=600)
+    return opener.open(request, timeout=600)
 
 
 def is_for_ollama(body: dict[str, Any]) -> bool:

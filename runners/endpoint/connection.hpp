@@ -12,7 +12,7 @@
 namespace quantgate {
 
 struct ConnectionOptions {
-  std::string key_variable = "OPENAI_API_KEY";
+  std::string key_variable;          // none by default: OPENAI_API_KEY is somebody's paid key
   std::vector<std::string> headers;  // "Name: value"
   std::vector<std::string> body_credentials;
   NetworkOptions network;

@@ -97,8 +97,9 @@ std::string FailureExplainer::failed(const std::string& url, const HttpRequest& 
   const std::string answered = fmt::format("{} answered HTTP {}{}", url, response.status,
                                            message.empty() ? "" : " (" + message + ")");
   if (response.status == 401 || response.status == 403) {
-    return fmt::format("{}: {}; set {} to the server's API key", answered,
-                       has_key ? "it refused the API key" : "it wants an API key", key_variable);
+    return answered +
+           (has_key ? ": it refused the API key; set " + key_variable + " to the server's"
+                    : ": it wants an API key; export it, and name the variable with --api-key-env");
   }
   if (!response.redirect.empty()) {
     return fmt::format("{} redirects to {}; give that address instead", url,

@@ -54,10 +54,12 @@ std::vector<std::string> secrets_in(CURLU* url) {
 bool is_loopback_url(const std::string& address) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
   curl_url_set(url.get(), CURLUPART_URL, address.c_str(), 0);
-  const std::string host = lower_case(part_of(url.get(), CURLUPART_HOST));
+  std::string host = lower_case(part_of(url.get(), CURLUPART_HOST));
+  host.erase(host.find_last_not_of('.') + 1);
   const bool is_numeric = host.find_first_not_of("0123456789.") == std::string::npos;
   return host == "localhost" || host.ends_with(".localhost") || host == "[::1]" || host == "[::]" ||
-         host == "0.0.0.0" || (is_numeric && host.starts_with("127."));
+         host == "0.0.0.0" || host.starts_with("[::ffff:127.") ||
+         (is_numeric && host.starts_with("127."));
 }
 
 std::string url_encoded(const std::string& text) {

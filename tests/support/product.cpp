@@ -63,6 +63,14 @@ Finished run_quantgate(const Arguments& arguments, const Environment& environmen
   return Process(quantgate_command(arguments), with_home).wait();
 }
 
+Finished run_in_a_shell(const std::string& line, Environment environment) {
+  const TempFolder home;
+  environment["HOME"] = home / "";
+  environment["PATH"] =
+      std::filesystem::path(QUANTGATE_BINARY).parent_path().string() + ":/usr/bin:/bin";
+  return Process({"/bin/sh", "-c", line}, environment).wait();
+}
+
 const Judgement& Outcome::check(const std::string& id) const {
   for (const CheckRow& row : record.checks) {
     if (row.id == id) {

@@ -33,6 +33,9 @@ Json fixture(const std::string& name);
 Arguments quantgate_command(const Arguments& arguments);
 Finished run_quantgate(const Arguments& arguments, const Environment& environment = {});
 
+// For a command line that quantgate has printed.
+Finished run_in_a_shell(const std::string& line, Environment environment = {});
+
 struct Outcome : Finished {
   RunRecord record;
 

@@ -1,0 +1,62 @@
+// What the released commit 32646ba wrote, with each command, opens whole.
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+
+#include "gate/regrade.hpp"
+#include "tests/support/gating.hpp"
+
+namespace quantgate::test {
+namespace {
+
+std::string released(const std::string& name) {
+  return fixture_path("runs/32646ba/" + name);
+}
+
+class ReleasedRecord : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(OfEachCommand, ReleasedRecord,
+                         testing::Values("probe", "audit", "compare", "gate", "scan", "checkpoint",
+                                         "import"),
+                         [](const auto& command) { return command.param; });
+
+TEST_P(ReleasedRecord, OpensWholeAndIsJudgedAsItWas) {
+  const std::string path = released(GetParam() + ".json");
+  const Json saved = Json::parse(read_file(path));
+  EXPECT_EQ(Json::parse(run_quantgate({"report", path, "--json"}).out), saved);
+  const RunRecord record = record_from_json(saved);
+  for (const char* format : {"terminal", "junit", "markdown", "html"}) {
+    EXPECT_EQ(run_quantgate({"report", path, "--format", format}).exit_code,
+              exit_code(record.verdict()));
+  }
+  const RunRecord again = regrade(record);
+  for (size_t i = 0; i < record.checks.size(); ++i) {
+    EXPECT_EQ(again.checks.at(i).judgement.verdict, record.checks[i].judgement.verdict)
+        << again.checks[i].id << ": " << again.checks[i].judgement.summary;
+  }
+}
+
+TEST(ReleasedRecords, AreSidesOfAComparison) {
+  EXPECT_EQ(run_recorded({"compare", released("audit.json"), released("compare.json")}).exit_code,
+            0);
+}
+
+TEST(ReleasedRecords, ASavedCaseIsReplayed) {
+  const Outcome run = run_recorded(
+      {"probe", "--backend", "emulated", "--replay", released("saved-case.safetensors")});
+  EXPECT_EQ(run.record.verdict(), Verdict::pass) << run.out;
+}
+
+TEST_F(Gate, AJournalOfTheReleaseIsFinished) {
+  for (const char* name : {"gate.toml", "unfinished-gate.json.journal"}) {
+    std::filesystem::copy(released(name), folder / name);
+  }
+  const Finished run = run_in_a_shell(
+      "cd " + shell_quote(folder / "") + " && quantgate gate --resume unfinished-gate.json",
+      environment);
+  EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+  EXPECT_THAT(run.err, testing::Not(testing::HasSubstr("baseline: starting")));
+}
+
+}  // namespace
+}  // namespace quantgate::test
