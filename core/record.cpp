@@ -16,8 +16,7 @@ bool needs_the_whole_run(const CheckRow& check) {
   const std::string& id = check.id;
   const bool sums_up = id.starts_with("paired/") || id.starts_with("compare/") ||
                        id == "server/preemptions" || id == "gpu/settings";
-  return check.judgement.verdict > Verdict::pass &&
-         (sums_up || check.judgement.evidence.contains("unexpected_pass"));
+  return sums_up || check.judgement.evidence.contains("unexpected_pass");
 }
 
 }  // namespace
@@ -66,7 +65,8 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
   if (const auto gate = made_from.find(gate_command_key); gate != made_from.end()) {
     return gate->second;
   }
-  if (needs_the_whole_run(check)) {
+  const bool is_a_problem = check.judgement.verdict > Verdict::pass;
+  if (is_a_problem && needs_the_whole_run(check)) {
     return options.command_line(command);
   }
   Options alone;
@@ -77,8 +77,11 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
     alone.values[name] = narrowed ? std::vector{file->second.text_or("")} : values;
   }
   alone.values["only"] = {check.id};
-  alone.values.erase("expect-failures");  // it may name checks that no longer run
-  return without_idle_flags(command, alone, {check.id}).command_line(command);
+  if (is_a_problem) {
+    alone = without_idle_flags(command, alone, {check.id});
+    alone.values.erase("expect-failures");  // it may name checks that no longer run
+  }
+  return alone.command_line(command);
 }
 
 std::string RunRecord::replay_command(const std::string& saved_case) const {

@@ -14,8 +14,8 @@ TEST(LaunchCommand, ArgsAreRefusedWhereAShellWouldNotGiveThemToTheServer) {
   for (const char* launch :
        {"serve --port {port} # a comment", "serve --port {port}\n# a comment", "serve # {args}",
         "serve --port {port} | tee log-{port}", "serve --port {port} &", "serve & wait", "serve;",
-        "serve --port 8000 && notify", "serve || true", "(cd x; serve)", "serve\n  --port {port}",
-        "serve --port {port}\n  {args}", "while true; do serve; done",
+        "serve --port 8000 && notify", "serve || true", "{ cd x; serve; }",
+        "serve\n  --port {port}", "serve --port {port}\n  {args}", "while true; do serve; done",
         "docker run image bash -lc 'serve --port {port}'"}) {
     EXPECT_NE(why_not_served_as_written({.url = "host:8000", .launch = launch, .args = "--fp8"}),
               "")

@@ -36,7 +36,7 @@ class GateRecords : public Gate {
   void expect_not_judged(const std::string& says) const {
     const Outcome judged = run_recorded({"gate", path, "--judge"}, variables);
     EXPECT_EQ(judged.exit_code, 4);
-    EXPECT_THAT(judged.check("arm/candidate").summary, HasSubstr(says));
+    EXPECT_THAT(to_json(judged.record).at("checks").dump(), HasSubstr(says));
   }
 
   void expect_not_resumed(const std::string& says) const {
@@ -79,6 +79,8 @@ TEST_F(GateRecords, AnyChangeOfWhatMadeOneIsNoticed) {
 TEST_F(GateRecords, ABoundMayChangeForJudgingAndNotForResuming) {
   pass();
   write(two_arms + "flags = ['--max-kl', '0.00001']");
+  EXPECT_EQ(gate({"--judge"}).exit_code, 1);
+  write_file_atomically(path, "max_kl = 0.00001" + (header + two_arms));
   EXPECT_EQ(gate({"--judge"}).exit_code, 1);
   expect_not_resumed("what the gate file holds it to");
 }
