@@ -19,6 +19,7 @@ add_executable(quantgate
   report.cpp
   report_files.cpp
   run.cpp
+  runs_folder.cpp
   scan.cpp
   secret_flags.cpp
   commit.cpp)

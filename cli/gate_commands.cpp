@@ -139,7 +139,9 @@ NestedCommand command_of(const GateFile& gate, const Arm& arm) {
   }
   command.options.values.erase(is_baseline ? "url" : "files");
   if (only_drifts) {
-    command.options = without_idle_flags(command.name, command.options, {anchor_id});
+    for (const Flag& flag : idle_flags(command.name, command.options, {anchor_id})) {
+      command.options.values.erase(flag.key());
+    }
   }
   return command;
 }

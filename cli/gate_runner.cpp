@@ -1,6 +1,5 @@
 #include "cli/gate_runner.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -23,14 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-std::string id_of(const Arm& arm) {
-  return "arm/" + arm.name;
-}
-
-std::string id_of(const GateStep& step) {
-  return "step/" + step.name;
-}
-
 // Throws CheckError unless the record is finished, or has found a fault.
 RunRecord run_nested(const NestedCommand& command, const std::string& path,
                      const Digests& made_from) {
@@ -40,19 +31,6 @@ RunRecord run_nested(const NestedCommand& command, const std::string& path,
   RunRecord record = load_record(path);
   if (record.partial() && record.verdict() != Verdict::fail) {
     throw CheckError(why_unfinished(record));
-  }
-  return record;
-}
-
-// From the folder, where any gate may have left it. Throws CheckError.
-RunRecord load_own(const std::string& path, const std::string& shown, const Digests& made_from,
-                   const std::string& flag) {
-  if (!fs::exists(path)) {
-    throw CheckError(fmt::format("there is no run in {}; make one first, with {}", shown, flag));
-  }
-  RunRecord record = load_record(path);
-  if (const std::string why = why_foreign(record, made_from); !why.empty()) {
-    throw CheckError(fmt::format("{} cannot be used: {}; run it again, with {}", shown, why, flag));
   }
   return record;
 }
@@ -68,25 +46,13 @@ std::optional<std::string> failed_step(const Observations& observations) {
 
 }  // namespace
 
-InFolder::InFolder(const std::string& folder) : before_(fs::current_path()) {
-  fs::current_path(folder);
-}
-
-InFolder::~InFolder() {
-  std::error_code gone;
-  fs::current_path(before_, gone);
-}
-
 GateRunner::GateRunner(GateFile gate, Options options)
     : gate_(std::move(gate)),
       options_(std::move(options)),
-      started_in_(fs::current_path()),
+      runs_(gate_, options_),
       judges_only_(options_.has("judge")),
       // A failure that is expected must not cut short what may hide another.
-      keeps_going_(options_.has("keep-going") || options_.has("expect-failures")) {
-  const std::optional<std::string> runs = options_.text("runs");
-  gate_.runs = runs ? fs::absolute(*runs) : gate_.folder / fs::path(gate_.runs);
-}
+      keeps_going_(options_.has("keep-going") || options_.has("expect-failures")) {}
 
 std::vector<std::string> GateRunner::ids() const {
   std::vector<std::string> ids;
@@ -99,77 +65,6 @@ std::vector<std::string> GateRunner::ids() const {
   }
   ids.emplace_back(arms_table_id);
   return ids;
-}
-
-std::string GateRunner::path_of(const std::string& name, const std::string& ending) const {
-  return fs::path(gate_.runs) / (name + ending);
-}
-
-// As it is reached from where the gate was started.
-std::string GateRunner::shown(const std::string& path) const {
-  return fs::proximate(gate_.folder / fs::path(path), started_in_);
-}
-
-// Empty for a baseline that is only read.
-std::string GateRunner::output_of(const Arm& arm) const {
-  if (is_live(arm)) {
-    return path_of(arm.name, ".json");
-  }
-  return arm.role == Arm::Role::baseline ? "" : path_of(arm.name, ".judged.json");
-}
-
-// The records that this run writes.
-std::map<std::string, std::string> GateRunner::outputs_by_id() const {
-  std::map<std::string, std::string> outputs;
-  for (const GateStep& step : gate_.steps) {
-    outputs[id_of(step)] = judges_only_ ? "" : path_of(step.name, ".step.json");
-  }
-  for (const Arm& arm : gate_.arms) {
-    outputs[id_of(arm)] = output_of(arm);
-  }
-  std::erase_if(outputs, [&](const auto& entry) {
-    return entry.second.empty() || !planned_.contains(entry.first);
-  });
-  return outputs;
-}
-
-// The folder's files count as outputs even where this run only reads them.
-void GateRunner::check_files(const Run& run) const {
-  std::vector<NamedFile> inputs;
-  std::vector<NamedFile> outputs;
-  const auto reads = [&](const std::string& path, const std::string& id) {
-    inputs.push_back({shown(path), "read by " + id});
-  };
-  const auto add = [&](const std::string& id, const NestedCommand& command,
-                       const Digests& made_from) {
-    for (const NamedFile& input : inputs_of(command.name, command.options)) {
-      reads(input.path, id);
-    }
-    for (const auto& [name, digest] : made_from) {
-      reads(name, id);
-    }
-  };
-  {
-    const InFolder there(gate_.folder);
-    for (const GateStep& step : gate_.steps) {
-      const NestedCommand command = command_of(step);
-      add(id_of(step), command, provenance_of(step, command.options));
-      outputs.push_back({shown(path_of(step.name, ".step.json")), "the record of " + id_of(step)});
-    }
-    for (const Arm& arm : gate_.arms) {
-      const NestedCommand command = command_of(gate_, arm);
-      add(id_of(arm), command, provenance_of(arm, command.options));
-      for (const char* ending : {".json", ".judged.json", ".log"}) {
-        if (arm.run.empty() || output_of(arm) == path_of(arm.name, ending)) {
-          outputs.push_back({shown(path_of(arm.name, ending)), "written by " + id_of(arm)});
-        }
-      }
-      if (!arm.log.empty() && !is_same_file(arm.log, path_of(arm.name, ".log"))) {
-        reads(arm.log, id_of(arm));
-      }
-    }
-  }
-  run.check_files(inputs, outputs);
 }
 
 void GateRunner::refuse_changes(const RunRecord& record) const {
@@ -208,7 +103,7 @@ void GateRunner::refuse_changes(const RunRecord& record) const {
 void GateRunner::refuse_two_claims_of_one_server() const {
   std::map<std::string, const Arm*> first_of;
   for (const Arm& arm : gate_.arms) {
-    if (!is_live(arm) || !planned_.contains(id_of(arm))) {
+    if (!runs_.is_live(arm) || !planned_.contains(id_of(arm))) {
       continue;
     }
     const Arm& first =
@@ -224,49 +119,14 @@ void GateRunner::refuse_two_claims_of_one_server() const {
   }
 }
 
-// For the whole gate, since later arms read what earlier ones wrote.
-void GateRunner::lock(const std::string& path) {
-  const fs::path beside =
-      fs::path(path).replace_filename("." + fs::path(path).filename().string() + ".lock");
-  if (!locks_.emplace_back(beside, O_WRONLY | O_CREAT).try_lock()) {
-    throw UsageError(fmt::format(
-        "another gate is writing {}; wait for it, or give this one a folder of its own with --runs",
-        shown(path)));
-  }
-}
-
 void GateRunner::begin(Run& run) {
   const RunRecord& record = run.record();
   std::ranges::copy(ids_of(record.checks), std::inserter(planned_, planned_.end()));
-  check_files(run);
+  runs_.check_files(run);
   refuse_changes(record);
   refuse_two_claims_of_one_server();
-  if (!record.partial()) {
-    return;
-  }
-  try {
-    fs::create_directories(gate_.runs);
-    // No earlier record may stand in for one that this run fails to make.
-    Words replaced;
-    std::map<std::string, Json> to_restore;
-    for (const auto& [id, path] : outputs_by_id()) {
-      lock(path);
-      const Json done =
-          record.observations.contains(id) ? record.observations.at(id)["run"] : Json();
-      if (done.is_null() || digest_of_path(path) != digest_of(done.dump_indented())) {
-        replaced.push_back(path);
-        to_restore[path] = done;
-      }
-    }
-    run.set_aside_earlier(replaced);
-    for (const auto& [path, done] : to_restore) {
-      if (!done.is_null()) {
-        write_file_atomically(path, done.dump_indented() + '\n');
-      }
-    }
-  } catch (const std::system_error& error) {
-    throw UsageError(fmt::format("cannot write in the folder {}: {}; give another with --runs",
-                                 shown(gate_.runs), error.code().message()));
+  if (record.partial()) {
+    runs_.claim(run);
   }
 }
 
@@ -281,11 +141,10 @@ GateRunner::ArmRecord GateRunner::saved_record(const Arm& arm, const RunRecord* 
   if (!arm.run.empty()) {
     return {arm.run, load_record(arm.run)};
   }
-  const std::string path = path_of(arm.name, ".json");
+  const std::string path = runs_.path_of(arm.name, ".json");
   const Digests own = provenance_of(arm, command_of(gate_, arm).options);
-  return {path,
-          load_own(path, shown(path), baseline != nullptr ? with_baseline(own, *baseline) : own,
-                   "--arm " + arm.name)};
+  return {path, runs_.load(path, baseline != nullptr ? with_baseline(own, *baseline) : own,
+                           "--arm " + arm.name)};
 }
 
 GateRunner::ArmRecord GateRunner::baseline_record(const Observations& observations) const {
@@ -294,39 +153,39 @@ GateRunner::ArmRecord GateRunner::baseline_record(const Observations& observatio
     throw CheckError(
         fmt::format("the baseline has no run; make one first, with --arm {}", arm.name));
   }
-  const std::string path = planned_.contains(id_of(arm)) && is_live(arm)
-                               ? output_of(arm)
+  const std::string path = planned_.contains(id_of(arm)) && runs_.is_live(arm)
+                               ? runs_.output_of(arm)
                                : saved_record(arm, nullptr).path;
   return {path, SavedRun::load_baseline(path).record};
 }
 
 Json GateRunner::run_step(const GateStep& step) const {
-  const std::string path = path_of(step.name, ".step.json");
+  const std::string path = runs_.path_of(step.name, ".step.json");
   const NestedCommand command = command_of(step);
   const Digests made_from = provenance_of(step, command.options);
   const RunRecord record = judges_only_
-                               ? load_own(path, shown(path), made_from, "--only " + id_of(step))
+                               ? runs_.load(path, made_from, "--only " + id_of(step))
                                : run_nested(command, path, with_rerun(made_from, id_of(step)));
-  return stored_step(step, {shown(path), to_json(record), made_from});
+  return stored_step(step, {runs_.shown(path), to_json(record), made_from});
 }
 
 Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
   NestedCommand command = command_of(gate_, arm);
   Digests made_from = provenance_of(arm, command.options);
   PartOfGate part{.made_from = with_terms(made_from, command.options)};
-  if (arm.role == Arm::Role::baseline && !is_live(arm)) {
+  if (arm.role == Arm::Role::baseline && !runs_.is_live(arm)) {
     const ArmRecord saved = saved_record(arm, nullptr);
     check_expected(SavedRun::load_baseline(saved.path).record.target, arm.expect);
-    return stored_arm(arm, {shown(saved.path), to_json(saved.record), part.made_from});
+    return stored_arm(arm, {runs_.shown(saved.path), to_json(saved.record), part.made_from});
   }
   if (arm.role != Arm::Role::baseline) {
     baseline_record(observations);  // before a boot that may take minutes
   }
-  if (is_live(arm)) {
+  if (runs_.is_live(arm)) {
     print_note(
         fmt::format("{}: {}", arm.name, arm.launch.empty() ? "testing it" : "starting its server"));
     server_.serve(
-        arm, path_of(arm.name, ".log"),
+        arm, runs_.path_of(arm.name, ".log"),
         {command.options.text("proxy").value_or(""), command.options.text("ca-cert").value_or("")});
     if (!server_.log().empty()) {
       command.options.values.try_emplace("server-log", Words{server_.log()});
@@ -338,7 +197,7 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
     const ArmRecord baseline = baseline_record(observations);
     made_from = with_baseline(made_from, baseline.record);
     std::string source = server_.url();
-    if (!is_live(arm)) {
+    if (!runs_.is_live(arm)) {
       const ArmRecord saved = saved_record(arm, &baseline.record);
       command = for_a_saved_run(command, saved.record);
       source = saved.path;
@@ -347,10 +206,10 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
     for (const Arm* other = &gate_.arms[1]; other < &arm && other->role == Arm::Role::control;
          ++other) {
       if (observations.contains(id_of(*other))) {
-        command.options.values["control"].push_back(output_of(*other));
+        command.options.values["control"].push_back(runs_.output_of(*other));
       } else if (planned_.contains(id_of(*other))) {
         continue;  // its own row has the error
-      } else if (!other->run.empty() || fs::exists(path_of(other->name, ".json"))) {
+      } else if (!other->run.empty() || fs::exists(runs_.path_of(other->name, ".json"))) {
         command.options.values["control"].push_back(saved_record(*other, &baseline.record).path);
       } else {
         part.awaits_controls = true;
@@ -360,16 +219,17 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
       command.options.values["keep-going"];
     }
   }
-  const RunRecord record = run_nested(command, output_of(arm), with_rerun(made_from, id_of(arm)));
-  if (is_live(arm) && record.verdict() != Verdict::fail) {
+  const RunRecord record =
+      run_nested(command, runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
+  if (runs_.is_live(arm) && record.verdict() != Verdict::fail) {
     try {
       server_.confirm_it_was_ours();
     } catch (const CheckError&) {
-      set_aside(output_of(arm));  // or --judge would take it
+      set_aside(runs_.output_of(arm));  // or --judge would take it
       throw;
     }
   }
-  part.path = shown(output_of(arm));
+  part.path = runs_.shown(runs_.output_of(arm));
   part.run = to_json(record);
   return stored_arm(arm, part);
 }

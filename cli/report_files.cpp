@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "cli/output.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
@@ -41,7 +42,7 @@ std::string named_format(const std::string& value) {
 
 bool is_our_report(const std::string& path) {
   static const RE2 opening(R"(<testsuites name="quantgate"|<title>\w+: quantgate |)"
-                           R"(^## \w+: quantgate |^[A-Z]+ +\d+ checks?: )");
+                           R"(^## \w+: quantgate |^(?:PASS|MEASURED|INCONCLUSIVE|ERROR|FAIL)  )");
   std::string start(1024, '\0');
   std::ifstream(path).read(start.data(), std::ssize(start));
   return RE2::PartialMatch(start, opening);
@@ -155,9 +156,13 @@ ReportFile ReportFile::from_flag(const std::string& value) {
   return {"", value};
 }
 
-void ReportFile::discard_old() const {
-  if (std::error_code ignored; format_ != "bug-report" && !is_appended_to(path_)) {
-    fs::remove(fs::weakly_canonical(path_, ignored), ignored);
+void ReportFile::clear_the_way() const {
+  if (format_ == "bug-report" || is_appended_to(path_) || is_our_report(path_)) {
+    return;
+  }
+  if (const std::string name = set_aside(fs::weakly_canonical(path_)); !name.empty()) {
+    print_note(fmt::format("note: {} was no report, and is kept as {}", path_,
+                           fs::proximate(name).string()));
   }
 }
 
@@ -176,6 +181,7 @@ bool ReportFile::write(const RunRecord& record, bool verbose, const std::string&
       std::ofstream file(path_, std::ios::app | std::ios::binary);
       check_system_call(!(file << text << std::flush).fail());
     } else {
+      clear_the_way();
       write_file(path_, text);
     }
     return true;

@@ -29,8 +29,8 @@ class ReportFile {
 
   const std::string& path() const { return path_; }
 
-  // Whatever is there, once the run is sure to start.
-  void discard_old() const;
+  // Sets aside a file there that is no report of ours. Throws std::system_error.
+  void clear_the_way() const;
 
   // `glob` chooses a bug report's failure. False if there is none to report. Throws RunError.
   bool write(const RunRecord& record, bool verbose = false, const std::string& glob = "*") const;

@@ -216,7 +216,7 @@ int Run::execute(Job job, const Shrinker& shrink) {
     is_connected = true;
     return target;
   };
-  std::ranges::for_each(reports_, &ReportFile::discard_old);
+  std::ranges::for_each(reports_, &ReportFile::clear_the_way);
   set_aside_earlier();
   catch_interrupts();
   {

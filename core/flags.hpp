@@ -31,7 +31,8 @@ struct Flag {
     // Its checks must give a result. Without this it only sizes them, and they may be skipped.
     demands = 1U << 11,
 
-    judging = 1U << 12,  // of the audit, and of use on a saved run too
+    judging = 1U << 12,   // of the audit, and of use on a saved run too
+    pervades = 1U << 13,  // other checks than its own heed it too, so their reruns keep it
   };
 
   std::string commands;    // separated by spaces

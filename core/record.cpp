@@ -78,7 +78,11 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
   }
   alone.values["only"] = {check.id};
   if (is_a_problem) {
-    alone = without_idle_flags(command, alone, {check.id});
+    for (const Flag& flag : idle_flags(command, options, {check.id})) {
+      if (!flag.is(Flag::pervades)) {
+        alone.values.erase(flag.key());
+      }
+    }
     alone.values.erase("expect-failures");  // it may name checks that no longer run
   }
   return alone.command_line(command);

@@ -65,14 +65,6 @@ std::vector<Flag> idle_flags(const std::string& command, const Options& options,
   return idle;
 }
 
-Options without_idle_flags(const std::string& command, Options options,
-                           const std::vector<std::string>& check_ids) {
-  for (const Flag& flag : idle_flags(command, options, check_ids)) {
-    options.values.erase(flag.key());
-  }
-  return options;
-}
-
 std::vector<CheckRow> requested_checks(const std::string& command, const Options& options,
                                        const std::vector<Check>& checks,
                                        const std::vector<std::string>& usual) {

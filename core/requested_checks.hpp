@@ -15,10 +15,6 @@ std::vector<std::string> ids_of(const std::vector<CheckRow>& rows);
 std::vector<Flag> idle_flags(const std::string& command, const Options& options,
                              const std::vector<std::string>& check_ids);
 
-// `options`, less those flags.
-Options without_idle_flags(const std::string& command, Options options,
-                           const std::vector<std::string>& check_ids);
-
 // The checks of --only, or else the `usual` ones, and those that any other flag asks for. Throws
 // UsageError.
 std::vector<CheckRow> requested_checks(const std::string& command, const Options& options,

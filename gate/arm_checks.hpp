@@ -12,6 +12,14 @@ namespace quantgate {
 
 inline constexpr const char* arms_table_id = "gate/arms";
 
+inline std::string id_of(const Arm& arm) {
+  return "arm/" + arm.name;
+}
+
+inline std::string id_of(const GateStep& step) {
+  return "step/" + step.name;
+}
+
 Check gate_check(const std::string& id);
 
 // A finished step or arm, as a gate's record holds it.

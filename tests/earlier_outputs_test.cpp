@@ -43,8 +43,10 @@ TEST_F(EarlierOutputs, AFinishedRecordSurvivesEveryRunThatDoesNotPass) {
 
 TEST_F(EarlierOutputs, APassReplacesARecordAndKeepsAnyOtherFile) {
   write_file_atomically(out, "my notes");
-  audit(healthy);
-  audit(healthy);
+  write_file_atomically(folder / "a.md", "more notes");
+  audit(healthy, {"--report", folder / "a.md"});
+  audit(healthy, {"--report", folder / "a.md"});
+  EXPECT_EQ(read_file(folder / "a.md.1"), "more notes");
   EXPECT_EQ(read_file(out + ".1"), "my notes");
   EXPECT_FALSE(exists(out + ".2"));
 }
