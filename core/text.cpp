@@ -7,6 +7,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 
 #include "core/errors.hpp"
 
@@ -19,6 +20,20 @@ constexpr std::string_view hex_digits = "0123456789abcdef";
 bool steers_a_terminal(char32_t c) {
   return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
          (c >= 0x2066 && c <= 0x2069);
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
 }
 
 }  // namespace
@@ -162,6 +177,12 @@ std::optional<double> parse_number(std::string_view text) {
 
 std::string count_of(size_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::string nearest(const std::string& word, const std::vector<std::string>& known) {
+  return std::ranges::min(known, {}, [&](const std::string& other) {
+    return edit_distance(lower_case(word.substr(0, 100)), other);
+  });
 }
 
 std::string shell_quote(std::string_view word) {

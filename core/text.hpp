@@ -50,6 +50,9 @@ std::optional<double> parse_number(std::string_view text);
 // "1 reply", "3 replies".
 std::string count_of(size_t count, std::string_view one, std::string_view many);
 
+// The fewest edits away.
+std::string nearest(const std::string& word, const std::vector<std::string>& known);
+
 // One word for a POSIX shell.
 std::string shell_quote(std::string_view word);
 

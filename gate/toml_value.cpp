@@ -4,7 +4,6 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/files.hpp"
 #include "core/text.hpp"
@@ -14,20 +13,6 @@ namespace {
 
 constexpr size_t max_depth = 8;
 constexpr ptrdiff_t max_dots_a_line = 256;
-
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::string scalar_text(const toml::node& node) {
   if (const auto* number = node.as_floating_point()) {
@@ -155,12 +140,6 @@ std::vector<const TomlValue*> TomlValue::tables() const {
 UsageError TomlValue::error(const std::string& message) const {
   UsageError located(fmt::format("{}:{}: {}", path_, line_, message));
   return located;
-}
-
-std::string nearest(const std::string& word, const std::vector<std::string>& known) {
-  return std::ranges::min(known, {}, [&](const std::string& other) {
-    return edit_distance(lower_case(word.substr(0, 100)), other);
-  });
 }
 
 }  // namespace quantgate

@@ -46,7 +46,4 @@ class TomlValue {
   std::vector<TomlValue> children_;
 };
 
-// The fewest edits away.
-std::string nearest(const std::string& word, const std::vector<std::string>& known);
-
 }  // namespace quantgate
