@@ -6,6 +6,7 @@ quantgate_layer(core
   evidence.cpp
   expected_failures.cpp
   files.cpp
+  input_file.cpp
   interrupt.cpp
   job.cpp
   json.cpp
@@ -15,6 +16,7 @@ quantgate_layer(core
   parallel.cpp
   random.cpp
   record.cpp
+  record_file.cpp
   record_json.cpp
   reproduction.cpp
   run_file.cpp

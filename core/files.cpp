@@ -5,16 +5,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <system_error>
 
-#include "core/errors.hpp"
-#include "core/text.hpp"
+#include "core/input_file.hpp"
 
 namespace quantgate {
 
@@ -52,42 +47,13 @@ bool File::try_lock() const {
 }
 
 std::string read_file(const std::string& path, size_t limit) {
-  std::error_code not_regular;
-  const uintmax_t size = std::filesystem::file_size(path, not_regular);
-  std::ifstream file(path, std::ios::binary);
-  std::string content;
-  std::array<char, 65536> piece{};
-  while (file) {
-    file.read(piece.data(), piece.size());
-    content.append(piece.data(), static_cast<size_t>(file.gcount()));
-    if (content.size() > limit || (!not_regular && size > limit)) {
-      throw UsageError(fmt::format(
-          "{} is over the limit of {} MiB; check that it is the right file", path, limit >> 20));
-    }
-  }
-  if (!file.eof()) {
-    throw UsageError(fmt::format("cannot read {}: {}; check the path", path, std::strerror(errno)));
-  }
-  return content;
-}
-
-std::string read_record_file(const std::string& path) {
-  constexpr size_t max_record_bytes = size_t{8} << 30;
-  std::error_code missing;
-  return read_file(
-      path, std::filesystem::is_regular_file(path, missing) ? max_record_bytes : max_file_bytes);
+  return InputFile(path).take_rest(limit);
 }
 
 std::string read_text_file(const std::string& path, size_t limit) {
-  std::string text = read_file(path, limit);
-  if (text.starts_with("\x1F\x8B") || text.starts_with("\x28\xB5\x2F\xFD")) {
-    throw UsageError(fmt::format("{} is compressed; unpack it first", path));
-  }
-  // A model may write a NUL, but hardly as one of its first two characters.
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') < 4) {
-    throw UsageError(fmt::format("{} is UTF-16, or not text; save it as UTF-8", path));
-  }
-  return text.erase(0, text.size() - without_bom(text).size());
+  InputFile file(path);
+  file.begin_text();
+  return file.take_rest(limit);
 }
 
 void write_file_atomically(const std::string& path, std::string_view content) {

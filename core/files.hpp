@@ -35,10 +35,11 @@ class File {
 std::string read_file(const std::string& path, size_t limit = max_file_bytes);
 
 // For what we wrote ourselves: a large sample makes a large record, which must open again. A device
-// or a pipe has no size to check first, and keeps the usual limit.
+// or a pipe has no size to check first, and keeps the usual limit. A large file that is neither a
+// record nor a journal is refused from its first bytes.
 std::string read_record_file(const std::string& path);
 
-// As read_file(), without a byte order mark. UTF-16 is a UsageError.
+// As read_file(), without a byte order mark. What is not text is a UsageError.
 std::string read_text_file(const std::string& path, size_t limit = max_file_bytes);
 
 // A reader sees the old content or the new, never a mixture. Throws std::system_error.

@@ -40,6 +40,7 @@ quantgate_tests(tests SOURCES
   core_test.cpp
   detector_test.cpp
   endpoint_test.cpp
+  record_file_test.cpp
   resume_test.cpp
   scan_test.cpp)
 
