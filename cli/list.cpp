@@ -4,6 +4,7 @@
 
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "core/causes.hpp"
 #include "gate/compare_checks.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/planted_faults.hpp"
@@ -40,6 +41,14 @@ std::string pack_section() {
   return text;
 }
 
+std::string cause_section() {
+  std::string text = "Causes, as reports show them and --expect-failures takes them:\n";
+  for (const auto& [name, meaning] : all_causes) {
+    text += fmt::format("  {:<33} {}\n", name, meaning);
+  }
+  return text;
+}
+
 int list(const Invocation& /*none*/) {
   print_result(
       section("Checks of probe", all_probes(), &Check::id) + '\n' +
@@ -48,15 +57,19 @@ int list(const Invocation& /*none*/) {
       section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' + pack_section() +
       '\n' + section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
       section("Emulations", emulations(), &Emulation::name) + '\n' +
-      section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name));
+      section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name) +
+      '\n' + cause_section());
   return 0;
 }
 
 }  // namespace
 
 Command list_command() {
-  return {
-      "list", "Show the checks, packs, backends and planted faults", {"quantgate list"}, {}, list};
+  return {"list",
+          "Show the checks, packs, backends, planted faults and causes",
+          {"quantgate list"},
+          {},
+          list};
 }
 
 }  // namespace quantgate

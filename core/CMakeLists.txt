@@ -1,4 +1,5 @@
 quantgate_layer(core
+  causes.cpp
   check.cpp
   distributions.cpp
   dtypes.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/causes.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 
@@ -16,7 +17,75 @@ Json field(const Judgement& judgement, const std::string& name) {
 }  // namespace
 
 std::string cause_of(const Judgement& judgement) {
-  return field(judgement, "cause").text_or(field(judgement, "symptom").text_or(""));
+  // A pass may show a symptom too, which is not why it failed.
+  if (judgement.evidence.contains("unexpected_pass")) {
+    return "";
+  }
+  return cause_spelling(field(judgement, "cause").text_or(field(judgement, "symptom").text_or("")));
+}
+
+std::vector<std::string> causes_of(const Judgement& judgement) {
+  std::vector<std::string> causes;
+  const auto add = [&](const std::string& given) {
+    const std::string cause = cause_spelling(given.empty() ? unnamed_cause : given);
+    if (std::ranges::count(causes, cause) == 0) {
+      causes.push_back(cause);
+    }
+  };
+  add(cause_of(judgement));
+  std::ranges::for_each(evidence_lines(judgement, "other_causes"), add);
+  for (const char* list : {"faults", "broken"}) {
+    for (const Json& fault : field(judgement, list).items_or_none()) {
+      add(fault["cause"].text_or(""));
+    }
+  }
+  return causes;
+}
+
+std::vector<std::string> other_causes_of(const Judgement& judgement) {
+  std::vector<std::string> causes = causes_of(judgement);
+  causes.erase(causes.begin());
+  return causes;
+}
+
+void add_cause(Judgement& judgement, const std::string& cause) {
+  if (std::ranges::count(causes_of(judgement), cause_spelling(cause)) == 0) {
+    std::vector<std::string> others = evidence_lines(judgement, "other_causes");
+    others.push_back(cause_spelling(cause));
+    judgement.evidence["other_causes"] = others;
+  }
+}
+
+void add_finding(Judgement& judgement, const Judgement& other) {
+  if (judgement.verdict != Verdict::fail) {
+    return;
+  }
+  if (other.verdict == Verdict::fail) {
+    for (const std::string& cause : causes_of(other)) {
+      add_cause(judgement, cause);
+    }
+  }
+  for (const Judgement& open : {left_open_by(other), other}) {
+    if (open.verdict != Verdict::fail && open.verdict > left_open_by(judgement).verdict) {
+      judgement.evidence["left_open"] =
+          Json::Object{{"verdict", name_of(open.verdict)}, {"summary", open.summary}};
+    }
+  }
+}
+
+void add_findings_of(Judgement& judgement, const RunRecord& run) {
+  for (CheckRow check : run.checks) {
+    check.judgement.summary = check.id + ": " + check.judgement.summary;
+    add_finding(judgement, check.judgement);
+    if (!check.observed_in_full) {
+      add_finding(judgement, {Verdict::error, check.id + " did not finish"});
+    }
+  }
+}
+
+Judgement left_open_by(const Judgement& judgement) {
+  const Json open = field(judgement, "left_open");
+  return {parse_verdict(open["verdict"].text_or("pass")), open["summary"].text_or("")};
 }
 
 std::vector<std::string> witnesses_of(const Judgement& judgement) {

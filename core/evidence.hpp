@@ -8,8 +8,25 @@
 // Reading what a judge left. Any of it may be missing, or of another type.
 namespace quantgate {
 
-// The name of the mechanism, or of the symptom. Empty if the judge gave neither.
+// The name of the mechanism, or of the symptom, as core/causes.hpp spells it. Empty if the judge
+// gave neither.
 std::string cause_of(const Judgement& judgement);
+
+// Of every fault that a failure stands for, each once and its own first. One without is "unnamed".
+std::vector<std::string> causes_of(const Judgement& judgement);
+
+// Those, less the one that cause_of() gives.
+std::vector<std::string> other_causes_of(const Judgement& judgement);
+
+// For a judge that saw a further fault, which must not hide behind the one that it tells of.
+void add_cause(Judgement& judgement, const std::string& cause);
+
+// For a failure that stands for `other` too: notes its causes, or else that it is undecided.
+void add_finding(Judgement& judgement, const Judgement& other);
+void add_findings_of(Judgement& judgement, const RunRecord& run);
+
+// The worst of those that is undecided or in error. A pass if there is none.
+Judgement left_open_by(const Judgement& judgement);
 
 // The keys of the exchanges that show a fault, the most telling first.
 std::vector<std::string> witnesses_of(const Judgement& judgement);

@@ -20,12 +20,15 @@ struct ExpectedFailure {
 
 inline constexpr size_t max_expected_failures_bytes = size_t{1} << 20;
 
-// Reads lines of `CHECK [CAUSE]: REASON`. Throws UsageError, with the line, on a bad one and on one
-// that matches none of `checks`.
+// Reads lines of `CHECK [CAUSE]: REASON`. Throws UsageError, with the line, on a bad one, on a
+// cause that no check gives, and on one that matches none of `checks`.
 std::vector<ExpectedFailure> load_expected_failures(const std::string& path,
                                                     const std::vector<Check>& checks);
 
-// A listed failure becomes `measured`, and a listed pass becomes `fail`.
+// The ids and globs in such a file, for a command that does not know its checks yet.
+std::vector<std::string> checks_expected_to_fail(const std::string& path);
+
+// A failure whose every cause is listed becomes `measured`, and a listed pass becomes `fail`.
 void apply_expected_failures(const std::vector<ExpectedFailure>& expected, CheckRow& row);
 
 Json to_json(const std::vector<ExpectedFailure>& expected);

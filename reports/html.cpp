@@ -47,7 +47,8 @@ std::string evidence_of(const RunRecord& record, const Judgement& judgement) {
 
 std::string problem(const RunRecord& record, const CheckRow& check) {
   const Judgement& judgement = check.judgement;
-  std::string known = fact("cause", markup_text(cause_of(judgement)));
+  std::string known = fact("cause", markup_text(cause_of(judgement))) +
+                      fact("other causes", markup_text(join(other_causes_of(judgement), ", ")));
   for (const auto& [metric, value, bound] : broken_bounds(judgement)) {
     known += fact(metric, fmt::format("<b>{:.4g}</b>, and its bound is {:.4g}: {}", value,
                                       bound.limit, markup_text(bound.source)));

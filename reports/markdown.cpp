@@ -82,6 +82,9 @@ std::string markdown_finding(const Judgement& judgement) {
   if (const std::string cause = cause_of(judgement); !cause.empty()) {
     facts += "- Cause: " + markdown_code(cause) + '\n';
   }
+  for (const std::string& other : other_causes_of(judgement)) {
+    facts += "- Also: " + markdown_code(other) + '\n';
+  }
   for (const auto& [metric, value, bound] : broken_bounds(judgement)) {
     facts += fmt::format("- {} is **{:.4g}**, and its bound {:.4g}: {}\n", markdown_code(metric),
                          value, bound.limit, markdown_text(bound.source));

@@ -120,8 +120,11 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
   const Judgement& judgement = check.judgement;
   std::string text = '\n' + headed(judgement.verdict, check.id, colour);
   text += paragraph(judgement.summary, detail_indent);
-  if (const Json cause = Json(judgement.evidence)["cause"]; cause.is_text()) {
-    text += paragraph("cause: " + cause.text(), detail_indent);
+  if (const std::string cause = cause_of(judgement); !cause.empty()) {
+    text += paragraph("cause: " + cause, detail_indent);
+  }
+  if (const std::vector<std::string> others = other_causes_of(judgement); !others.empty()) {
+    text += paragraph("other causes: " + join(others, ", "), detail_indent);
   }
   text += describe_broken_bounds(judgement) + describe_table(judgement, verbose);
   for (const std::string& line : evidence_lines(judgement, "partings")) {

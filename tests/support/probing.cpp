@@ -4,6 +4,7 @@
 
 #include "runners/kernels/emulated_backend.hpp"
 #include "runners/kernels/ggml_backend.hpp"
+#include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
 
 namespace quantgate::test {
@@ -34,6 +35,7 @@ Probed probe(KernelBackend& backend, const std::string& glob, uint64_t seed) {
     }
     one.observe(backend, recorder);
     const Judgement& judgement = probed.by_id[one.id] = one.judge(observations);
+    expect_listed_causes(judgement);
     if (judgement.verdict == Verdict::fail) {
       probed.failed.push_back(one.id);
     }

@@ -2,9 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <sstream>
 
+#include "core/causes.hpp"
+#include "core/evidence.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "gate/regrade.hpp"
@@ -63,6 +66,12 @@ Finished run_quantgate(const Arguments& arguments, const Environment& environmen
   return Process(quantgate_command(arguments), with_home).wait();
 }
 
+void expect_listed_causes(const Judgement& judgement) {
+  for (const std::string& cause : causes_of(judgement)) {
+    EXPECT_EQ(std::ranges::count(cause_names(), cause), 1) << cause << " is not in core/causes.hpp";
+  }
+}
+
 const Judgement& Outcome::check(const std::string& id) const {
   for (const CheckRow& row : record.checks) {
     if (row.id == id) {
@@ -82,6 +91,9 @@ Outcome run_recorded(Arguments arguments, const Environment& environment) {
   }
   Outcome outcome{finished, load_record(path)};
   EXPECT_EQ(outcome.exit_code, exit_code(outcome.record.verdict())) << outcome.err;
+  for (const CheckRow& row : outcome.record.checks) {
+    expect_listed_causes(row.judgement);
+  }
 
   RunRecord unjudged = outcome.record;
   for (CheckRow& row : unjudged.checks) {

@@ -33,6 +33,8 @@ Json fixture(const std::string& name);
 Arguments quantgate_command(const Arguments& arguments);
 Finished run_quantgate(const Arguments& arguments, const Environment& environment = {});
 
+void expect_listed_causes(const Judgement& judgement);
+
 struct Outcome : Finished {
   RunRecord record;
 
@@ -40,7 +42,8 @@ struct Outcome : Finished {
 };
 
 // Adds --out and reads the record. Every run made this way also tests that the saved record, judged
-// again, is the same in every field, and that the exit code is its verdict's.
+// again, is the same in every field, that the exit code is its verdict's, and that each cause is
+// on the list.
 Outcome run_recorded(Arguments arguments, const Environment& environment = {});
 
 }  // namespace quantgate::test
