@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
+#include "core/evidence.hpp"
 #include "core/text.hpp"
 #include "gate/blame.hpp"
 #include "gate/drift/checks.hpp"
@@ -57,9 +58,11 @@ Judgement judge_run(const Json& stored) {
   if (judgement.verdict <= Verdict::pass && row["id"] != Json(cost_id)) {
     judgement.summary = run.at("summary").text();
   }
-  if (const Json cause = row["evidence"]["cause"]; cause.is_text()) {
+  if (const std::string cause = cause_of({.evidence = row.at("evidence").members()});
+      !cause.empty() && judgement.verdict > Verdict::pass) {
     judgement.evidence["cause"] = cause;
   }
+  add_findings_of(judgement, record_from_json(run));
   if (const Json partings = row["evidence"]["partings"]; partings.is_array()) {
     judgement.evidence["partings"] = partings;
   }
