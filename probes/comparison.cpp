@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/evidence.hpp"
 #include "core/text.hpp"
 #include "probes/inputs.hpp"
 
@@ -258,7 +259,13 @@ Judgement judge_comparisons(const Cases& cases) {
   if (finding && cases.size() > 1) {
     finding->text += fmt::format("; wrong in {} of {} cases", wrong, cases.size());
   }
-  return finding ? failed(*finding, judgement) : judgement;
+  judgement = finding ? failed(*finding, judgement) : judgement;
+  for (const Json& one : cases) {
+    if (const std::optional<Finding> fault = find_fault(one); fault && !fault->cause.empty()) {
+      add_cause(judgement, fault->cause);
+    }
+  }
+  return judgement;
 }
 
 }  // namespace quantgate

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/evidence.hpp"
 #include "core/interrupt.hpp"
 #include "probes/broken_case.hpp"
 
@@ -56,6 +57,7 @@ Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
     if (const Judgement rest = cases.empty() ? Judgement() : kind.judge(cases);
         rest.verdict == Verdict::fail) {
       judgement.summary += "; and in another, " + rest.summary;
+      add_finding(judgement, rest);
     }
     return judgement;
   }
