@@ -36,6 +36,7 @@ quantgate_layer(suites
   filler.cpp
   forecast.cpp
   fork.cpp
+  further_faults.cpp
   gpu.cpp
   haystack.cpp
   isolation.cpp

@@ -1,6 +1,7 @@
 #include "suites/suites.hpp"
 
 #include "suites/census.hpp"
+#include "suites/further_faults.hpp"
 #include "suites/liveness.hpp"
 #include "suites/packs/packs.hpp"
 
@@ -47,14 +48,17 @@ void observe(const SuiteRecipe& recipe, Audit& audit, Recorder& recorder) {
 }  // namespace
 
 Check check_of(const SuiteRecipe& recipe) {
-  return {
-      .id = recipe.id,
-      .description = recipe.description,
-      .revision = recipe.revision,
-      .judge_revision = judge_revision,
-      .judge = [recipe](const Observations& all) { return judge(recipe, Seen(all, recipe.id)); },
-      .oldest_revision = 1,
-      .keeps_partial_evidence = recipe.is_pack};
+  return {.id = recipe.id,
+          .description = recipe.description,
+          .revision = recipe.revision,
+          .judge_revision = judge_revision,
+          .judge =
+              [recipe](const Observations& all) {
+                const Seen seen(all, recipe.id);
+                return with_further_faults(judge(recipe, seen), recipe, seen);
+              },
+          .oldest_revision = 1,
+          .keeps_partial_evidence = recipe.is_pack};
 }
 
 std::vector<Suite> all_suites(const PackOptions& packs) {

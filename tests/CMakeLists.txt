@@ -36,6 +36,7 @@ function(quantgate_tests name)
 endfunction()
 
 quantgate_tests(tests SOURCES
+  causes_test.cpp
   command_line_test.cpp
   core_test.cpp
   detector_test.cpp
