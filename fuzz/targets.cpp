@@ -133,7 +133,16 @@ void records(const std::string& bytes) {
 
 void transcripts(const std::string& bytes) {
   unless_refused<UsageError>([&] {
-    read_transcripts(as_file(bytes), {}, [](const Transcript& one) { classify(one.reply); });
+    for (const TranscriptOptions& options :
+         {TranscriptOptions(), {"messages.-1.content", "jsonl"}, {std::nullopt, "sse"}}) {
+      size_t given = 0;
+      read_transcripts(as_file(bytes), options, [&](const Transcript& one) {
+        require(one.has_reply || one.problem, "a row with no reply says why");
+        classify(one.reply);
+        ++given;
+      });
+      require(given > 0, "no file is passed over");
+    }
   });
 }
 

@@ -15,6 +15,12 @@ quantgate_layer(suites
   benchlocal/results.cpp
   benchlocal/running.cpp
   benchlocal/sandbox_episodes.cpp
+  capture/deltas.cpp
+  capture/framing.cpp
+  capture/guess.cpp
+  capture/json_splitter.cpp
+  capture/replies.cpp
+  capture/streams.cpp
   census.cpp
   copy.cpp
   detector/detector.cpp

@@ -2,217 +2,322 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <sstream>
 #include <utility>
 
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "core/input_file.hpp"
 #include "core/text.hpp"
-#include "runners/endpoint/chunk.hpp"
-#include "runners/endpoint/sse.hpp"
+#include "runners/endpoint/failure.hpp"
+#include "suites/capture/framing.hpp"
+#include "suites/capture/guess.hpp"
+#include "suites/capture/json_splitter.hpp"
+#include "suites/capture/replies.hpp"
+#include "suites/capture/streams.hpp"
 
 namespace quantgate {
 namespace {
 
-using Take = std::function<void(const Transcript&)>;
+using capture::FramedLine;
+using capture::JsonRow;
 
-Json parse(std::string_view text) {
-  return Json::parse(with_null_for_python_floats(text));
-}
+constexpr size_t head_bytes = size_t{256} << 10;
+constexpr size_t piece_bytes = size_t{1} << 20;
+constexpr size_t most_error_bytes = 4096;
 
-std::optional<Json> parsed_if_json(std::string_view text) {
-  try {
-    return parse(text);
-  } catch (const DataError&) {
-    return std::nullopt;
-  }
-}
+// Leaves out the number where a file turns out to hold only one.
+class Numbering {
+ public:
+  explicit Numbering(TakeTranscript take) : take_(std::move(take)) {}
 
-Json follow(Json value, const std::string& path) {
-  if (!value[path].is_null()) {
-    return value[path];
+  void add(Transcript transcript) {
+    if (!first_.empty() && first_.front().number != transcript.number) {
+      keep_numbers();
+    }
+    if (keeps_numbers_) {
+      take_(std::move(transcript));
+    } else {
+      first_.push_back(std::move(transcript));
+    }
   }
-  std::istringstream steps(path);
-  for (std::string step; std::getline(steps, step, '.');) {
-    const Json::Array items = value.items_or_none();
-    const auto size = static_cast<double>(items.size());
-    const double index = parse_number(step).value_or(size);
-    value = index >= -size && index < size
-                ? items[static_cast<size_t>(index < 0 ? index + size : index)]
-                : value[step];
-  }
-  return value;
-}
 
-bool is_response(const Json& json) {
-  return !json["choices"].items_or_none().empty();
-}
+  void keep_numbers() {
+    keeps_numbers_ = true;
+    for (Transcript& held : std::exchange(first_, {})) {
+      take_(std::move(held));
+    }
+  }
 
-std::string field_names(const Json& row) {
-  std::vector<std::string> names;
-  for (const auto& [name, value] : row.is_object() ? row.members() : Json::Object()) {
-    names.push_back(name);
+  void finish() {
+    for (Transcript& held : first_) {
+      held.number = "";
+    }
+    keep_numbers();
   }
-  return excerpt(join(names, ", "), 200);
-}
 
-void take_row(const Json& row, Transcript transcript, const TranscriptOptions& options,
-              const Take& take) {
-  const Json value = row.is_text() ? row : follow(row, options.field);
-  const Json id = row["id"];
-  transcript.label = excerpt(id.if_integer() ? id.dump() : id.text_or(""), 80);
-  // Engines give null for an empty output.
-  if (value.is_text() ||
-      (value.is_null() && row.is_object() && row.members().contains(options.field))) {
-    transcript.reply = {.content = value.text_or(""),
-                        .finish_reason = row["finish_reason"].text_or("")};
-    take(transcript);
-    return;
-  }
-  const Json response = is_response(value) ? value : row;
-  if (!is_response(response)) {
-    throw DataError(fmt::format(
-        "it has no text under \"{}\"; name the field with --field{}, or give --format text",
-        options.field, row.is_object() ? " (it has " + field_names(row) + ")" : ""));
-  }
-  const Json::Array choices = response["choices"].items();
-  for (size_t i = 0; i < choices.size(); ++i) {
-    transcript.reply = {};
-    transcript.choice = i;
-    add_chunk(Json(Json::Object{{"choices", Json::Array{choices[i]}}}).dump(), 0, transcript.reply);
-    take(transcript);
-  }
-}
+ private:
+  TakeTranscript take_;
+  std::vector<Transcript> first_;
+  bool keeps_numbers_ = false;
+};
 
-void read_jsonl(std::string_view text, const TranscriptOptions& options, const Take& take) {
-  const std::vector<std::string_view> lines = lines_of(text);
-  for (size_t i = 0; i < lines.size(); ++i) {
-    try {
-      if (const std::string_view line = trim(without_bom(lines[i])); !line.empty()) {
-        take_row(parse(line), {i + 1}, options, take);
+// Reads every format but plain text. Each line ends up in a transcript or in a problem, unless it
+// is known to hold no words of a model's.
+class Reader {
+ public:
+  Reader(const TranscriptOptions& options, const std::string& format, const TakeTranscript& take)
+      : field_(options.field),
+        is_framed_(format == "sse"),
+        numbering_(take),
+        streams_([this] { return new_number(); },
+                 [this](Transcript one) { numbering_.add(std::move(one)); }),
+        // A path that begins with an index is one into rows that are arrays.
+        splitter_(
+            options.format != "jsonl" && !parse_number(split(field_.value_or(""), '.').front()),
+            [this](const JsonRow& row) { take_row(row); }) {
+    if (format == "jsonl") {
+      numbering_.keep_numbers();
+    }
+  }
+
+  void read(InputFile& file) {
+    if (is_framed_) {
+      read_framed(file);
+    } else {
+      read_bare(file);
+    }
+    end_response();
+    numbering_.finish();
+  }
+
+ private:
+  void read_bare(InputFile& file) {
+    bool starts_line = true;
+    bool is_stray = false;
+    for (std::string_view piece; !(piece = file.take_line(piece_bytes)).empty();
+         starts_line = piece.ends_with('\n')) {
+      line_ += starts_line ? 1 : 0;
+      is_stray = is_stray && !starts_line;
+      if (starts_line && trim(piece) == "[DONE]") {
+        mark_done();
+      } else if (!is_stray) {
+        const std::string_view rest =
+            splitter_.feed(starts_line ? without_bom(piece) : piece, line_);
+        is_stray = !rest.empty();
+        take_stray(rest);
       }
-    } catch (const DataError& error) {
-      throw DataError(fmt::format("line {}: {}", i + 1, error.what()));
     }
   }
-}
 
-void read_json(const Json& document, const TranscriptOptions& options, const Take& take) {
-  if (!document.is_array()) {
-    take_row(document, {}, options, take);
-    return;
+  void read_framed(InputFile& file) {
+    for (std::string_view saved; !(saved = file.take_line(max_file_bytes)).empty();) {
+      ++line_;
+      for (const std::string& line : framing_.mend(saved)) {
+        take_framed(line);
+      }
+    }
+    take_framed(framing_.rest());
   }
-  size_t number = 0;
-  for (const Json& row : document.items()) {
-    try {
-      take_row(row, {++number}, options, take);
-    } catch (const DataError& error) {
-      throw DataError(fmt::format("item {}: {}", number, error.what()));
+
+  // A body has no line end, so the next response may begin on its last line.
+  void take_framed(std::string line) {
+    for (size_t left = 8; !line.empty(); --left) {
+      const FramedLine framed = framing_.read(line);
+      std::string rest = take_payload(framed);
+      if (left == 0 || (framed.kind == FramedLine::Kind::body && trim(rest) == trim(line))) {
+        return take_stray(rest);
+      }
+      line = trim(rest);
     }
   }
-}
 
-// A capture may hold several streams, one after another.
-void read_sse(std::string_view text, const Take& take) {
-  std::vector<Transcript> streams;
-  bool open = false;
-  const auto on_event = [&](const std::string& data) {
-    if (trim(data) == "[DONE]") {
-      open = false;
+  // Returns what is left of the line.
+  std::string take_payload(const FramedLine& line) {
+    using enum FramedLine::Kind;
+    if (line.kind == framing) {
+      return "";
+    }
+    if (line.kind == status) {
+      take_status(line.text);
+      return "";
+    }
+    if (line.kind == body && refusal_) {
+      const size_t next = std::min(line.text.find("HTTP/", 1), line.text.size());
+      refusal_->body += refusal_->body.size() < most_error_bytes ? line.text.substr(0, next) : "";
+      return std::string(line.text.substr(next));
+    }
+    end_refusal();
+    if (line.kind == done) {
+      mark_done();
+      return std::string(line.text);
+    }
+    is_event_ = line.kind == event;
+    return std::string(splitter_.feed(std::string(line.text) + '\n', line_));
+  }
+
+  void take_status(std::string_view status) {
+    // `curl -v -i` shows it twice.
+    if (refusal_ && refusal_->status == status && refusal_->body.empty()) {
       return;
     }
-    if (!std::exchange(open, true)) {
-      streams.push_back({streams.size() + 1});
+    end_response();
+    if (status.starts_with('4') || status.starts_with('5')) {
+      refusal_ = Refusal{std::string(status), "", line_};
     }
+  }
+
+  void end_refusal() {
+    if (const std::optional<Refusal> refusal = std::exchange(refusal_, std::nullopt)) {
+      const std::string_view body = trim(refusal->body);
+      const std::string said = body.starts_with('<') ? "" : error_message_in(std::string(body));
+      take_problem(
+          {.problem = fmt::format("the server answered HTTP {}{}", excerpt(refusal->status, 40),
+                                  said.empty() ? "" : ": " + excerpt(said, 120))},
+          refusal->line);
+    }
+  }
+
+  void mark_done() {
+    splitter_.finish();
+    streams_.mark_done();
+  }
+
+  void end_response() {
+    splitter_.finish();
+    streams_.close_all();
+    end_refusal();
+  }
+
+  void take_stray(std::string_view text) {
+    if (trim(text).empty() || (is_framed_ && capture::is_only_figures(text))) {
+      return;
+    }
+    // An error page is one problem, however many lines it has.
+    if (!is_framed_ || !std::exchange(was_stray_, true)) {
+      move_to(line_, false);
+      take_problem({.problem = "it is not JSON: " + excerpt(trim(text), 80)}, line_);
+    }
+  }
+
+  void take_row(const JsonRow& row) {
+    move_to(row.line, row.is_item);
     try {
-      add_chunk(data, 0, streams.back().reply);
+      if (row.problem) {
+        throw DataError(*row.problem);
+      }
+      if (!take_chunk(row)) {
+        take_whole(row);
+      }
+      was_stray_ = false;
     } catch (const DataError& error) {
-      streams.back().problem = streams.back().problem.value_or(error.what());
+      take_problem({.problem = error.what()}, row.line);
     }
-  };
-  // A line at a time, since tools that save a stream often drop its blank lines.
-  SseParser parser;
-  for (const std::string_view line : lines_of(text)) {
-    parser.feed(line, on_event);
-    parser.feed("\n\n", on_event);
   }
-  for (Transcript& stream : streams) {
-    const std::string& reason = stream.reply.finish_reason;
-    if (!stream.problem && (reason.empty() || reason == "abort" || reason == "error")) {
-      stream.problem =
-          reason.empty() ? "it has no finish_reason" : "its finish_reason is " + reason;
+
+  bool take_chunk(const JsonRow& row) {
+    const std::optional<std::vector<capture::Delta>> deltas =
+        capture::deltas_in(row.json, row.text);
+    if (is_event_) {
+      if (const std::optional<std::string> error = capture::error_in(row.json); error || !deltas) {
+        throw DataError(error.value_or("it is no chunk of a known API: " + excerpt(row.text, 80)));
+      }
+    } else if (!deltas || !streams_.are_pieces(*deltas)) {
+      return false;
     }
-    stream.number = streams.size() == 1 ? 0 : stream.number;
-    take(stream);
+    for (const capture::Delta& delta : *deltas) {
+      streams_.add(delta, is_event_);
+    }
+    return true;
   }
-}
 
-bool is_sse(std::string_view text) {
-  // Comments, event names or HTTP headers may come first.
-  const std::vector<std::string_view> head = lines_of(text.substr(0, 4096));
-  const auto is_data = [](std::string_view line) {
-    return line.starts_with("data: {") || line.starts_with("data:{");
-  };
-  const bool opens_right = is_data(text) || text.starts_with(':') || text.starts_with("event:") ||
-                           text.starts_with("id:") || text.starts_with("HTTP/");
-  return opens_right && std::any_of(head.begin(), head.end(), is_data);
-}
+  void take_whole(const JsonRow& row) {
+    std::vector<Transcript> transcripts = capture::transcripts_in(row.json, field_);
+    if (transcripts.size() == 1 && !transcripts.front().has_reply) {
+      return take_problem(std::move(transcripts.front()), row.line);
+    }
+    streams_.close_finished();
+    const std::string number = transcripts.empty() ? "" : new_number();
+    for (Transcript& transcript : transcripts) {
+      transcript.number = number;
+      numbering_.add(std::move(transcript));
+    }
+  }
 
-// A model's own output may be JSON too. It is a container only where its name or shape says so.
-std::string format_of(const std::string& path, std::string_view whole,
-                      const TranscriptOptions& options) {
-  const std::string_view text = trim(whole);
-  const std::string name = lower_case(path);
-  if (is_sse(text)) {
-    return "sse";
+  void take_problem(Transcript bad, size_t line) {
+    bad.problem = fmt::format("line {}: {}", line, *bad.problem);
+    if (!streams_.break_off(*bad.problem)) {
+      streams_.close_finished();
+      bad.number = new_number();
+      bad.has_reply = false;
+      numbering_.add(std::move(bad));
+    }
   }
-  if (name.ends_with(".jsonl") || name.ends_with(".ndjson")) {
-    return text.starts_with('[') ? "json" : "jsonl";
+
+  // A file that opens with an array is numbered by its items, and any other by its lines.
+  void move_to(size_t line, bool is_item) {
+    if (rows_++ == 0 && is_item && !is_framed_) {
+      counts_items_ = true;
+      numbering_.keep_numbers();
+    }
+    rows_on_line_ = std::exchange(row_line_, line) == line ? rows_on_line_ + 1 : 1;
   }
-  const bool named_json = name.ends_with(".json");
-  if (!named_json && !text.starts_with('{') && !text.starts_with('[')) {
-    return "text";
+
+  std::string new_number() {
+    if (is_framed_ || counts_items_) {
+      return std::to_string(is_framed_ ? ++responses_ : rows_);
+    }
+    return rows_on_line_ == 1 ? std::to_string(row_line_)
+                              : fmt::format("{}.{}", row_line_, rows_on_line_);
   }
-  const auto holds_text = [&](const Json& row) {
-    return is_response(row) || !follow(row, options.field).is_null();
+
+  struct Refusal {
+    std::string status;
+    std::string body;
+    size_t line;
   };
-  const std::string_view first_line = text.substr(0, text.find('\n'));
-  if (const auto row = first_line == text ? std::nullopt : parsed_if_json(first_line)) {
-    return holds_text(*row) || !name.ends_with(".txt") ? "jsonl" : "text";
-  }
-  const Json document = named_json ? Json() : parsed_if_json(text).value_or(Json());
-  const Json::Array rows = document.items_or_none();
-  return named_json || holds_text(rows.empty() ? document : rows.front()) ? "json" : "text";
-}
+
+  std::optional<std::string> field_;
+  bool is_framed_;
+  Numbering numbering_;
+  capture::Streams streams_;
+  capture::JsonSplitter splitter_;
+  capture::Framing framing_;
+  std::optional<Refusal> refusal_;  // a response of 4xx or 5xx, until its body ends
+  bool is_event_ = false;
+  bool was_stray_ = false;
+  bool counts_items_ = false;
+  size_t line_ = 0;
+  size_t rows_ = 0;
+  size_t row_line_ = 0;
+  size_t rows_on_line_ = 0;
+  size_t responses_ = 0;
+};
 
 }  // namespace
 
-void read_transcripts(const std::string& path, const TranscriptOptions& options, const Take& take) {
-  const std::string text = read_text_file(path);
-  size_t count = 0;
-  const Take counting = [&](const Transcript& transcript) {
-    ++count;
-    take(transcript);
+void read_transcripts(const std::string& path, const TranscriptOptions& options,
+                      const TakeTranscript& take) {
+  InputFile file(path);
+  file.begin_text();
+  bool gave_any = false;
+  const TakeTranscript give = [&](Transcript transcript) {
+    gave_any = true;
+    take(std::move(transcript));
   };
-  const std::string format = options.format ? *options.format : format_of(path, text, options);
   try {
-    if (format == "sse") {
-      read_sse(text, counting);
-    } else if (format == "jsonl") {
-      read_jsonl(text, options, counting);
-    } else if (format == "json" && !trim(text).empty()) {
-      read_json(parse(text), options, counting);
-    } else if (!text.empty() && format == "text") {
-      counting({.reply = {.content = text}});
+    const std::string format =
+        options.format ? *options.format
+                       : capture::guess_format(path, file.peek(head_bytes), options.field);
+    if (format != "text") {
+      Reader(options, format, give).read(file);
+    } else if (!file.peek(1).empty()) {
+      give({.reply = {.content = file.take_rest(max_file_bytes)}});
+    }
+    if (!gave_any) {
+      throw DataError("it is empty, or has no words of a model's");
     }
   } catch (const DataError& error) {
-    const bool has_fix = std::string_view(error.what()).find("; ") != std::string_view::npos;
-    throw UsageError(fmt::format("cannot read {} as {}: {}{}", path, format, error.what(),
-                                 has_fix ? "" : "; correct it, or give another --format"));
-  }
-  if (count == 0) {
-    throw UsageError(fmt::format("{} holds no transcript; check what wrote it", path));
+    take({.problem = error.what(), .has_reply = false});
   }
 }
 

@@ -10,20 +10,24 @@
 namespace quantgate {
 
 struct Transcript {
-  size_t number = 0;  // its line or place in the file, from 1; 0 for a file that holds one
-  size_t choice = 0;  // of a response that has several
-  std::string label;  // its own "id", if it has one
+  std::string number;  // its line or place in the file, from 1; empty for a file that holds one
+  std::string part;    // "choice-1" or "turn-3", of a row that has several
+  std::string label;   // its own "id", if it has one
   Reply reply;
-  std::optional<std::string> problem;  // why a stream is not a whole reply
+  std::optional<std::string> problem;  // why it is not a whole reply
+  bool has_reply = true;               // or else it is a row that is bad, or reports an error
 };
 
+using TakeTranscript = std::function<void(Transcript)>;
+
 struct TranscriptOptions {
-  std::string field = "text";         // a name, or a path such as "messages.-1.content"
+  std::optional<std::string> field;   // a name, or a path such as "messages.-1.content"
   std::optional<std::string> format;  // text, jsonl, json or sse; none: by the content
 };
 
-// Gives each in order. Throws UsageError.
+// Gives each as it ends, and at least one. Throws UsageError for a file that cannot be read as
+// text.
 void read_transcripts(const std::string& path, const TranscriptOptions& options,
-                      const std::function<void(const Transcript&)>& take);
+                      const TakeTranscript& take);
 
 }  // namespace quantgate

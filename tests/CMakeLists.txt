@@ -43,6 +43,7 @@ quantgate_tests(tests SOURCES
   endpoint_test.cpp
   record_file_test.cpp
   resume_test.cpp
+  scan_captures_test.cpp
   scan_test.cpp)
 
 add_library(fake_nvml SHARED support/fake_nvml.cpp)
