@@ -10,7 +10,6 @@
 #include "core/text.hpp"
 #include "gate/arm_checks.hpp"
 #include "gate/compare_checks.hpp"
-#include "gate/toml_value.hpp"
 #include "runners/redaction.hpp"
 #include "suites/drift/recording.hpp"
 #include "suites/suites.hpp"

@@ -1,4 +1,5 @@
 quantgate_layer(core
+  causes.cpp
   check.cpp
   distributions.cpp
   dtypes.cpp
@@ -7,6 +8,7 @@ quantgate_layer(core
   expected_failures.cpp
   files.cpp
   flags.cpp
+  input_file.cpp
   interrupt.cpp
   job.cpp
   json.cpp
@@ -16,6 +18,7 @@ quantgate_layer(core
   parallel.cpp
   random.cpp
   record.cpp
+  record_file.cpp
   record_json.cpp
   reproduction.cpp
   requested_checks.cpp

@@ -36,14 +36,17 @@ function(quantgate_tests name)
 endfunction()
 
 quantgate_tests(tests SOURCES
+  causes_test.cpp
   command_line_test.cpp
   core_test.cpp
   detector_test.cpp
   earlier_outputs_test.cpp
   endpoint_test.cpp
   flags_test.cpp
+  record_file_test.cpp
   requested_checks_test.cpp
   resume_test.cpp
+  scan_captures_test.cpp
   scan_test.cpp)
 
 add_library(fake_nvml SHARED support/fake_nvml.cpp)

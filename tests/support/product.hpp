@@ -36,6 +36,8 @@ Finished run_quantgate(const Arguments& arguments, const Environment& environmen
 // For a command line that quantgate has printed.
 Finished run_in_a_shell(const std::string& line, Environment environment = {});
 
+void expect_listed_causes(const Judgement& judgement);
+
 struct Outcome : Finished {
   RunRecord record;
 
@@ -43,7 +45,8 @@ struct Outcome : Finished {
 };
 
 // Adds --out and reads the record. Every run made this way also tests that the saved record, judged
-// again, is the same in every field, and that the exit code is its verdict's.
+// again, is the same in every field, that the exit code is its verdict's, and that each cause is
+// on the list.
 Outcome run_recorded(Arguments arguments, const Environment& environment = {});
 
 }  // namespace quantgate::test
