@@ -11,6 +11,7 @@ add_executable(quantgate
   init.cpp
   list.cpp
   live_audit.cpp
+  local_server.cpp
   main.cpp
   output.cpp
   pack_options.cpp

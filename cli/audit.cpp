@@ -14,6 +14,7 @@ int audit(const Invocation& invocation) {
   Run run("audit", invocation);
   const Options options = run.options_with_secrets();
   LiveAudit live(options.text("url").value_or(""), options);
+  run.tie_to_server(options.text("url").value_or(""));
   Audit& audit = live.audit;
   const std::vector<Suite> suites = all_suites(audit.options.packs);
   return run.execute(

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/local_server.hpp"
 #include "cli/pack_options.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/credentials.hpp"
-#include "runners/launch/running_server.hpp"
 
 namespace quantgate {
 namespace {
@@ -66,14 +66,6 @@ Json captured_request(const std::string& path) {
     }
   }
   throw UsageError(fmt::format("{} has no \"messages\"; give the body of a chat request", path));
-}
-
-// Another machine's server, which this one's GPUs say nothing of.
-bool is_a_tunnel(const ServerUrl& url) {
-  return std::ranges::any_of(processes_on(url.port()), [](const RunningServer& process) {
-    const std::string name = process.command.empty() ? "" : split(process.command[0], '/').back();
-    return name.starts_with("ssh") || name == "kubectl" || name == "socat";
-  });
 }
 
 }  // namespace

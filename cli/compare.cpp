@@ -122,6 +122,7 @@ int compare_live(Run& run, const std::string& url, const std::function<SavedRun(
   const Observations given = record.observations.contains(candidate_key)
                                  ? record.observations
                                  : given_by(baseline(), options, live.audit);
+  run.tie_to_server(url);
   const std::vector<Check> checks = checks_of(RunComparison::read(given).checks);
   LiveCandidate candidate(
       live.audit, given,

@@ -8,6 +8,7 @@
 
 #include "cli/command.hpp"
 #include "cli/live_audit.hpp"
+#include "cli/local_server.hpp"
 #include "cli/output.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
@@ -17,15 +18,6 @@
 
 namespace quantgate {
 namespace {
-
-std::vector<RunningServer> servers_at(const ServerUrl& url) {
-  if (!url.is_loopback()) {
-    return {};
-  }
-  std::vector<RunningServer> servers = processes_on(url.port());
-  std::ranges::move(containers_on(url.port()), std::back_inserter(servers));
-  return servers;
-}
 
 // As a path, which lasts as long as this process. Empty if none of them has one.
 std::string log_of(const std::vector<RunningServer>& servers) {

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "cli/local_server.hpp"
 #include "cli/output.hpp"
 #include "cli/secret_flags.hpp"
 #include "cli/version.hpp"
@@ -104,6 +105,27 @@ void Run::check_files(std::vector<NamedFile> inputs, std::vector<NamedFile> outp
   refuse_overlap(inputs, outputs);
 }
 
+void Run::tie_to(const Digests& digests) {
+  if (const std::string changed = first_change(record_.made_from, digests); !changed.empty()) {
+    throw UsageError(fmt::format(
+        "cannot resume: {} has changed since the run began; restore it, or start a run with "
+        "another --out",
+        changed));
+  }
+  if (record_.checks.empty() || record_.partial()) {
+    record_.made_from.insert(digests.begin(), digests.end());
+  }
+}
+
+void Run::tie_to_server(const std::string& url) {
+  if (record_.observations.by_key.empty()) {
+    record_.made_from.erase(launch_key);  // no result came of the earlier one
+  }
+  if (!is_nested_ && (record_.checks.empty() || record_.partial())) {
+    tie_to(digest_of_launch(ServerUrl(url)));
+  }
+}
+
 void Run::set_aside_earlier(std::vector<std::string> paths) {
   if (std::exchange(replaces_its_file_, false)) {
     paths.insert(paths.begin(), path());
@@ -168,14 +190,7 @@ void Run::resume(const std::string& command, const Options& given) {
     }
     record_.options.values[name] = values;
   }
-  const std::string changed =
-      first_change(record_.made_from, digests_of_inputs(command, options()));
-  if (!changed.empty()) {
-    throw UsageError(fmt::format(
-        "cannot resume: {} has changed since the run began; restore it, or start a run with "
-        "another --out",
-        changed));
-  }
+  tie_to(digests_of_inputs(command, options()));
   if (record_.partial()) {
     record_.resumed_at.push_back(utc_now());
   }

@@ -42,6 +42,12 @@ class Run {
   // overwritten.
   void check_files(std::vector<NamedFile> inputs, std::vector<NamedFile> outputs) const;
 
+  // Records what an unfinished run is made from. Throws UsageError if that was something else.
+  void tie_to(const Digests& digests);
+
+  // The same, for the server at this URL, where this machine shows how it was started.
+  void tie_to_server(const std::string& url);
+
   // Moves the earlier record out of the way, and the files at these paths, and says where to. A run
   // that passes deletes the records among them.
   void set_aside_earlier(std::vector<std::string> paths = {});

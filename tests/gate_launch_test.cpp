@@ -3,6 +3,8 @@
 #include <filesystem>
 
 #include "gate/launch_command.hpp"
+#include "runners/launch/running_server.hpp"
+#include "runners/launch/server_process.hpp"
 #include "tests/support/gating.hpp"
 
 namespace quantgate::test {
@@ -100,6 +102,28 @@ launch = "exec ./ssh {port} fp8"
   const Outcome run = run_recorded({"gate", path}, with_a_gpu);
   EXPECT_EQ(run.check("arm/baseline").verdict, Verdict::measured) << run.out;
   EXPECT_THAT(run.check("arm/candidate").summary, HasSubstr("--min-free-mib cannot be verified"));
+}
+
+TEST(LocalServer, ARunIsNotResumedOnOneThatWasStartedWithOtherKernels) {
+  const TempFolder folder;
+  const std::string out = folder / "run.json";
+  const std::string port = std::to_string(free_port());
+  const auto audit_of = [&](const Environment& variables, const Arguments& arguments) {
+    const Process server({TOY_SERVER, port}, variables);
+    wait_until([&] { return !processes_on(port).empty(); }, "it listens");
+    return run_quantgate(arguments);
+  };
+  audit_of({{"VLLM_ATTENTION_BACKEND", "A"}},
+           {"audit", "127.0.0.1:" + port, "--only", "termination/short*", "--out", out});
+  RunRecord record = load_record(out);
+  record.checks.front().observed_in_full = false;
+  write_file_atomically(out, to_json(record).dump());
+  const Arguments resume = {"audit", "--resume", out};
+  EXPECT_THAT(audit_of({{"VLLM_ATTENTION_BACKEND", "B"}}, resume).err,
+              HasSubstr("the way that the server was started has changed"));
+  EXPECT_EQ(audit_of({{"VLLM_ATTENTION_BACKEND", "A"}, {"VLLM_LOGGING_LEVEL", "DEBUG"}}, resume)
+                .exit_code,
+            0);
 }
 
 TEST_F(Gate, ItsSecretsReachNoRecordReportOrDryRun) {
