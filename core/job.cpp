@@ -104,6 +104,9 @@ void run_job(const Job& job, RunRecord& record, RunFile& file,
     }
     judge_record(record, job.checks);
   }
+  if (job.left_undone && exit_code(record.verdict()) == 0) {
+    record.error = job.left_undone(record);
+  }
   file.finish(record);
 }
 

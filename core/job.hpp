@@ -29,6 +29,9 @@ struct Job {
 
   // Optional. The time that those will still take, once that can be told.
   std::function<std::optional<double>()> seconds_left;
+
+  // Optional. Asked of a run that would exit 0: what was asked for and not done, as its error.
+  std::function<std::optional<std::string>(const RunRecord&)> left_undone;
 };
 
 struct Progress {

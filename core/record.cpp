@@ -55,7 +55,10 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
     const bool narrowed = name == "files" && file != check.judgement.evidence.end();
     alone.values[name] = narrowed ? std::vector{file->second.text_or("")} : values;
   }
-  alone.values["only"] = {check.id};
+  // A check that fails only after the others needs the whole run.
+  if (!check.judgement.evidence.contains("passes_alone")) {
+    alone.values["only"] = {check.id};
+  }
   return alone.command_line(command);
 }
 
