@@ -63,6 +63,12 @@ ModelConfig::ModelConfig(const Checkpoint& checkpoint)
   method = quantization["quant_method"].text_or(modelopt.is_null() ? "not declared" : "modelopt") +
            (format.empty() ? "" : ", " + format);
 
+  declares_quantization =
+      !algorithm.empty() || !members_or_none(quantization["config_groups"]).empty() ||
+      // Either library may describe a quantized cache alone, or sparsity.
+      (quantization["quant_method"].is_text() && !method.starts_with("compressed-tensors") &&
+       !method.starts_with("modelopt"));
+
   const Json::Object groups = members_or_none(quantization["config_groups"]);
   bool all_known = true;
   bool all_e8m0 = !groups.empty();

@@ -25,6 +25,7 @@ struct ModelConfig {
   Json text;                // of the language model: text_config, where there is one
   std::string method;       // "compressed-tensors, nvfp4-pack-quantized"
   std::vector<Tile> tiles;  // one for each scheme; none if it does not say
+  bool declares_quantization = false;
   bool declares_ue8m0 = false;
   bool has_6_bit_weights = false;
   bool transforms_weights = false;  // by rotating them, before they are quantized

@@ -67,6 +67,9 @@ std::vector<Pairing> pair_up(const Checkpoint& checkpoint, const Checkpoint& sou
   std::vector<Pairing> pairs;
   for_each_linear(checkpoint, [&](const Linear& linear) {
     if (linear.scales == nullptr) {
+      if (!holds_floats(*linear.elements) || dtype_bits(linear.elements->dtype) <= 8) {
+        left_out.add(linear.module);
+      }
       return;
     }
     const StoredTensor* original = source.find(linear.module + ".weight");
@@ -188,6 +191,13 @@ Judgement judge(const Observations& observations) {
               : fmt::format(
                     "Weights: all but {} that have another format, or no original, such as {}.",
                     left_out, seen.at("left_out").texts().at(0))};
+  if (over == 0 && left_out > 0) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary += fmt::format(
+        ", but {} not compared, such as {}; give --against a model with each matrix under the same "
+        "name, or drop it for formats that cannot be decoded",
+        count_of(left_out, "more was", "more were"), seen.at("left_out").texts().at(0));
+  }
   if (over == 0) {
     return judgement;
   }
@@ -210,6 +220,7 @@ Judgement judge(const Observations& observations) {
 CheckpointCheck rel_l2_check() {
   return {{.id = id,
            .description = "Each matrix is as near its original as the format allows",
+           .judge_revision = 2,
            .judge = judge},
           [](const Inspected& inspected, Recorder& recorder) {
             recorder.observe(id, [&] {

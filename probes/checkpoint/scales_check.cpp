@@ -101,6 +101,7 @@ void observe(const Inspected& inspected, Survey& survey) {
   const Checkpoint& checkpoint = inspected.checkpoint;
   const ModelConfig config(checkpoint);
   size_t values = 0;
+  bool has_weight_scales = false;
   const auto any = [](const ScaleName&, const StoredTensor&) { return true; };
   count_scales(checkpoint, survey, any, [&](const CountedScales& found) {
     const ScaleCounts& counts = found.counts;
@@ -114,6 +115,8 @@ void observe(const Inspected& inspected, Survey& survey) {
     };
     ++survey.examined;
     values += counts.all;
+    has_weight_scales = has_weight_scales || found.scale.role == ScaleRole::weights ||
+                        found.scale.role == ScaleRole::weights_global;
     if (counts.all == 0) {
       survey.add_fault(found.name, cause::wrong_shape,
                        fmt::format("is {} {}, which holds no scale", found.tensor.dtype,
@@ -135,6 +138,12 @@ void observe(const Inspected& inspected, Survey& survey) {
                        ? "the folder holds no scales"
                        : fmt::format("{} in {} are sound", count_of(values, "scale", "scales"),
                                      count_of(survey.examined, "tensor", "tensors"));
+  if (config.declares_quantization && !has_weight_scales && !checkpoint.tensors.empty()) {
+    survey.doubt = fmt::format(
+        "the config declares {}, and no tensor is a weight scale that quantgate knows; check that "
+        "the export wrote them, or test this format with `quantgate audit`",
+        excerpt(config.method, 80));
+  }
   survey.fix = "quantize it again, and see that calibration reaches every layer and expert";
 }
 
@@ -148,7 +157,7 @@ void observe_ue8m0(const Inspected& inspected, Survey& survey) {
     return scale.role == ScaleRole::weights && dtype_bits(tensor.dtype) > 8;
   };
   count_scales(inspected.checkpoint, survey, wide, [&](const CountedScales& found) {
-    ++survey.examined;
+    survey.examined += found.counts.all > 0 ? 1 : 0;
     if (const ScaleCounts& counts = found.counts; counts.not_power_of_two > 0) {
       survey.add_fault(found.name, cause::not_power_of_two,
                        fmt::format("is no power of two in {} of {} places, such as {:.6g}",

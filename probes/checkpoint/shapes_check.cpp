@@ -138,8 +138,12 @@ void check_scales(const Linear& linear, const TensorShape& shape, const ModelCon
                                describe(linear.scales->shape), describe(shape), wanted));
 }
 
-// A part is missing only if others of its kind are there.
-void check_parts(const Checkpoint& checkpoint, Survey& survey) {
+// A part is missing if others of its kind are there, or if the config names a library that writes
+// it. Other libraries keep their scales under names that are not known here.
+void check_parts(const Checkpoint& checkpoint, const ModelConfig& config, Survey& survey) {
+  const bool names_are_known =
+      std::ranges::any_of(std::array{"compressed-tensors", "modelopt", "fp8"},
+                          [&](const char* method) { return config.method.starts_with(method); });
   std::set<std::string> scaled_types;
   bool any_global = false;
   for_each_linear(checkpoint, [&](const Linear& linear) {
@@ -153,13 +157,20 @@ void check_parts(const Checkpoint& checkpoint, Survey& survey) {
     if (linear.elements == nullptr) {
       return;
     }
-    if (linear.scales == nullptr && scaled_types.contains(linear.elements->dtype)) {
+    const bool declared =
+        names_are_known && decoder_layer_of(linear.module) && linear.elements->shape.size() == 2;
+    const bool has_scaled_peers = scaled_types.contains(linear.elements->dtype);
+    const bool packed = checkpoint.find(linear.module + ".weight_packed") != nullptr;
+    if (linear.scales == nullptr &&
+        (has_scaled_peers || packed || (declared && dtype_bits(linear.elements->dtype) <= 8))) {
       survey.add_fault(linear.module, cause::missing_tensor,
-                       "has quantized weights and no scales, unlike other layers");
-    } else if (any_global && linear.scales != nullptr && linear.holds_fp4() &&
+                       has_scaled_peers ? "has quantized weights and no scales, unlike other layers"
+                                        : "has quantized weights and no scales");
+    } else if ((any_global || declared) && linear.scales != nullptr && linear.holds_fp4() &&
                linear.global == nullptr && linear.scales->dtype == "F8_E4M3") {
       survey.add_fault(linear.module, cause::missing_tensor,
-                       "has no global scale, unlike other NVFP4 layers");
+                       any_global ? "has no global scale, unlike other NVFP4 layers"
+                                  : "is NVFP4, and has no global scale");
     }
   });
 }
@@ -189,7 +200,7 @@ void observe(const Inspected& inspected, Survey& survey) {
     survey.examined += scaled || rule != expected.end() ? 1 : 0;
   });
   if (checkpoint.missing_shards.count == 0) {
-    check_parts(checkpoint, survey);
+    check_parts(checkpoint, config, survey);
   }
   survey.summary =
       survey.examined == 0

@@ -22,6 +22,9 @@ Judgement judge(const Json& survey, const std::string& reach) {
   for (const auto& entry : survey.at("counts").members()) {
     count += entry.second.number();
   }
+  if (const std::string doubt = survey["doubt"].text_or(""); faults.empty() && !doubt.empty()) {
+    return {Verdict::inconclusive, doubt};
+  }
   if (faults.empty() && !(examined > 0)) {
     return {Verdict::skipped, survey.at("summary").text()};
   }
@@ -67,7 +70,8 @@ void Survey::show_progress(size_t done, size_t total) const {
 
 Json Survey::to_json() const {
   return Json::Object{{"examined", examined}, {"summary", summary}, {"fix", fix},
-                      {"judged", judged},     {"faults", faults_},  {"counts", counts_}};
+                      {"judged", judged},     {"faults", faults_},  {"counts", counts_},
+                      {"doubt", doubt}};
 }
 
 CheckpointCheck survey_check(const std::string& name, const std::string& description,
@@ -75,7 +79,9 @@ CheckpointCheck survey_check(const std::string& name, const std::string& descrip
   const std::string id = "checkpoint/" + name;
   return {{.id = id,
            .description = description,
-           .judge = [id, reach](const Observations& seen) { return judge(seen.at(id), reach); }},
+           .revision = 2,
+           .judge = [id, reach](const Observations& seen) { return judge(seen.at(id), reach); },
+           .oldest_revision = 1},
           [id, observe](const Inspected& inspected, Recorder& recorder) {
             recorder.observe(id, [&] {
               Survey survey(recorder);

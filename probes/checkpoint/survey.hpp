@@ -24,6 +24,7 @@ class Survey {
   std::string summary;  // if there is no fault; with nothing examined, why the check is skipped
   std::string fix;      // if there is one
   bool judged = true;   // if not, the summary is only reported
+  std::string doubt;    // why it cannot pass, though it found no fault
 
   Json to_json() const;
 
