@@ -1,6 +1,9 @@
 #include "cli/run.hpp"
+
+#include <algorithm>
 #include "core/dtypes.hpp"
 #include "core/errors.hpp"
+#include "core/text.hpp"
 #include "probes/checkpoint/checks.hpp"
 
 namespace quantgate {
@@ -19,8 +22,31 @@ Inspected open_folders(const Options& options) {
   return inspected;
 }
 
+void refuse_unknown_kv_dtype(const Options& given) {
+  if (const std::string dtype = given.text("kv-dtype").value_or("auto");
+      lower_case(trim(dtype)) != "auto" && find_dtype(dtype) == nullptr) {
+    throw UsageError("there is no --kv-dtype '" + dtype +
+                     "'; give auto, or one of: " + join(dtype_spellings(), ", "));
+  }
+}
+
+// A flag that asks for a check gets it, whatever --only leaves out.
+Invocation with_checks_asked_for(Invocation invocation) {
+  const std::vector<std::string> globs = invocation.given.all("only");
+  for (const auto& asks :
+       {std::pair{"kv-dtype", "checkpoint/kv-scales"}, std::pair{"against", "checkpoint/rel-l2"}}) {
+    if (invocation.given.has(asks.first) && !globs.empty() &&
+        std::ranges::none_of(globs,
+                             [&](const std::string& glob) { return matches(glob, asks.second); })) {
+      invocation.given.values["only"].emplace_back(asks.second);
+    }
+  }
+  return invocation;
+}
+
 int checkpoint(const Invocation& invocation) {
-  Run run("checkpoint", invocation);
+  refuse_unknown_kv_dtype(invocation.given);
+  Run run("checkpoint", with_checks_asked_for(invocation));
   Inspected inspected = open_folders(run.options());
   const std::vector<CheckpointCheck> checks = checkpoint_checks();
   return run.execute(
@@ -32,18 +58,13 @@ int checkpoint(const Invocation& invocation) {
 }  // namespace
 
 Command checkpoint_command() {
-  std::vector<std::string> kv_dtypes = dtype_spellings();
-  kv_dtypes.emplace(kv_dtypes.begin(), "auto");
   return {"checkpoint",
           "Check a quantized checkpoint's scales before it is served",
           {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
            "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
           with_run_flags({
               {"folder", "DIR", "A Hugging Face folder, with its .safetensors files"},
-              {.name = "--kv-dtype",
-               .value_name = "TYPE",
-               .help = "The KV cache that you plan to serve it with",
-               .choices = kv_dtypes},
+              {"--kv-dtype", "TYPE", "The KV cache that you plan to serve it with"},
               {"--against", "DIR", "The unquantized model, to compare each matrix with"},
           }),
           checkpoint};

@@ -241,6 +241,56 @@ TEST(Checkpoint, ShapesThatDisagreeFail) {
                     "up_proj has quantized weights and no scales");
 }
 
+TEST(Checkpoint, AKindOfScaleThatEveryLayerLacksIsMissing) {
+  for (const auto& [ending, says] :
+       std::map<std::string, std::string>{{"_scale", "has quantized weights and no scales"},
+                                          {"weight_global_scale", "has no global scale"}}) {
+    Model model;
+    std::erase_if(model.tensors,
+                  [&part = ending](const auto& entry) { return entry.first.ends_with(part); });
+    expect_only_fault(model.check(), "shapes", "missing-tensor", says);
+  }
+  Model model;
+  model.tensors = {
+      {up + "weight", {"F8_E4M3", {256, 128}, std::vector<uint8_t>(size_t{256} * 128, 0x38)}}};
+  model.config["quantization_config"] = Json::parse(R"({"quant_method": "fp8"})");
+  expect_only_fault(model.check(), "shapes", "missing-tensor", "no scales");
+}
+
+TEST(Checkpoint, QuantizedWeightsThatWereNotLookedAtAreNoPass) {
+  Model model;
+  model.original.erase(up + "weight");
+  const Outcome left_out = model.compare();
+  EXPECT_EQ(left_out.exit_code, 3);
+  EXPECT_THAT(left_out.check("checkpoint/rel-l2").summary, HasSubstr("1 more was not compared"));
+
+  model.tensors = {{up + "qweight", {"I32", {128, 32}, std::vector<uint8_t>(size_t{128} * 128)}},
+                   {up + "scales", float_tensor("F16", {1, 256}, std::vector<float>(256, NAN))}};
+  model.config["quantization_config"] = Json::parse(R"({"quant_method": "awq"})");
+  EXPECT_EQ(model.check().exit_code, 3);
+
+  // Only its cache is quantized.
+  model.tensors = Model().original;
+  model.config["quantization_config"] =
+      Json::parse(R"({"quant_method": "compressed-tensors", "kv_cache_scheme": {"num_bits": 8}})");
+  EXPECT_EQ(model.check().exit_code, 0);
+}
+
+TEST(Checkpoint, KvDtypeTakesEverySpellingAndGetsItsCheck) {
+  Model model;
+  model.tensors.erase(layer + "self_attn.v_scale");
+  for (const auto& [spelling, exit_code] : std::map<std::string, int>{
+           {"torch.float8_e4m3fn", 1}, {"FP8-E4M3", 1}, {"q8_0", 0}, {"F16", 0}, {"auto", 0}}) {
+    EXPECT_EQ(model.check({"--kv-dtype", spelling, "--only", "*/shards"}).exit_code, exit_code)
+        << spelling;
+  }
+  EXPECT_EQ(run_quantgate({"checkpoint", model.file(""), "--kv-dtype", "fp9"}).exit_code, 2);
+
+  std::ranges::reverse(model.scales());
+  EXPECT_EQ(model.check({"--against", model.folder / "original", "--only", "*/shards"}).exit_code,
+            1);
+}
+
 TEST(Checkpoint, Ue8m0ScalesMustBePowersOfTwo) {
   Model model;
   model.tensors = {
