@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +20,15 @@ DISTRIBUTIONS = {
     "modelopt": ["nvidia-modelopt"],
     "torchao": ["torchao"],
 }
+NVIDIA_DRIVER = Path("/proc/driver/nvidia")
+
+
+def misses_the_gpu(name: str) -> bool:
+    """Whether the interpreter would stand in, unasked, for the kernels that serve here."""
+    if os.environ.get("TRITON_INTERPRET") == "1" or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return False
+    serves = name in {"vllm", "flashinfer"}
+    return serves and NVIDIA_DRIVER.exists() and not torch.cuda.is_available()
 
 
 def find_machine() -> Machine:

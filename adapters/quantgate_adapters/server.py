@@ -13,6 +13,11 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+NO_GPU_SEEN = (
+    "this machine has an NVIDIA driver, and PyTorch sees no GPU; give it the GPU, or set "
+    "CUDA_VISIBLE_DEVICES to nothing to probe on the CPU"
+)
+
 
 class Replies:
     """Takes stdout for itself. Engines log there, from C too, and that now goes to stderr."""
@@ -83,7 +88,11 @@ def serve(name: str) -> None:
     faulthandler.enable()
     hello = json.loads(sys.stdin.buffer.readline())
     try:
-        adapter = importlib.import_module("quantgate_adapters.adapter").Adapter(name)
+        module = importlib.import_module("quantgate_adapters.adapter")
+        if module.misses_the_gpu(name):
+            replies.send(hello["id"], {"cannot_run": NO_GPU_SEEN})
+            return
+        adapter = module.Adapter(name)
     except Exception as error:
         traceback.print_exc()
         replies.send(hello["id"], {"cannot_run": cannot_start(name, error)})
