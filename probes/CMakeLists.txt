@@ -32,6 +32,7 @@ quantgate_layer(probes
   comparison.cpp
   deviation.cpp
   drift.cpp
+  failure_alone.cpp
   faults/gemm_faults.cpp
   faults/mask_faults.cpp
   faults/moe_faults.cpp
@@ -40,6 +41,7 @@ quantgate_layer(probes
   faults/writer_faults.cpp
   global_scale_readings.cpp
   group_errors.cpp
+  idle_flags.cpp
   inputs.cpp
   kernel_output.cpp
   planted_faults.cpp
@@ -58,6 +60,7 @@ quantgate_layer(probes
   shrink/smaller_calls.cpp
   tensor_json.cpp
   trials.cpp
+  watched_backend.cpp
   weights/activation_probe.cpp
   weights/gemm_decoding_probes.cpp
   weights/gemm_probes.cpp

@@ -130,9 +130,6 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
   const std::string key = kv_write_id(usual, "support");
   const std::string stopped_key = check.id + "/stopped";
   check.judge = [=](const Observations& observations) {
-    if (observations.contains(stopped_key)) {
-      return judge_trials({}, observations.at(stopped_key));
-    }
     const Json& support = observations.at(key);
     if (const Json reason = support.at("unsupported"); !reason.is_null()) {
       return Judgement{Verdict::skipped, reason.text()};
@@ -140,8 +137,19 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
     BlockFormat format =
         support["format"].is_null() ? usual : format_from_json(support.at("format"));
     format.name = usual.name;
-    return judge(format, observations);
+    if (!observations.contains(stopped_key)) {
+      return judge(format, observations);
+    }
+    const Judgement stopped = judge_trials({}, observations.at(stopped_key));
+    // The writes before one that was refused can show a fault, but never that there is none.
+    try {
+      const Judgement so_far = judge(format, observations);
+      return so_far.verdict == Verdict::fail && stopped.verdict != Verdict::fail ? so_far : stopped;
+    } catch (const DataError&) {
+      return stopped;
+    }
   };
+  check.judge_revision = 2;
   return {check, [=, id = check.id](KernelBackend& backend, Recorder& recorder) {
             const Json support =
                 recorder.observe(key, [&] { return observe_support(backend, usual.name); });

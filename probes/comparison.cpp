@@ -134,17 +134,15 @@ Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
 template <class Call>
 Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unquantized) const {
   const OutputShape shape = output_shape(call);
-  Json::Object measured{
-      {"rows", shape.rows},
-      {"columns", shape.columns},
-      {"heads", shape.heads()},
-      {"head_noun", shape.head_noun},
-      {"deviation", to_json(deviation)},
-      {"not_finite",
-       std::ranges::count_if(output.values, [](float x) { return !std::isfinite(x); })},
-      {"unwritten", output.unwritten},
-      {"first_unwritten", output.first_unwritten},
-      {"overrun", output.overrun}};
+  Json::Object measured{{"rows", shape.rows},
+                        {"columns", shape.columns},
+                        {"heads", shape.heads()},
+                        {"head_noun", shape.head_noun},
+                        {"deviation", to_json(deviation)},
+                        {"not_finite", count_not_finite(output.values)},
+                        {"unwritten", output.unwritten},
+                        {"first_unwritten", output.first_unwritten},
+                        {"overrun", output.overrun}};
   if (std::is_same_v<Call, PagedAttention> && expected.rounded.size() > 1) {
     measured["fp8_products"] = true;
   }

@@ -123,19 +123,20 @@ Judgement judge_global_scales(const Cases& cases) {
   for (const Json& seen : cases) {
     const Readings ones = from_json(seen.at("all_ones"));
     Readings all = from_json(seen.at("global_scales"));
-    // What is as wrong at a scale of 1 is another check's to name.
+    // A small gain of the kernel's own is no fault of the scales.
     for (size_t i = 0; i < std::min(all.size(), ones.size()); ++i) {
       all[i].applied /= ones[i].applied;
     }
-    const Readings wrong = wrong_of(all);
+    // What is wrong at a scale of 1 is another check's to name.
+    const bool right_at_one = wrong_of(ones).empty();
+    const Readings wrong = wrong_of(right_at_one ? all : ones);
     if (wrong.empty()) {
       continue;
     }
     judgement.metrics["wrong_global_scales"] = static_cast<double>(wrong.size());
-    Finding finding =
-        wrong_of(ones).empty()
-            ? explain(all, wrong)
-            : Finding{cause::unknown, "values are wrong even when every global scale is 1"};
+    Finding finding = right_at_one ? explain(all, wrong)
+                                   : Finding{cause::unknown,
+                                             "values are wrong even when every global scale is 1"};
     finding.text += fmt::format(" ({})", seen.at("case").text());
     return failed(finding, judgement);
   }

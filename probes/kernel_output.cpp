@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+
+#include "probes/watched_backend.hpp"
 
 namespace quantgate {
 namespace {
@@ -34,6 +37,9 @@ KernelOutput run_guarded(KernelBackend& backend,
         output.first_unwritten = i;
       }
     }
+  }
+  if (auto* watched = dynamic_cast<WatchedBackend*>(&backend)) {
+    watched->note(output, shape);
   }
   return output;
 }
@@ -71,6 +77,10 @@ KernelOutput run_kernel(KernelBackend& backend, const Gemm& call) {
 
 KernelOutput run_kernel(KernelBackend& backend, const Moe& call) {
   return run_guarded(backend, &KernelBackend::mix, call, output_shape(call));
+}
+
+size_t count_not_finite(std::span<const float> values) {
+  return std::ranges::count_if(values, [](float x) { return !std::isfinite(x); });
 }
 
 size_t differing_values(std::span<const float> a, std::span<const float> b) {

@@ -36,6 +36,8 @@ KernelOutput run_kernel(KernelBackend& backend, const GraphReplay& call);
 KernelOutput run_kernel(KernelBackend& backend, const Gemm& call);
 KernelOutput run_kernel(KernelBackend& backend, const Moe& call);
 
+size_t count_not_finite(std::span<const float> values);
+
 // Bit for bit.
 size_t differing_values(std::span<const float> a, std::span<const float> b);
 

@@ -1,6 +1,7 @@
 #include "probes/planted_faults.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "probes/cache_write.hpp"
 #include "probes/faults/faults.hpp"
@@ -13,7 +14,15 @@ namespace {
 class FaultyBackend : public ForwardingBackend {
  public:
   FaultyBackend(PlantedFault fault, std::unique_ptr<KernelBackend> real)
-      : ForwardingBackend(std::move(real)), fault_(std::move(fault)) {}
+      : ForwardingBackend(std::move(real)), as_planted_(std::move(fault)), fault_(as_planted_) {}
+
+  // A fault that keeps state starts each check afresh, as it does when that check is run alone.
+  void begin_case(const std::string& check_id, const std::string& name) override {
+    if (std::exchange(check_id_, check_id) != check_id) {
+      fault_ = as_planted_;
+    }
+    real().begin_case(check_id, name);
+  }
 
   Settings describe() const override {
     Settings settings = real().describe();
@@ -77,7 +86,9 @@ class FaultyBackend : public ForwardingBackend {
   }
 
  private:
+  PlantedFault as_planted_;
   PlantedFault fault_;
+  std::string check_id_;
 };
 
 }  // namespace

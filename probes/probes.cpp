@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "probes/failure_alone.hpp"
 #include "probes/kinds.hpp"
 
 namespace quantgate {
@@ -114,7 +115,7 @@ std::vector<Probe> all_probes(Depth depth) {
     for (const Format& format : formats) {
       for (const Entry& one : entries) {
         if (format.*applies && format.has(one.needs)) {
-          probes.push_back(one.make(format.block, depth));
+          probes.push_back(told_of_failure_alone(one.make(format.block, depth)));
         }
       }
     }

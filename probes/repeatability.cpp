@@ -35,10 +35,10 @@ std::optional<Finding> find_dependence(const Json& seen) {
                      "the same call twice gives different results: " + describe(again)};
     }
   }
-  if (const Again again(seen.at("after_disturbance")); departs(again)) {
+  if (const Json after = seen["after_disturbance"]; !after.is_null() && departs(Again(after))) {
     return Finding{
         cause::stale_state,
-        "an earlier, larger call leaves something that this one reads: " + describe(again)};
+        "an earlier, larger call leaves something that this one reads: " + describe(Again(after))};
   }
   for (const Json& change : seen.at("changes").items()) {
     const Deviation next = deviation_from_json(change.at("next"));
@@ -50,21 +50,45 @@ std::optional<Finding> find_dependence(const Json& seen) {
     }
   }
   // Batches of different sizes may sum in different orders, so their bits are never compared.
-  if (const Again alone(seen.at("alone"));
-      alone.deviation.within_bounds() != first.within_bounds()) {
+  if (const Json alone = seen["alone"];
+      !alone.is_null() && Again(alone).deviation.within_bounds() != first.within_bounds()) {
     return Finding{cause::batch,
                    fmt::format("rows are {}: rel-L2 {:.3g} together, and {:.3g} one by one",
                                first.within_bounds() ? "right in a batch but wrong alone"
                                                      : "right alone but wrong in a batch",
-                               first.whole.error, alone.deviation.whole.error)};
+                               first.whole.error, Again(alone).deviation.whole.error)};
   }
   return find_fault(seen);
+}
+
+// A call that is wrong whatever came before it depends on nothing, and is wrong all the same.
+std::optional<Finding> find_wrong_variant(const Json& seen) {
+  std::vector<std::pair<std::string, Json>> variants;
+  for (const Json& change : seen.at("changes").items()) {
+    variants.emplace_back("the call that differs in its " + change.at("what").text(),
+                          change.at("fresh"));
+  }
+  if (const Json larger = seen["disturbance"]; !larger.is_null()) {
+    variants.emplace_back("the larger call", larger);
+  }
+  for (const auto& [name, measured] : variants) {
+    if (const Deviation deviation = deviation_from_json(measured); !deviation.within_bounds()) {
+      return Finding{cause::unknown,
+                     fmt::format("{} is wrong: rel-L2 {:.3g}, and {:.3g} in its worst row, against "
+                                 "bounds of {:.2g} and {:.2g}",
+                                 name, deviation.whole.error, deviation.worst_row.error,
+                                 deviation.whole.bound(), deviation.worst_row.bound())};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 template <class Call>
-Json::Object measure_repeats(KernelBackend& backend, const RepeatPlan<Call>& plan, size_t runs) {
+Json::Object measure_repeats(Trials& trials, const RepeatPlan<Call>& plan) {
+  KernelBackend& backend = trials.backend;
+  const size_t runs = trials.full ? 250 : 6;
   const Comparison first(backend, plan.call);
   const OutputShape shape = output_shape(plan.call);
   const auto again = [&](const std::vector<float>& values) {
@@ -84,54 +108,73 @@ Json::Object measure_repeats(KernelBackend& backend, const RepeatPlan<Call>& pla
   }
   measured["runs"] = repeats;
 
-  std::vector<float> one_by_one;
-  for (const Call& alone : plan.alone) {
-    std::ranges::copy(run_kernel(backend, alone).values, std::back_inserter(one_by_one));
-  }
-  measured["alone"] = again(one_by_one);
+  trials.attempt("row by row", [&] {
+    std::vector<float> one_by_one;
+    for (const Call& alone : plan.alone) {
+      std::ranges::copy(run_kernel(backend, alone).values, std::back_inserter(one_by_one));
+    }
+    measured["alone"] = again(one_by_one);
+  });
 
-  run_kernel(backend, plan.disturbance);
-  measured["after_disturbance"] = again(run_kernel(backend, plan.call).values);
+  const bool takes_disturbance = trials.attempt("after a larger call", [&] {
+    measured["disturbance"] = to_json(Comparison(backend, plan.disturbance).deviation);
+    measured["after_disturbance"] = again(run_kernel(backend, plan.call).values);
+  });
+  const auto disturb = [&] {
+    if (takes_disturbance) {
+      run_kernel(backend, plan.disturbance);
+    }
+  };
 
   Json::Array changes;
-  for (const auto& [what, changed] : plan.changes) {
-    try {
-      run_kernel(backend, plan.disturbance);
-      const Comparison fresh(backend, changed);
-      run_kernel(backend, plan.disturbance);
+  for (const auto& change : plan.changes) {
+    trials.attempt("a change of " + change.first, [&] {
+      disturb();
+      const Comparison fresh(backend, change.second);
+      disturb();
       run_kernel(backend, plan.call);
       const Deviation next =
-          deviation_of(run_kernel(backend, changed).values, fresh.expected, shape);
+          deviation_of(run_kernel(backend, change.second).values, fresh.expected, shape);
       changes.emplace_back(Json::Object{
-          {"what", what}, {"fresh", to_json(fresh.deviation)}, {"next", to_json(next)}});
-    } catch (const Unsupported&) {
-      continue;  // a kernel cannot keep an option that it does not have
-    }
+          {"what", change.first}, {"fresh", to_json(fresh.deviation)}, {"next", to_json(next)}});
+    });
   }
   measured["changes"] = changes;
   return measured;
 }
 
-template Json::Object measure_repeats(KernelBackend&, const RepeatPlan<PagedAttention>&, size_t);
-template Json::Object measure_repeats(KernelBackend&, const RepeatPlan<Gemm>&, size_t);
-template Json::Object measure_repeats(KernelBackend&, const RepeatPlan<Moe>&, size_t);
+template Json::Object measure_repeats(Trials&, const RepeatPlan<PagedAttention>&);
+template Json::Object measure_repeats(Trials&, const RepeatPlan<Gemm>&);
+template Json::Object measure_repeats(Trials&, const RepeatPlan<Moe>&);
 
 Judgement judge_repeats(const Cases& cases) {
   Judgement judgement;
   for (const Json& seen : cases) {
     judgement = with_metrics(seen);
-    const Again alone(seen.at("alone"));
-    judgement.metrics["values_that_depend_on_the_batch"] = static_cast<double>(alone.differing);
-    judgement.metrics["share_of_bound"] =
-        std::max(judgement.metrics["share_of_bound"], alone.deviation.excess());
+    const size_t later_runs =
+        seen.at("runs").items().size() + (seen["after_disturbance"].is_null() ? 0 : 1);
+    judgement.summary = fmt::format("{} runs agree", later_runs + 1);
+    if (!seen["alone"].is_null()) {
+      const Again alone(seen.at("alone"));
+      judgement.metrics["values_that_depend_on_the_batch"] = static_cast<double>(alone.differing);
+      judgement.metrics["share_of_bound"] =
+          std::max(judgement.metrics["share_of_bound"], alone.deviation.excess());
+      judgement.summary += alone.differing == 0 ? "; alone, rows are the same to the bit"
+                                                : "; alone, rows are within the bound";
+    }
     if (const std::optional<Finding> finding = find_dependence(seen)) {
       return failed(*finding, judgement);
     }
-    judgement.summary =
-        fmt::format("{} runs agree; alone, rows are {}", seen.at("runs").items().size() + 2,
-                    alone.differing == 0 ? "the same to the bit" : "within the bound");
+    if (const std::optional<Finding> finding = find_wrong_variant(seen)) {
+      return failed(*finding);
+    }
   }
   return judgement;
+}
+
+std::string repeat_reach(std::string_view kernel) {
+  return fmt::format("{} repeats: 6 runs (250 with --full), after other calls, and row by row.",
+                     kernel);
 }
 
 }  // namespace quantgate

@@ -14,13 +14,14 @@ struct RepeatPlan {
   std::vector<std::pair<std::string, Call>> changes;  // the call with one thing changed, by name
 };
 
-// `Call` is PagedAttention, Gemm or Moe.
+// `Call` is PagedAttention, Gemm or Moe. Every result is held to the reference as well as to the
+// first. A part of the plan that the kernel refuses is noted, and costs none of the others.
 template <class Call>
-Json::Object measure_repeats(KernelBackend& backend, const RepeatPlan<Call>& plan, size_t runs);
+Json::Object measure_repeats(Trials& trials, const RepeatPlan<Call>& plan);
 
 Judgement judge_repeats(const Cases& cases);
 
-inline constexpr std::string_view repeat_reach =
-    "Repeats: 6 runs (250 with --full), after other calls, and row by row.";
+// `kernel` is "Attention" or the like.
+std::string repeat_reach(std::string_view kernel);
 
 }  // namespace quantgate

@@ -4,6 +4,7 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/cache_write.hpp"
+#include "probes/kinds.hpp"
 #include "probes/quantizer/quantization.hpp"
 #include "probes/writer/rounding.hpp"
 #include "runners/adapter/conventions.hpp"
@@ -39,23 +40,13 @@ Json::Object replay(KernelBackend& backend, const PagedWrite& call) {
   const BlockFormat& format = call.cache.format.encoding.block;
   require_same(call.cache.format, backend.writer(format.name));
   const PagedCache written = run_writer(backend, call);
-  const size_t width = written.shape.token_values();
+  const size_t wrong = groups_over_bound(call, written);
   PagedCache untouched = call.cache;
-  size_t wrong = 0;
   std::optional<Finding> finding;
-  for (const Side side : both_sides) {
-    const std::vector<float> input =
-        without_global_scales(call.rows(side), width, written.global(side));
-    for (size_t token = 0; token < call.slots.size(); ++token) {
-      if (call.slots[token] >= 0) {
-        const Quantized stored = written.load(side, call.slots[token], 1);
-        const auto row = std::span(input).subspan(token * width, width);
-        wrong += groups_over_bound(format, row, stored);
-        finding = finding ? finding : explain_rounding(format, row, stored);
-        untouched.store(side, stored, call.slots[token]);
-      }
-    }
-  }
+  for_each_token(call, written, [&](const WrittenToken& token) {
+    finding = finding ? finding : explain_rounding(format, token.input, token.stored);
+    untouched.store(token.side, token.stored, token.slot);
+  });
   if (wrong > 0 && !finding) {
     finding = {cause::unknown, fmt::format("{} groups are over their bound", wrong)};
   } else if (wrong == 0 && untouched.bytes != written.bytes) {
@@ -100,8 +91,20 @@ Json::Object replay(KernelBackend& backend, const Moe& call) {
   return compare(backend, call);
 }
 
+// With the kernel that ran it, as OPERATION/FORMAT.
+template <class Call>
+Json::Object replay_named(KernelBackend& backend, const Call& call) {
+  Json::Object seen = replay(backend, call);
+  const Message request = to_request(call, "F32");
+  seen["kernel"] = request.field("operation").text() + "/" + request.field("format").text();
+  return seen;
+}
+
 Judgement judge(const Cases& cases) {
   const Json& seen = cases.front();
+  if (!seen["eager"].is_null()) {
+    return attention_graph().judge(cases);
+  }
   if (!seen["deviation"].is_null()) {
     return judge_comparisons(cases);
   }
@@ -127,14 +130,18 @@ Probe replay_probe(std::optional<KernelCall> call) {
   return {
       {.id = kind.name,
        .description = kind.description,
+       .judge_revision = 2,
        .judge = [](const Observations& seen) { return judge_trials(kind, seen.at(kind.name)); }},
       [call = std::move(call)](KernelBackend& backend, Recorder& recorder) {
         recorder.observe(kind.name, [&] {
-          Trials trials(backend, "", Depth::standard, recorder, kind.name);
-          trials.run("the saved case", [&](Random&) {
-            return std::visit([&](const auto& one) { return replay(backend, one); }, call.value());
-          });
-          return trials.to_json();
+          return observe_trials(
+              backend, "", Depth::standard, recorder, kind.name, [&](Trials& trials) {
+                trials.run("the saved case", [&](Random&) {
+                  return std::visit(
+                      [&](const auto& one) { return replay_named(trials.backend, one); },
+                      call.value());
+                });
+              });
         });
       }};
 }

@@ -8,6 +8,7 @@
 
 #include "probes/cache_write.hpp"
 #include "probes/deviation.hpp"
+#include "probes/kernel_output.hpp"
 
 namespace quantgate {
 namespace {
@@ -48,19 +49,21 @@ void RouteTracer::trace(const std::string& name, const ScaleRoute& route) {
       passes[pass] = snapped(route.read(passes[pass]));
     }
     const ScaleMap map = ScaleMap::recover(route.grid, passes);
-    if (map.misplaced() == 0 || std::exchange(found_fault_, true)) {
+    if (map.misplaced() == 0 || found_fault_) {
       return Json::Object{{"cells", cells}, {"misplaced", map.misplaced()}};
     }
     Json::Object measured = map_to_json(map, route.owner, route.group_size, route.page_size);
     // With all scales equal, their places cannot matter. What is still wrong is something else.
-    const std::vector<float> equal = snapped(route.read(std::vector<float>(cells, 1)));
+    const std::vector<float> ones(cells, 1);
+    const std::vector<float> equal =
+        if_supported([&] { return snapped(route.read(ones)); }).value_or(ones);
     measured["right_when_equal"] = std::ranges::count(equal, ScaleRoute::wrong_elements) > 0
                                        ? 0
                                        : std::ranges::count(equal, 1);
-    measured["not_finite_when_equal"] =
-        std::ranges::count_if(equal, [](float x) { return !std::isfinite(x); });
+    measured["not_finite_when_equal"] = count_not_finite(equal);
     measured["cost"] = cost_to_json(
         if_supported([&] { return price(route, map, random); }).value_or(RouteResults{}));
+    found_fault_ = true;
     return measured;
   });
 }
@@ -122,6 +125,12 @@ std::vector<PagedShape> scale_map_shapes(bool full) {
     }
   }
   return shapes;
+}
+
+std::string scale_map_reach(std::string_view route) {
+  return fmt::format(
+      "Scale maps of {}: K and V, 1 to 8 KV heads, head sizes 64 to 256, pages of 16 to 64.",
+      route);
 }
 
 std::string describe(const PagedShape& shape) {

@@ -58,8 +58,8 @@ Judgement judge_scale_maps(const Cases& cases);
 std::vector<float> values_with(const BlockFormat& format, const std::vector<float>& scales);
 std::vector<float> scales_of(const BlockFormat& format, const std::vector<float>& values);
 
-inline constexpr std::string_view scale_map_reach =
-    "Cache scale maps: K and V, 1 to 8 KV heads, head sizes 64 to 256, pages of 16 to 64.";
+// `route` is "the writer" or the like.
+std::string scale_map_reach(std::string_view route);
 
 // KV heads 1, 2, 4 and 8 at head sizes 128, 64 and 256, on two pages of several sizes.
 std::vector<PagedShape> scale_map_shapes(bool full);

@@ -1,11 +1,51 @@
 #include "probes/trials.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
+#include <utility>
 
 #include "core/interrupt.hpp"
+#include "core/text.hpp"
 #include "probes/broken_case.hpp"
+#include "probes/watched_backend.hpp"
 
 namespace quantgate {
+namespace {
+
+// "a; b (one reason); c (another)"
+std::string list_refused(const Json::Array& unsupported) {
+  constexpr size_t most_named = 6;
+  const size_t named = std::min(unsupported.size(), most_named);
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < named; ++i) {
+    const Json reason = unsupported[i].at("reason");
+    const bool shared = i + 1 < named && unsupported[i + 1].at("reason") == reason;
+    parts.push_back(unsupported[i].at("case").text() + (shared ? "" : " (" + reason.text() + ")"));
+  }
+  if (named < unsupported.size()) {
+    parts.push_back(fmt::format("and {} more", unsupported.size() - named));
+  }
+  return join(parts, "; ");
+}
+
+// A kind's sentence gives the lengths and shapes of all its cases, so it holds only if all ran.
+std::string reach_of(const ProbeKind& kind, const Json::Array& unsupported) {
+  return unsupported.empty()
+             ? kind.reach
+             : fmt::format("{}, in part. Not run: {}.", kind.reach.substr(0, kind.reach.find(':')),
+                           list_refused(unsupported));
+}
+
+// Of the cases that gave a result.
+Judgement judge_results(const ProbeKind& kind, const Cases& cases, const Json& spoilt) {
+  Judgement judgement = cases.empty() ? Judgement{Verdict::skipped} : kind.judge(cases);
+  if (judgement.verdict != Verdict::fail && !spoilt.is_null()) {
+    return failed(describe_spoilt(spoilt), {.evidence = {{"case", spoilt.at("case")}}});
+  }
+  return judgement;
+}
+
+}  // namespace
 
 void Trials::run(const std::string& name, const std::function<Json::Object(Random&)>& measure) {
   attempt(name, [&] {
@@ -47,33 +87,36 @@ void Trials::skip(const std::string& name, const std::string& reason) {
   unsupported_.emplace_back(Json::Object{{"case", name}, {"reason", reason}});
 }
 
+Json observe_trials(KernelBackend& backend, std::string_view format, Depth depth,
+                    const Recorder& recorder, const std::string& id,
+                    const std::function<void(Trials&)>& observe) {
+  WatchedBackend watched(backend);
+  Trials trials(watched, format, depth, recorder, id);
+  trials.attempt("the rest", [&] { observe(trials); });
+  Json::Object seen = trials.to_json().members();
+  if (!watched.spoilt().is_null()) {
+    seen["spoilt"] = watched.spoilt();
+  }
+  return seen;
+}
+
 Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
   const Cases cases = trials.at("cases").items();
   const Json::Array unsupported = trials.at("unsupported").items();
+  Judgement judgement = judge_results(kind, cases, trials["spoilt"]);
   if (const Json::Array broken = trials["broken"].items_or_none(); !broken.empty()) {
-    Judgement judgement = judge_broken_cases(broken);
-    judgement.metrics["cases"] = static_cast<double>(cases.size());
-    if (const Judgement rest = cases.empty() ? Judgement() : kind.judge(cases);
-        rest.verdict == Verdict::fail) {
-      judgement.summary += "; and in another, " + rest.summary;
-    }
-    return judgement;
-  }
-  if (cases.empty() && unsupported.empty()) {
+    const Judgement rest = std::exchange(judgement, judge_broken_cases(broken));
+    judgement.summary += rest.verdict == Verdict::fail ? "; and in another, " + rest.summary : "";
+  } else if (judgement.verdict == Verdict::skipped && unsupported.empty()) {
     throw DataError("it has no cases");
-  }
-  if (cases.empty()) {
+  } else if (judgement.verdict == Verdict::skipped) {
     return {Verdict::skipped, unsupported.front().at("reason").text()};
+  } else {
+    judgement.reach = reach_of(kind, unsupported);
   }
-  Judgement judgement = kind.judge(cases);
   judgement.metrics["cases"] = static_cast<double>(cases.size());
-  judgement.reach = kind.reach;
   if (!unsupported.empty()) {
     judgement.evidence["unsupported"] = unsupported;
-    judgement.reach += fmt::format(
-        " Not run: {}{} ({}).", unsupported.front().at("case").text(),
-        unsupported.size() > 1 ? fmt::format(", and {} more", unsupported.size() - 1) : "",
-        unsupported.front().at("reason").text());
   }
   return judgement;
 }
@@ -84,14 +127,14 @@ Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_
   return {
       {.id = id,
        .description = kind.description,
-       .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); }},
+       .revision = 2,
+       .judge_revision = 2,
+       .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); },
+       .oldest_revision = 1},
       [observe = kind.observe, id, name = std::string(format), depth](KernelBackend& backend,
                                                                       Recorder& recorder) {
-        recorder.observe(id, [&] {
-          Trials trials(backend, name, depth, recorder, id);
-          trials.attempt("the rest", [&] { observe(trials); });
-          return trials.to_json();
-        });
+        recorder.observe(
+            id, [&] { return observe_trials(backend, name, depth, recorder, id, observe); });
       }};
 }
 

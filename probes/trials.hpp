@@ -59,7 +59,7 @@ using Cases = Json::Array;
 struct ProbeKind {
   std::string name;
   std::string description;
-  std::string reach;
+  std::string reach;  // "TOPIC: how far all its cases go."
   void (*observe)(Trials&);
   Judgement (*judge)(const Cases&);
 };
@@ -67,8 +67,13 @@ struct ProbeKind {
 Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_view format,
                  Depth depth);
 
-// Fails if a case gave no result, and is skipped if none ran. Otherwise the kind's verdict, with
-// its reach and what was not run.
+// Runs the cases of `observe`, with every result watched, and gives what judge_trials() takes.
+Json observe_trials(KernelBackend& backend, std::string_view format, Depth depth,
+                    const Recorder& recorder, const std::string& id,
+                    const std::function<void(Trials&)>& observe);
+
+// Fails if a case gave no result, or a spoilt one, and is skipped if none ran. Otherwise the kind's
+// verdict, with its reach if every case ran, and else with what did not.
 Judgement judge_trials(const ProbeKind& kind, const Json& trials);
 
 // A count or an index from an observation. Throws DataError past `limit`.

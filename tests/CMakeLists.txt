@@ -84,6 +84,7 @@ add_dependencies(gate_tests toy_server)
 target_compile_definitions(gate_tests PRIVATE TOY_SERVER="$<TARGET_FILE:toy_server>")
 
 quantgate_tests(probe_tests SOURCES
+  evidence_for_a_pass_test.cpp
   expected_failures_test.cpp
   judging_test.cpp
   narrow_kernels_test.cpp

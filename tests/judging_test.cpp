@@ -22,14 +22,12 @@ PlantedFault gives_only(std::optional<float> value) {
   return {.attend = kernel, .multiply = kernel, .mix = kernel};
 }
 
-TEST(DeadKernel, PassesNothingButTheCheckThatItWroteItsOutput) {
+TEST(DeadKernel, PassesNothing) {
   for (const std::optional<float> value :
        {std::optional(0.0F), std::optional(NAN), std::optional(1.0F), std::optional<float>()}) {
     for (const auto& [id, judgement] :
          probe(*plant(gives_only(value), emulated()), "[agm]*/nvfp4/*").by_id) {
-      const bool wrote = value && id.ends_with("/output");
-      EXPECT_EQ(judgement.verdict, wrote ? Verdict::pass : Verdict::fail)
-          << id << " on " << value.value_or(-1);
+      EXPECT_EQ(judgement.verdict, Verdict::fail) << id << " on " << value.value_or(-1);
     }
   }
 }

@@ -93,7 +93,7 @@ TEST(FlashInfer, ItsSwizzledCacheHandedToALinearReaderIsNamed) {
   const Outcome run =
       probe({"--backend", "cuda-host", "--writer", "flashinfer", "--python", kernels_python()},
             {"kv-*/nvfp4/*"});
-  EXPECT_EQ(run.record.summary(), "10 checks: 2 fail, 6 pass, 2 skipped") << run.out << run.err;
+  EXPECT_EQ(run.record.summary(), "10 checks: 2 fail, 7 pass, 1 skipped") << run.out << run.err;
   const Judgement& map = run.check("kv-pair/nvfp4/scale-map");
   EXPECT_EQ(map.evidence.at("map"), Json("v-scale-swizzle"));
   EXPECT_NEAR(map.metrics.at("rel_l2"), 0.33, 0.015);
@@ -128,6 +128,17 @@ TEST(Python, AnEnvironmentWithoutTheLibraryIsExit4WithTheFix) {
       run_quantgate({"probe", "--backend", "vllm", "--python", kernels_python() + " -S"});
   EXPECT_EQ(run.exit_code, 4);
   EXPECT_THAT(run.err, HasSubstr("has no module torch; install it, or give --python"));
+}
+
+TEST(Python, AGpuThatPyTorchDoesNotSeeIsExit4AndNoRunOnTheCpu) {
+  const std::string patch = R"(
+del os.environ["TRITON_INTERPRET"]
+os.environ["CUDA_VISIBLE_DEVICES"] = "99"
+from quantgate_adapters import adapter
+adapter.NVIDIA_DRIVER = adapter.Path("/"))";
+  const Outcome run = probe({"--backend", patched("vllm", patch)}, {"kv-write/fp8/codes"});
+  EXPECT_EQ(run.exit_code, 4);
+  EXPECT_THAT(run.err, HasSubstr("PyTorch sees no GPU"));
 }
 
 TEST(Python, CompilingIsNoHangAndAChangedSignatureIsNoFault) {

@@ -122,7 +122,7 @@ TEST(Probes, FailAWriterThatStoresOnlyZeros) {
        probe_emulated([](BlockFormat format, const std::vector<float>&values, ScaleGrid) {
          return quantize(format, std::vector<float>(values.size()));
        })) {
-    EXPECT_EQ(judgement.verdict, id.ends_with("repeat") ? Verdict::pass : Verdict::fail) << id;
+    EXPECT_EQ(judgement.verdict, Verdict::fail) << id;
   }
 }
 

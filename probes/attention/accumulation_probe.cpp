@@ -72,7 +72,7 @@ void observe(Trials& trials) {
         Json::Object measured = comparison.measure();
         measured.insert({{"series", series}, {"length", keys}});
         if (keys == longest && !comparison.deviation.within_bounds()) {
-          count_ones(trials.backend, call, measured);
+          trials.attempt("runs of ones", [&] { count_ones(trials.backend, call, measured); });
         }
         return measured;
       });

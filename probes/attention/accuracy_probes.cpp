@@ -1,6 +1,7 @@
 // Attention on ordinary data, against the reference on the same bytes: for what no designed input
 // was designed to see.
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
@@ -11,7 +12,8 @@
 namespace quantgate {
 namespace {
 
-std::vector<Batch> batches(bool full, size_t smallest_head) {
+std::vector<Batch> batches(Trials& trials, size_t smallest_head) {
+  const bool full = trials.full;
   std::vector<Batch> all = {
       {"ragged decode", {{1, 150}, {1, 48}, {1, 77}, {1, 33}}, 8, 2},
       {"prefill", {{113, 113}}, 2, 1},
@@ -39,6 +41,9 @@ std::vector<Batch> batches(bool full, size_t smallest_head) {
     if (shape.head_size >= smallest_head) {
       all.push_back({describe(shape), lengths, 2 * shape.heads, shape.heads, shape.head_size,
                      shape.page_size});
+    } else {
+      trials.skip(describe(shape),
+                  fmt::format("the kernel takes head sizes from {}", smallest_head));
     }
   }
   return all;
@@ -79,7 +84,7 @@ void observe_accuracy(Trials& trials) {
        put_pages_in_order, Lead<PagedAttention>::Test::kernel},
       {cause::element_order, "K's neighbouring elements have changed places",
        swap_neighbours_of_q}};
-  const std::vector<Batch> all = batches(trials.full, conventions.smallest_head);
+  const std::vector<Batch> all = batches(trials, conventions.smallest_head);
   for (const Batch& batch : all) {
     trials.run(batch.name, [&](Random& random) {
       PagedAttention call = blank_call(conventions, batch, random);
@@ -125,7 +130,7 @@ void observe_repeats(Trials& trials) {
     std::swap(swapped[0].pages[0], swapped[1].pages[0]);
     std::ranges::for_each(changed("global scales").cache.global(Side::v).values,
                           [](float& scale) { scale *= 2; });
-    return measure_repeats(trials.backend, plan, trials.full ? 250 : 6);
+    return measure_repeats(trials, plan);
   });
 }
 
@@ -140,7 +145,7 @@ ProbeKind attention_accuracy() {
 
 ProbeKind attention_repeat() {
   return {"repeat", "Attention does not depend on the run, earlier calls or the batch",
-          std::string(repeat_reach), observe_repeats, judge_repeats};
+          repeat_reach("Attention"), observe_repeats, judge_repeats};
 }
 
 }  // namespace quantgate

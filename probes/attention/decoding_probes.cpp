@@ -80,11 +80,15 @@ void observe_codes(Trials& trials) {
   }
   std::vector<float> k;
   std::vector<float> v;
-  for (const float scale : scales) {
-    const std::vector<float> both =
-        TwoPages(conventions, 1, 1, 1, scale).read(trials.backend, scale);
-    k.push_back(both[0]);
-    v.push_back(both[1]);
+  if (!trials.attempt("scales", [&] {
+        for (const float scale : scales) {
+          const std::vector<float> both =
+              TwoPages(conventions, 1, 1, 1, scale).read(trials.backend, scale);
+          k.push_back(both[0]);
+          v.push_back(both[1]);
+        }
+      })) {
+    return;
   }
   trials.run("V scales",
              [&](Random&) { return scale_readings(format, scales, v, Through::values); });
@@ -114,13 +118,15 @@ void observe_global_scales(Trials& trials) {
 
 ProbeKind attention_codes() {
   return {"codes", "The reader decodes every element and scale code",
-          "Reader codes: all elements and scales (a sample, for 16 bits; 2^-40 to 2^40, for E8M0).",
+          "Reader codes: all of V's elements, and all scales (a sample, for 16 bits; 2^-40 to "
+          "2^40, for E8M0).",
           observe_codes, judge_codes};
 }
 
 ProbeKind attention_global_scale() {
   return {"global-scale", "The reader applies each global scale, the right way round",
-          "Reader global scales: different for K, V and each head, in decode and prefill.",
+          "Reader global scales: different for K, V and each head that has its own, in decode and "
+          "prefill.",
           observe_global_scales, judge_global_scales};
 }
 

@@ -7,6 +7,7 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/kinds.hpp"
+#include "probes/readings.hpp"
 
 namespace quantgate {
 namespace {
@@ -24,6 +25,7 @@ Json::Object read_rows(KernelBackend& backend, PagedAttention call) {
   call.cache.store(Side::v, values);
   const std::vector<float> output = run_kernel(backend, call).values;
   const auto last_query = std::span(output).last(call.row_values());
+  size_t wrong_weights = 0;
   for (size_t head = 0; head < call.q_heads; ++head) {
     std::vector<size_t> channels;
     for (size_t channel = 0; channel < shape.head_size; ++channel) {
@@ -39,8 +41,11 @@ Json::Object read_rows(KernelBackend& backend, PagedAttention call) {
            Json::Object{
                {"head", head}, {"own", own}, {"kv_heads", shape.heads}, {"channels", channels}}}};
     }
+    wrong_weights += std::ranges::count_if(
+        last_query.subspan(head * shape.head_size + own * page_size, page_size),
+        [](float weight) { return !is_near(weight, 1.0 / page_size, logit_tolerance); });
   }
-  return {{"stray", Json()}};
+  return {{"stray", Json()}, {"wrong_weights", wrong_weights}};
 }
 
 void observe(Trials& trials) {
@@ -99,6 +104,14 @@ Judgement judge(const Cases& cases) {
       Finding finding = explain(stray);
       finding.text += fmt::format(" ({})", seen.at("case").text());
       return failed(finding, {.evidence = {{"stray", stray}}});
+    }
+  }
+  for (const Json& seen : cases) {
+    if (seen["wrong_weights"].if_integer().value_or(0) > 0) {
+      return failed({cause::unknown,
+                     fmt::format("each query head reads its own KV head, but does not give the "
+                                 "mean of its rows ({})",
+                                 seen.at("case").text())});
     }
   }
   return {Verdict::pass, "each query head reads its own KV head"};

@@ -99,18 +99,18 @@ void observe_sinks(Trials& trials) {
 
 ProbeKind attention_softmax_scale() {
   return {"softmax-scale", "The softmax scale is the one given",
-          "Softmax scale, soft-cap and sinks: decode, prefill, drafts and windows.",
-          observe_softmax_scale, judge_comparisons};
+          "Softmax scale: decode, prefill, drafts and windows.", observe_softmax_scale,
+          judge_comparisons};
 }
 
 ProbeKind attention_soft_cap() {
-  return {"soft-cap", "Logits are capped as c tanh(logit / c)", attention_softmax_scale().reach,
-          observe_soft_cap, judge_comparisons};
+  return {"soft-cap", "Logits are capped as c tanh(logit / c)",
+          "Soft-cap: decode, prefill, drafts and windows.", observe_soft_cap, judge_comparisons};
 }
 
 ProbeKind attention_sinks() {
-  return {"sinks", "Each head's sink joins its softmax once", attention_softmax_scale().reach,
-          observe_sinks, judge_comparisons};
+  return {"sinks", "Each head's sink joins its softmax once",
+          "Sinks: decode, prefill, drafts and windows.", observe_sinks, judge_comparisons};
 }
 
 }  // namespace quantgate

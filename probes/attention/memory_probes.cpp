@@ -31,6 +31,13 @@ Judgement judge_output(const Cases& cases) {
       return failed(*finding);
     }
   }
+  for (const Json& seen : cases) {
+    // Later probes tell why, so no cause is given here.
+    if (const std::optional<Finding> finding = find_fault(seen)) {
+      return failed({cause::unknown, "all of the output is written, and wrongly: " + finding->text},
+                    with_metrics(seen));
+    }
+  }
   return {Verdict::pass, "all of the output is written, and nothing after it"};
 }
 

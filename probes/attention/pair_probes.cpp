@@ -122,7 +122,7 @@ Judgement judge_accuracy(const Cases& cases) {
 
 ProbeKind pair_scale_map() {
   return {"scale-map", "The reader finds each scale where the writer put it",
-          std::string(scale_map_reach), observe_scale_map, judge_scale_maps};
+          scale_map_reach("writer and reader together"), observe_scale_map, judge_scale_maps};
 }
 
 ProbeKind pair_accuracy() {

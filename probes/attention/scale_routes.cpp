@@ -190,7 +190,7 @@ void trace_scales_through_attention(Trials& trials, const ReaderConventions& con
 
 ProbeKind attention_scale_map() {
   return {"scale-map", "Every scale is read from where the reader declares",
-          std::string(scale_map_reach), observe, judge_scale_maps};
+          scale_map_reach("the reader"), observe, judge_scale_maps};
 }
 
 }  // namespace quantgate

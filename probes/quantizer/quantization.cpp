@@ -30,11 +30,18 @@ GlobalScales fitted(const Weights& weights, std::span<const float> x) {
 // The groups' bounds take the global scale as given, so they would excuse one that clips.
 std::optional<Finding> find_misfit(const Weights& result, std::span<const float> x) {
   const GlobalScales tightest = fitted(result, x);
+  std::vector<bool> all_zeros(tightest.values.size(), true);
+  for (size_t i = 0; i < x.size() && !all_zeros.empty(); ++i) {
+    if (x[i] != 0) {
+      all_zeros.at(tightest.tile_of(i / result.columns, i % result.columns, result.columns)) =
+          false;
+    }
+  }
   for (size_t tile = 0; tile < tightest.values.size(); ++tile) {
     const double chosen = result.global.multiplier(tile);
     const double fits = tightest.multiplier(tile);
-    // A tile of zeros is fitted as 1, and any finite scale holds it.
-    const bool any_will_do = fits == 1 && chosen >= 0 && std::isfinite(chosen);
+    // Any finite scale holds a tile of zeros.
+    const bool any_will_do = all_zeros[tile] && chosen >= 0 && std::isfinite(chosen);
     if (!any_will_do && !(chosen >= fits * (1 - value_tolerance) &&
                           chosen <= std::max(fits * loosest_fit, never_too_loose))) {
       const bool inverted = is_near(chosen * fits, 1, value_tolerance);

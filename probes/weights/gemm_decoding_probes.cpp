@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "probes/inputs.hpp"
 #include "probes/kernel_output.hpp"
@@ -95,16 +96,19 @@ void observe_global_scales(Trials& trials) {
         std::vector<GlobalScaleReading> readings;
         for (size_t tile = 0; tile < given.size(); ++tile) {
           given[tile] = source(tile);
-          readings.push_back({owner_of(weights, tile), given[tile], 0});
+          readings.push_back({owner_of(weights, tile), given[tile], given[tile]});
         }
         weights.global.set_multipliers(given);
         const std::vector<float> read = read_weights(trials.backend, conventions, weights, stride);
+        // Each scale is read through many weights, and the worst reading is kept.
         for (size_t i = 0; i < read.size(); ++i) {
-          readings[weights.global.tile_of(i * stride / columns, i * stride % columns, columns)]
-              .applied = read[i];
+          GlobalScaleReading& kept =
+              readings[weights.global.tile_of(i * stride / columns, i * stride % columns, columns)];
+          if (std::isnan(read[i]) ||
+              std::abs(read[i] - kept.given) > std::abs(kept.applied - kept.given)) {
+            kept.applied = read[i];
+          }
         }
-        // Seven channels show each of the scales.
-        readings.resize(std::min<size_t>(readings.size(), 7));
         return readings;
       });
     });
@@ -169,8 +173,9 @@ ProbeKind gemm_codes() {
 
 ProbeKind gemm_global_scale() {
   return {"global-scale", "The GEMM applies each global scale to its own weights",
-          "GEMM global scales: three fused projections, at 2 and 64 tokens.", observe_global_scales,
-          judge_global_scales};
+          "GEMM global scales: different for each projection, channel or block that has its own, "
+          "at 2 and 64 tokens.",
+          observe_global_scales, judge_global_scales};
 }
 
 ProbeKind gemm_scale_map() {

@@ -123,6 +123,7 @@ void observe_repeats(Trials& trials) {
     const Gemm call = random_call(conventions, {9, 136, 256}, random);
     RepeatPlan<Gemm> plan{call, conventions.repeatable, call};
     plan.disturbance.x = draw(random, 130 * call.weights.columns, 64);
+    avoid_ties(plan.disturbance.x, call.weights.columns, call.activations, call.activation_scale);
     for (size_t token = 0; token < call.tokens(); ++token) {
       plan.alone.push_back(call);
       plan.alone.back().x =
@@ -131,7 +132,7 @@ void observe_repeats(Trials& trials) {
     const Gemm other = random_call(conventions, {9, 136, 256}, random);
     plan.changes.emplace_back("activations", call).second.x = other.x;
     plan.changes.emplace_back("weights", call).second.weights = other.weights;
-    return measure_repeats(trials.backend, plan, trials.full ? 250 : 6);
+    return measure_repeats(trials, plan);
   });
 }
 
@@ -139,7 +140,8 @@ void observe_repeats(Trials& trials) {
 
 ProbeKind gemm_accuracy() {
   return {"accuracy", "The GEMM is as close to the truth as BF16 allows",
-          "GEMM error: 1 to 131 tokens (513 with --full), at sizes that fill no tile.",
+          "GEMM error: 1 to 131 tokens (513 with --full), at the most awkward sizes that the "
+          "kernel takes.",
           observe_accuracy, judge_comparisons};
 }
 
@@ -150,7 +152,7 @@ ProbeKind gemm_accumulation() {
 
 ProbeKind gemm_repeat() {
   return {"repeat", "The GEMM does not depend on the run, earlier calls or the batch",
-          std::string(repeat_reach), observe_repeats, judge_repeats};
+          repeat_reach("GEMM"), observe_repeats, judge_repeats};
 }
 
 }  // namespace quantgate

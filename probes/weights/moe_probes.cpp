@@ -213,7 +213,7 @@ void observe_repeats(Trials& trials) {
     }
     draw_logits(plan.changes.emplace_back("logits", call).second, call.tokens(), random);
     plan.changes.emplace_back("routed factor", call).second.routing.factor = 2.5;
-    return measure_repeats(trials.backend, plan, trials.full ? 250 : 6);
+    return measure_repeats(trials, plan);
   });
 }
 
@@ -227,13 +227,14 @@ ProbeKind moe_accuracy() {
 
 ProbeKind moe_experts() {
   return {"experts", "Every expert is right, at sizes that fill no tile",
-          "Expert offsets: sizes of 192; 1600 and 2880 with --full.", observe_experts,
-          judge_comparisons};
+          "Expert offsets: sizes of 192 (1600 and 2880 with --full), rounded up to whole groups of "
+          "activations.",
+          observe_experts, judge_comparisons};
 }
 
 ProbeKind moe_repeat() {
   return {"repeat", "The mixture does not depend on the run, earlier calls or the batch",
-          std::string(repeat_reach), observe_repeats, judge_repeats};
+          repeat_reach("Mixture"), observe_repeats, judge_repeats};
 }
 
 }  // namespace quantgate

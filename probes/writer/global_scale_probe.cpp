@@ -61,13 +61,18 @@ void observe(Trials& trials) {
     Json::Object measured = read_global_scales([&](const GlobalScaleSource& source) {
       return read_scales(trials, format, source, random);
     });
-    measured["groups_over_bound"] = count_wrong_groups(trials, format, random);
+    trials.attempt("scales fitted to the data", [&] {
+      measured["groups_over_bound"] = count_wrong_groups(trials, format, random);
+    });
     return measured;
   });
 }
 
 Judgement judge(const Cases& cases) {
   Judgement judgement = judge_global_scales(cases);
+  if (cases.front()["groups_over_bound"].is_null()) {
+    return judgement;
+  }
   const size_t wrong = size_at(cases.front(), "groups_over_bound");
   judgement.metrics["groups_over_bound"] = static_cast<double>(wrong);
   judgement.bounds["groups_over_bound"] = {0, std::string(rounding_bound_source)};
@@ -84,7 +89,8 @@ Judgement judge(const Cases& cases) {
 
 ProbeKind writer_global_scale() {
   return {"global-scale", "The writer applies each global scale, the right way round",
-          "Writer global scales: different for K, V and each head; and fitted to the data.",
+          "Writer global scales: different for K, V and each head that has its own; and fitted to "
+          "the data.",
           observe, judge};
 }
 

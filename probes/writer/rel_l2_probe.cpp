@@ -117,6 +117,11 @@ Judgement judge(const BlockFormat& format, const Observations& observations) {
   std::vector<Measured> all;
   Json::Array cases;
   for (const Input input : inputs) {
+    // A fault stands even if the writer went on to refuse an input.
+    if (!observations.contains(key_of(format, input)) &&
+        std::ranges::any_of(all, &Measured::over_bound)) {
+      break;
+    }
     for (const Side side : {Side::v, Side::k}) {
       // K is stored only where it differs from V.
       if (side == Side::v || !observations.at(key_of(format, input))["k_cache"].is_null()) {

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "probes/cache_write.hpp"
 #include "probes/kinds.hpp"
+#include "probes/writer/rounding.hpp"
 
 namespace quantgate {
 namespace {
@@ -30,25 +31,32 @@ void observe(Trials& trials) {
     for (int run = 1; run < (trials.full ? 64 : 4); ++run) {
       between_runs = std::max(between_runs, differing(run_writer(trials.backend, batch), first));
     }
-    PagedCache one_by_one = blank;
-    for (const int64_t slot : batch.slots) {
-      const auto token = [&](Side side) {
-        return tiled(batch.rows(side).subspan(slot * shape.token_values(), shape.token_values()),
-                     1);
-      };
-      one_by_one = run_writer(trials.backend, {one_by_one, token(Side::k), token(Side::v), {slot}});
-    }
-    return Json::Object{{"between_runs", between_runs},
-                        {"between_batches", differing(one_by_one, first)}};
+    Json::Object measured{{"between_runs", between_runs},
+                          {"groups_over_bound", groups_over_bound(batch, first)}};
+
+    trials.attempt("token by token", [&] {
+      PagedCache one_by_one = blank;
+      for (const int64_t slot : batch.slots) {
+        const auto token = [&](Side side) {
+          return tiled(batch.rows(side).subspan(slot * shape.token_values(), shape.token_values()),
+                       1);
+        };
+        one_by_one =
+            run_writer(trials.backend, {one_by_one, token(Side::k), token(Side::v), {slot}});
+      }
+      measured["between_batches"] = differing(one_by_one, first);
+    });
+    return measured;
   });
 }
 
 Judgement judge(const Cases& cases) {
   const size_t runs = size_at(cases.front(), "between_runs");
-  const size_t batches = size_at(cases.front(), "between_batches");
+  const bool one_by_one = !cases.front()["between_batches"].is_null();
+  const size_t batches = one_by_one ? size_at(cases.front(), "between_batches") : 0;
   Judgement judgement{
       .verdict = Verdict::pass,
-      .summary = "the same bytes again, and token by token",
+      .summary = one_by_one ? "the same bytes again, and token by token" : "the same bytes again",
       .metrics = {{"differing_bytes", static_cast<double>(std::max(runs, batches))}},
       .bounds = {{"differing_bytes", {0, "a token's bytes depend on that token alone"}}}};
   if (runs > 0) {
@@ -59,6 +67,13 @@ Judgement judge(const Cases& cases) {
   if (batches > 0) {
     return failed({cause::batch, fmt::format("tokens written together and one by one differ in {}",
                                              count_of(batches, "byte", "bytes"))},
+                  judgement);
+  }
+  if (const int64_t wrong = cases.front()["groups_over_bound"].if_integer().value_or(0);
+      wrong > 0) {
+    return failed({cause::unknown,
+                   fmt::format("the bytes are the same each time, and wrong: {} over the bound",
+                               count_of(wrong, "group is", "groups are"))},
                   judgement);
   }
   return judgement;

@@ -173,4 +173,28 @@ size_t groups_over_bound(const BlockFormat& format, std::span<const float> input
   return std::ranges::count_if(group_errors(format, input, stored), &GroupError::over_bound);
 }
 
+void for_each_token(const PagedWrite& call, const PagedCache& written,
+                    const std::function<void(const WrittenToken&)>& visit) {
+  const size_t width = written.shape.token_values();
+  for (const Side side : both_sides) {
+    const std::vector<float> input =
+        without_global_scales(call.rows(side), width, written.global(side));
+    for (size_t token = 0; token < call.slots.size(); ++token) {
+      if (call.slots[token] >= 0) {
+        const auto slot = static_cast<size_t>(call.slots[token]);
+        visit({side, slot, std::span(input).subspan(token * width, width),
+               written.load(side, slot, 1)});
+      }
+    }
+  }
+}
+
+size_t groups_over_bound(const PagedWrite& call, const PagedCache& written) {
+  size_t wrong = 0;
+  for_each_token(call, written, [&](const WrittenToken& token) {
+    wrong += groups_over_bound(written.format.encoding.block, token.input, token.stored);
+  });
+  return wrong;
+}
+
 }  // namespace quantgate

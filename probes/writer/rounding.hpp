@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 
 #include "probes/causes.hpp"
 #include "reference/global_scales.hpp"
+#include "reference/paged_cache.hpp"
 
 namespace quantgate {
 
@@ -18,5 +20,18 @@ std::vector<float> without_global_scales(std::span<const float> input, size_t co
 
 size_t groups_over_bound(const BlockFormat& format, std::span<const float> input,
                          const Quantized& stored);
+
+// One side of one token of a paged write.
+struct WrittenToken {
+  Side side;
+  size_t slot;
+  std::span<const float> input;  // without its global scales
+  Quantized stored;
+};
+
+void for_each_token(const PagedWrite& call, const PagedCache& written,
+                    const std::function<void(const WrittenToken&)>& visit);
+
+size_t groups_over_bound(const PagedWrite& call, const PagedCache& written);
 
 }  // namespace quantgate

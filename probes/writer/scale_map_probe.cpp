@@ -91,10 +91,9 @@ Judgement judge_revision_1(const BlockFormat& format, const Observations& observ
 
 Probe scale_map_probe(const BlockFormat& format, Depth depth) {
   const ProbeKind kind{"scale-map", "Every scale is stored where the writer declares",
-                       std::string(scale_map_reach), observe, judge_scale_maps};
+                       scale_map_reach("the writer"), observe, judge_scale_maps};
   Probe probe = make_probe(kind, "kv-write", format.name, depth);
-  probe.revision = 2;
-  probe.oldest_revision = 1;
+  probe.revision = 3;
   probe.judge = [format, kind, id = probe.id](const Observations& observations) {
     return observations.contains(id) ? judge_trials(kind, observations.at(id))
                                      : judge_revision_1(format, observations);

@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "probes/cache_write.hpp"
 #include "probes/kinds.hpp"
+#include "probes/writer/rounding.hpp"
 
 namespace quantgate {
 namespace {
@@ -66,6 +68,7 @@ Json::Object write_some(Trials& trials, const CacheFormat& format, const PagedSh
   return {{"heads", shape.heads},
           {"page_size", shape.page_size},
           {"slots", slots},
+          {"groups_over_bound", groups_over_bound(write, written)},
           {"rows_found", floats_to_json(std::vector<float>(found.begin(), found.end()))}};
 }
 
@@ -198,6 +201,15 @@ Judgement judge(const Cases& cases) {
       Finding finding = map.explain();
       finding.text += fmt::format(" ({})", seen.at("case").text());
       return failed(finding, judgement);
+    }
+  }
+  for (const Json& seen : cases) {
+    if (const int64_t wrong = seen["groups_over_bound"].if_integer().value_or(0); wrong > 0) {
+      return failed(
+          {cause::unknown,
+           fmt::format("each token is in its slot, but {} over the bound ({})",
+                       count_of(wrong, "group is", "groups are"), seen.at("case").text())},
+          judgement);
     }
   }
   return judgement;

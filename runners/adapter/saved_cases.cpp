@@ -33,6 +33,7 @@ class SavingBackend : public ForwardingBackend {
   void begin_case(const std::string& check_id, const std::string& name) override {
     stem_ = folder_ / as_file_name(check_id) / as_file_name(name);
     calls_ = 0;
+    real().begin_case(check_id, name);
   }
 
   std::vector<uint8_t> write_pages(const PagedWrite& call) override {

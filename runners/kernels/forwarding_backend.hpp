@@ -9,7 +9,9 @@ namespace quantgate {
 // Hands everything to another backend. A subclass overrides what it changes.
 class ForwardingBackend : public KernelBackend {
  public:
-  explicit ForwardingBackend(std::unique_ptr<KernelBackend> real) : real_(std::move(real)) {}
+  explicit ForwardingBackend(std::unique_ptr<KernelBackend> real)
+      : owned_(std::move(real)), real_(owned_.get()) {}
+  explicit ForwardingBackend(KernelBackend& borrowed) : real_(&borrowed) {}
 
   Settings describe() const override { return real().describe(); }
 
@@ -52,7 +54,8 @@ class ForwardingBackend : public KernelBackend {
   KernelBackend& real() const { return *real_; }
 
  private:
-  std::unique_ptr<KernelBackend> real_;
+  std::unique_ptr<KernelBackend> owned_;
+  KernelBackend* real_;
 };
 
 }  // namespace quantgate
