@@ -6,6 +6,8 @@
 #include "cli/run.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "probes/failure_alone.hpp"
+#include "probes/idle_flags.hpp"
 #include "probes/planted_faults.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
@@ -151,16 +153,31 @@ int probe(const Invocation& invocation) {
     return options.has("self-test") ? Settings{{"backend", {"emulated", "--self-test"}}}
                                     : backend->describe();
   };
+  const Reopen reopen = [&]() -> KernelBackend& {
+    backend.reset();  // first, since two adapters may not fit on one GPU
+    connect();
+    return *shrinker;
+  };
+  const auto observe = [&](size_t i, Recorder& recorder) {
+    probes[i].observe(*backend, recorder);
+    if (!options.has("self-test") && !options.has("replay")) {
+      try_failure_alone(probes[i], probes[i].id == run.record().checks.front().id, recorder,
+                        reopen);
+    }
+  };
   const Shrinker shrink = [&](const RunRecord& record, const CheckRow& check,
                               ShrinkDeadline deadline) {
+    if (!backend) {
+      connect();
+    }
     return shrinker->shrink(*std::ranges::find(probes, check.id, &Probe::id), check.judgement,
                             record.seed, deadline);
   };
-  return run.execute(
-      {.checks = judges_of(probes),
-       .connect = connect,
-       .observe = [&](size_t i, Recorder& recorder) { probes[i].observe(*backend, recorder); }},
-      options.has("self-test") ? Shrinker() : shrink);
+  return run.execute({.checks = judges_of(probes),
+                      .connect = connect,
+                      .observe = observe,
+                      .left_undone = find_idle_flag},
+                     options.has("self-test") ? Shrinker() : shrink);
 }
 
 }  // namespace

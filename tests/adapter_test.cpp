@@ -168,6 +168,36 @@ TEST(Adapter, FlagsThatWouldDoNothingAreRefused) {
   EXPECT_THAT(run.err, HasSubstr("has no --kernel gemm=fast; give one of: attention=wrapped"));
 }
 
+TEST(Adapter, AKernelOrAWriterThatNoCheckRanIsNoPass) {
+  const auto run_with = [](Arguments flags, const std::string& glob) {
+    flags.insert(flags.begin(), "probe");
+    flags.insert(flags.end(), {"--only", "moe/fp8/activation", "--only", glob});
+    return run_recorded(flags);
+  };
+  const Arguments kernel = {"--backend", wrapped("plain"), "--kernel", "gemm=wrapped"};
+  EXPECT_EQ(run_with(kernel, "gemm/fp8/codes").exit_code, 0);
+  const Outcome skipped = run_with(kernel, "gemm/q8_0/codes");
+  EXPECT_EQ(skipped.exit_code, 4);
+  EXPECT_THAT(skipped.err, HasSubstr("no check ran --kernel gemm=wrapped"));
+
+  const Arguments writer = {"--backend", "emulated", "--writer", wrapped("plain")};
+  EXPECT_EQ(run_with(writer, "kv-pair/fp8/accuracy").exit_code, 0);
+  EXPECT_EQ(run_with(writer, "kv-write/bf16/codes").exit_code, 4);
+}
+
+TEST(Adapter, AFailureThatNeedsAnEarlierCheckHasTheWholeRunAsItsRerunAndNoReplay) {
+  const Outcome run = run_recorded({"probe", "--backend", wrapped("plain spoilt-by-a-write"),
+                                    "--only", "kv-write/fp8/slots", "--only", "gemm/fp8/codes"});
+  EXPECT_EQ(run.exit_code, 1);
+  EXPECT_THAT(run.check("gemm/fp8/codes").summary, HasSubstr("run alone it passed"));
+  EXPECT_THAT(run.out, HasSubstr(" --only kv-write/fp8/slots --only gemm/fp8/codes "));
+  EXPECT_THAT(run.out, Not(HasSubstr("replay: ")));
+
+  const Outcome lone = run_recorded({"probe", "--backend", wrapped("plain error"), "--only",
+                                     "gemm/fp8/codes", "--only", "gemm/fp8/accuracy"});
+  EXPECT_THAT(lone.out, testing::AllOf(HasSubstr("replay: "), Not(HasSubstr("fp8/codes --only"))));
+}
+
 TEST(Adapter, EndsWithTheRunOnCtrlCAndTheRunResumes) {
   const TempFolder folder;
   const std::string record = folder / "run.json";
@@ -240,6 +270,17 @@ TEST(SavedCase, OfEachOperationPassesOnAHealthyKernelAndFailsOnAFaultyOne) {
             .exit_code,
         1)
         << path;
+  }
+}
+
+// A planted fault of the reader strikes the eager call, and not the graph's.
+TEST(SavedCase, OfAGraphFailsWhenTheEagerCallBesideItIsWrong) {
+  const TempFolder folder;
+  const std::string path = save(one_of_each[2], folder);
+  for (const char* fault : {"read-row-order", "output-overrun"}) {
+    const Outcome run =
+        run_recorded({"probe", "--backend", "emulated", "--plant", fault, "--replay", path});
+    EXPECT_EQ(run.exit_code, 1) << fault << run.out;
   }
 }
 

@@ -1,6 +1,7 @@
 // An in-process backend behind the adapter protocol: wrapped_adapter BACKEND [FAULT]
 // BACKEND is ggml or an emulation. FAULT strikes each GEMM of 7 tokens, or the writer's calls; or
-// it is plant:NAME, one of the self-test's.
+// it is plant:NAME, one of the self-test's; or spoilt-by-a-write, after which every GEMM is an
+// error.
 
 #include <unistd.h>
 
@@ -143,6 +144,7 @@ int main(int argc, char** argv) {
       arguments.pop_back();
     }
   }
+  bool has_written = false;
   serve_requests([&](Message request) {
     const std::string operation = request.field("operation").text();
     if (operation == "hello") {
@@ -155,6 +157,12 @@ int main(int argc, char** argv) {
       request.tensors["weights.global"] = float_tensor("F32", {ones.size()}, ones);
     }
     Message reply = std::visit(Runner{*backend, request}, call_of(request));
+    if (arguments.back() == "spoilt-by-a-write") {
+      has_written = has_written || operation == "kv-write";
+      if (has_written && operation == "gemm") {
+        misbehave("error", request.field("id"), reply);
+      }
+    }
     if (arguments.size() > 1 &&
         (operation == "kv-write" || (operation == "gemm" && request.size("tokens") == 7))) {
       misbehave(arguments[1], request.field("id"), reply);
