@@ -140,7 +140,7 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
     if (!observations.contains(stopped_key)) {
       return judge(format, observations);
     }
-    const Judgement stopped = judge_trials({}, observations.at(stopped_key));
+    Judgement stopped = judge_trials({}, observations.at(stopped_key));
     // The writes before one that was refused can show a fault, but never that there is none.
     try {
       const Judgement so_far = judge(format, observations);

@@ -194,8 +194,8 @@ Judgement judge(const Observations& observations) {
   if (over == 0 && left_out > 0) {
     judgement.verdict = Verdict::inconclusive;
     judgement.summary += fmt::format(
-        ", but {} not compared, such as {}; give --against a model with each matrix under the same "
-        "name, or drop it for formats that cannot be decoded",
+        ", but {} not compared, such as {}; --against needs FP4 or FP8 matrices with originals of "
+        "the same names, so give it those, or drop it",
         count_of(left_out, "more was", "more were"), seen.at("left_out").texts().at(0));
   }
   if (over == 0) {
