@@ -1,6 +1,7 @@
 #include "cli/run.hpp"
 #include "core/dtypes.hpp"
 #include "core/errors.hpp"
+#include "core/text.hpp"
 #include "probes/checkpoint/checks.hpp"
 
 namespace quantgate {
@@ -19,7 +20,16 @@ Inspected open_folders(const Options& options) {
   return inspected;
 }
 
+void refuse_unknown_kv_dtype(const Options& given) {
+  if (const std::string dtype = given.text("kv-dtype").value_or("auto");
+      lower_case(trim(dtype)) != "auto" && find_dtype(dtype) == nullptr) {
+    throw UsageError("there is no --kv-dtype '" + dtype +
+                     "'; give auto, or one of: " + join(dtype_spellings(), ", "));
+  }
+}
+
 int checkpoint(const Invocation& invocation) {
+  refuse_unknown_kv_dtype(invocation.given);
   Run run("checkpoint", invocation);
   Inspected inspected = open_folders(run.options());
   const std::vector<CheckpointCheck> checks = checkpoint_checks();
@@ -32,14 +42,11 @@ int checkpoint(const Invocation& invocation) {
 }  // namespace
 
 Command checkpoint_command() {
-  std::vector<std::string> kv_dtypes = dtype_spellings();
-  kv_dtypes.emplace(kv_dtypes.begin(), "auto");
   return {"checkpoint",
           "Check a quantized checkpoint's scales before it is served",
           {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
            "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
-          checkpoint,
-          {{"--kv-dtype", kv_dtypes}}};
+          checkpoint};
 }
 
 }  // namespace quantgate

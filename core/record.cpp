@@ -11,12 +11,13 @@
 namespace quantgate {
 namespace {
 
-// Its verdict comes of what other checks saw, or of a list that names them.
+// Its verdict comes of what other checks saw or left behind, or of a list that names them.
 bool needs_the_whole_run(const CheckRow& check) {
   const std::string& id = check.id;
   const bool sums_up = id.starts_with("paired/") || id.starts_with("compare/") ||
                        id == "server/preemptions" || id == "gpu/settings";
-  return sums_up || check.judgement.evidence.contains("unexpected_pass");
+  const Json::Object& evidence = check.judgement.evidence;
+  return sums_up || evidence.contains("passes_alone") || evidence.contains("unexpected_pass");
 }
 
 }  // namespace

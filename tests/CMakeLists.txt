@@ -95,6 +95,7 @@ set_source_files_properties(gate_launch_test.cpp PROPERTIES
   COMPILE_DEFINITIONS FAKE_NVML="$<TARGET_FILE_DIR:fake_nvml>")
 
 quantgate_tests(probe_tests SOURCES
+  evidence_for_a_pass_test.cpp
   expected_failures_test.cpp
   judging_test.cpp
   narrow_kernels_test.cpp
