@@ -1,6 +1,8 @@
 #include "core/json.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -63,6 +65,27 @@ void scan_structure(std::string_view text, Visit visit, int deepest = Json::max_
 void refuse_deep_nesting(std::string_view text, int deepest) {
   scan_structure(
       text, [](size_t, int) {}, deepest);
+}
+
+// Of each bare word that is no finite number: NaN, -Infinity, C's -inf, or -1e999.
+std::string respell_non_finite(std::string_view text, const char* (*spelling)(double)) {
+  std::string result;
+  size_t copied = 0;
+  size_t end = 0;
+  scan_structure(text, [&](size_t i, int) {
+    if (i < end) {
+      return;
+    }
+    end = std::min(text.find_first_of(",:[]{}\" \t\r\n", i), text.size());
+    const std::string word(text.substr(i, end - i));
+    char* rest = nullptr;
+    if (const double value = std::strtod(word.c_str(), &rest);
+        *rest == '\0' && !std::isfinite(value)) {
+      result.append(text.substr(copied, i - copied)).append(spelling(value));
+      copied = end;
+    }
+  });
+  return result.append(text.substr(copied));
 }
 
 }  // namespace
@@ -214,17 +237,16 @@ bool Json::operator==(const Json& other) const {
 }
 
 std::string with_null_for_python_floats(std::string_view text) {
-  std::string result;
-  size_t copied = 0;
-  scan_structure(text, [&](size_t i, int) {
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (i >= copied && text.substr(i).starts_with(word)) {
-        result.append(text.substr(copied, i - copied)).append("null");
-        copied = i + word.size();
-      }
+  return respell_non_finite(text, [](double) { return "null"; });
+}
+
+std::string with_text_for_python_floats(std::string_view text) {
+  return respell_non_finite(text, [](double value) {
+    if (std::isnan(value)) {
+      return R"("NaN")";
     }
+    return value < 0 ? R"("-Infinity")" : R"("Infinity")";
   });
-  return result.append(text.substr(copied));
 }
 
 void for_each_json_member(

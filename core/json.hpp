@@ -80,6 +80,9 @@ class Json {
 // Python writes NaN, Infinity and -Infinity, which JSON lacks. Throws DataError.
 std::string with_null_for_python_floats(std::string_view text);
 
+// The same words in quotes, for a reader that must tell them apart. Throws DataError.
+std::string with_text_for_python_floats(std::string_view text);
+
 // For an object too large to hold parsed: gives each member's key and its value's text, which is
 // the caller's to parse. Throws DataError.
 void for_each_json_member(

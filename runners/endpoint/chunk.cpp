@@ -5,7 +5,9 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
+#include <cstdlib>
 
 #include "core/errors.hpp"
 #include "runners/endpoint/failure.hpp"
@@ -20,14 +22,21 @@ constexpr size_t max_candidates = 20;
 constexpr size_t max_tool_calls = 256;
 constexpr int64_t max_count = int64_t{1} << 32;
 
+// Minus infinity, as vLLM writes it. A record's JSON could not hold the real one.
+constexpr double impossible = -9999;
+
 std::string_view text_of(const Value& value) {
   std::string_view text;
   return value.get(text) == simdjson::SUCCESS ? text : "";
 }
 
-double number_of(const Value& value) {
+// Finite, or else NaN.
+double logprob_of(const Value& value) {
   double number = 0;
-  return value.get(number) == simdjson::SUCCESS ? number : NAN;
+  if (value.get(number) == simdjson::SUCCESS) {
+    return std::max(number, impossible);
+  }
+  return std::strtod(std::string(text_of(value)).c_str(), nullptr) == -HUGE_VAL ? impossible : NAN;
 }
 
 void read_count(const Value& value, std::optional<int64_t>& count) {
@@ -57,7 +66,7 @@ Value parse(const std::string& json) {
   if (event.error() != simdjson::SUCCESS) {
     // The slow parser takes invalid UTF-8 and a bare NaN, or else says what is wrong.
     try {
-      event = parser.parse(Json::parse(with_null_for_python_floats(json)).dump());
+      event = parser.parse(Json::parse(with_text_for_python_floats(json)).dump());
     } catch (const DataError& error) {
       throw DataError(std::string(error.what()) + ": " + json);
     }
@@ -117,20 +126,57 @@ void read_tool_call(const Value& delta, Reply& reply) {
   }
 }
 
-void list_candidate(std::string_view token, const Value& logprob, GeneratedToken& generated) {
-  if (generated.top.size() < max_candidates) {
-    generated.top.push_back({std::string(token), number_of(logprob)});
+// The logprobs of one token, as they are read.
+class Listing {
+ public:
+  explicit Listing(GeneratedToken& generated) : generated_(generated) {}
+
+  void add(std::string_view token, const Value& logprob) {
+    std::vector<Candidate>& top = generated_.top;
+    if (top.size() < max_candidates) {
+      nulls_[top.size()] = logprob.is_null();
+      top.push_back({std::string(token), logprob_of(logprob)});
+    }
   }
-}
+
+  // `own` is the chosen token's, which is kept only where it alone shows a NaN.
+  void finish(const Value& own) {
+    std::vector<Candidate>& top = generated_.top;
+    // Some engines write null for both NaN and minus infinity. Where the numbers beside it leave
+    // no probability, it is the second: one NaN logit would have spoiled them all.
+    if (nulls_.any() && mass() > 0.999) {
+      for (size_t i = 0; i < top.size(); ++i) {
+        top[i].logprob = nulls_[i] ? impossible : top[i].logprob;
+      }
+    }
+    if (own.is_string() && std::isnan(logprob_of(own)) &&
+        std::ranges::none_of(top, [](const Candidate& one) { return std::isnan(one.logprob); })) {
+      top.push_back({generated_.token, NAN});
+    }
+  }
+
+ private:
+  double mass() const {
+    double sum = 0;
+    for (size_t i = 0; i < generated_.top.size(); ++i) {
+      sum += nulls_[i] ? 0 : std::exp(generated_.top[i].logprob);
+    }
+    return sum;
+  }
+
+  GeneratedToken& generated_;
+  std::bitset<max_candidates> nulls_;
+};
 
 void read_entries(const Value& entries, size_t most_tokens, std::vector<GeneratedToken>& tokens) {
   for_each_item(entries, [&](const Value& entry) {
     if (tokens.size() < most_tokens) {
       tokens.push_back({std::string(text_of(entry["token"]))});
       read_count(entry["id"], tokens.back().id);
-      for_each_item(entry["top_logprobs"], [&](const Value& one) {
-        list_candidate(text_of(one["token"]), one["logprob"], tokens.back());
-      });
+      Listing listing(tokens.back());
+      for_each_item(entry["top_logprobs"],
+                    [&](const Value& one) { listing.add(text_of(one["token"]), one["logprob"]); });
+      listing.finish(entry["logprob"]);
     }
   });
 }
@@ -144,12 +190,14 @@ void read_logprobs(const Value& logprobs, size_t most_tokens, std::vector<Genera
       return;
     }
     tokens.push_back({std::string(text_of(token))});
+    Listing listing(tokens.back());
     if (simdjson::dom::object top;
-        logprobs["top_logprobs"].at(position++).get(top) == simdjson::SUCCESS) {
+        logprobs["top_logprobs"].at(position).get(top) == simdjson::SUCCESS) {
       for (const auto& [candidate, logprob] : top) {
-        list_candidate(candidate, simdjson::dom::element(logprob), tokens.back());
+        listing.add(candidate, simdjson::dom::element(logprob));
       }
     }
+    listing.finish(logprobs["token_logprobs"].at(position++));
   });
 }
 
