@@ -30,6 +30,7 @@ quantgate_layer(runners
   endpoint/model_list.cpp
   endpoint/ollama_api.cpp
   endpoint/prometheus.cpp
+  endpoint/refusal.cpp
   endpoint/reply.cpp
   endpoint/reply_stream.cpp
   endpoint/request.cpp

@@ -1,7 +1,6 @@
 #include "suites/packs/episode.hpp"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <deque>
@@ -10,6 +9,7 @@
 #include <semaphore>
 
 #include "core/parallel.hpp"
+#include "runners/endpoint/refusal.hpp"
 
 namespace quantgate {
 namespace {
@@ -17,14 +17,6 @@ namespace {
 constexpr size_t most_mishaps_in_a_row = 16;
 constexpr size_t longest_buried_prompt = 4608;
 constexpr int64_t least_reply = 32;  // a prompt that leaves less room does not fit
-
-// In the words of vLLM, SGLang, llama.cpp, TensorRT-LLM and OpenAI.
-bool is_refusal_of_length(const CheckError& why) {
-  static const RE2 words(R"((?i)context (length|size|window)|maximum (model|allowed) length|)"
-                         R"(exceeds? .{0,20}max_(num_tokens|seq_len|input_len))");
-  return dynamic_cast<const RequestRefused*>(&why) != nullptr &&
-         RE2::PartialMatch(why.what(), words);
-}
 
 struct Playing {
   std::string id;
