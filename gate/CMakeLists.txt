@@ -9,6 +9,7 @@ quantgate_layer(gate
   drift/description.cpp
   drift/evidence.cpp
   drift/expectation.cpp
+  drift/page_period.cpp
   drift/signs.cpp
   gate_file.cpp
   live_candidate.cpp

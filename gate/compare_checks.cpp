@@ -79,6 +79,50 @@ Judgement judge_settings(const Observations& observations) {
   return judgement;
 }
 
+Judgement judge_row(const std::string& id, const RunComparison& comparison,
+                    const Observations& observations) {
+  const std::optional<Check> check = comparison_check(id);
+  return check && std::ranges::count(comparison.checks, id) > 0 ? check->judge(observations)
+                                                                : Judgement{Verdict::skipped};
+}
+
+// What was asked for, and no row holds the candidate to. A row that does says the rest itself.
+std::vector<std::string> left_undone(const RunComparison& comparison,
+                                     const Observations& observations) {
+  const Terms& terms = comparison.terms;
+  const auto row = [&](const std::string& id) { return judge_row(id, comparison, observations); };
+  std::vector<std::string> undone;
+  if (terms.margin && row("paired/packs").verdict < Verdict::pass) {
+    undone.emplace_back("--margin needs packs that both sides ran, as with --scenarios 600");
+  }
+  if (terms.demands_speed && row("speed/single").verdict < Verdict::pass) {
+    undone.emplace_back("--speed-margin needs speed/single on both sides");
+  }
+  // A baseline that was itself compared brings its controls along, and those ask for nothing.
+  const bool has_controls =
+      !comparison.controls.empty() && comparison.baseline.drift_verdict == Verdict::skipped;
+  if (terms.max_kl || terms.demands_ratio || has_controls) {
+    const Judgement cost = row(cost_id);
+    if (cost.verdict == Verdict::skipped && (terms.max_kl || has_controls)) {
+      undone.push_back(
+          fmt::format("{} needs drift to be compared", terms.max_kl ? "--max-kl" : "--control"));
+    } else if (terms.demands_ratio && cost.verdict <= Verdict::pass &&
+               Json(cost.evidence)["used_a_control"] != Json(true)) {
+      undone.emplace_back("--max-ratio needs drift, and a --control that applies to the candidate");
+    }
+  }
+  // Another judge, or another revision of one, may no longer see that failure.
+  if (observations.contains(stopped_key)) {
+    const std::string id = observations.at(stopped_key).text();
+    const Verdict verdict = id == all_of_drift ? worst_of_drift(observations) : row(id).verdict;
+    if (verdict != Verdict::fail) {
+      undone.push_back(
+          fmt::format("it stopped for {}, which no longer fails, so run it again", id));
+    }
+  }
+  return undone;
+}
+
 Judgement judge_basis(const Observations& observations) {
   const RunComparison comparison = RunComparison::read(observations);
   const ComparedRun& baseline = comparison.baseline;
@@ -101,6 +145,12 @@ Judgement judge_basis(const Observations& observations) {
         "the candidate replay a baseline's drift, or run both with --scenarios 600",
         why);
   }
+  if (const std::vector<std::string> undone = left_undone(comparison, observations);
+      !undone.empty()) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary = fmt::format("not all that was asked for is done: {} ({})",
+                                    join(undone, "; and "), judgement.summary);
+  }
   return judgement;
 }
 
@@ -116,10 +166,13 @@ std::vector<Check> comparing_checks() {
                                  .description = "Every setting that is seen to differ",
                                  .judge = judge_settings});
   for (const Pooled& one : pooled) {
-    checks.push_back({.id = one.id, .description = one.description, .judge = one.judge});
+    checks.push_back(
+        {.id = one.id, .description = one.description, .judge_revision = 2, .judge = one.judge});
   }
-  checks.push_back(
-      {.id = basis_id, .description = "There is evidence enough for a pass", .judge = judge_basis});
+  checks.push_back({.id = basis_id,
+                    .description = "There is evidence enough for a pass",
+                    .judge_revision = 2,
+                    .judge = judge_basis});
   return checks;
 }
 

@@ -42,7 +42,9 @@ Observations RunComparison::stored() const {
                              {"max_kl", terms.max_kl},
                              {"margin", terms.margin},
                              {"must_differ", terms.must_differ},
-                             {"trusts_baseline", terms.trusts_baseline}};
+                             {"trusts_baseline", terms.trusts_baseline},
+                             {"demands_ratio", terms.demands_ratio},
+                             {"demands_speed", terms.demands_speed}};
   return {{{plan_key, plan}, {baseline_key, to_json(baseline)}, {controls_key, others}}};
 }
 
@@ -52,7 +54,8 @@ RunComparison RunComparison::read(const Observations& observations) {
       .terms = {plan.at("false_alarms").number(), plan.at("max_ratio").number(),
                 plan.at("speed_margin").number(), plan.at("max_kl").if_number(),
                 plan.at("margin").if_number(), plan.at("must_differ").boolean(),
-                plan.at("trusts_baseline").boolean()},
+                plan.at("trusts_baseline").boolean(), plan["demands_ratio"] == Json(true),
+                plan["demands_speed"] == Json(true)},
       .checks = plan.at("checks").texts(),
       .no_anchor = plan.at("no_anchor").text(),
       .baseline = side_from_json(observations.at(baseline_key))};

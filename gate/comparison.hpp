@@ -19,6 +19,10 @@ struct Terms {
   std::optional<double> margin;
   bool must_differ = false;
   bool trusts_baseline = false;
+
+  // The bound was given, and is no mere default, so a pass has to prove it.
+  bool demands_ratio = false;
+  bool demands_speed = false;
 };
 
 // How `false_alarms` is shared out. They add up to 1.
@@ -32,6 +36,9 @@ inline constexpr double loops = 0.05;
 inline constexpr double speed = 0.05;
 inline constexpr double acceptance = 0.05;
 }  // namespace alarm_share
+
+// A p-value, after allowing for all that was tried, that bars a pass though it shows no fault.
+inline constexpr double suggestive = 0.01;
 
 // The chance that a value right at its bound is taken to be under it.
 inline constexpr double wrong_pass_chance = 0.05;
@@ -67,6 +74,10 @@ struct RunComparison {
 
 inline constexpr const char* compare_prefix = "compare/";
 inline constexpr const char* candidate_key = "compare/candidate";
+
+// Under it, the row whose failure made the rest needless, or `all_of_drift`.
+inline constexpr const char* stopped_key = "compare/stopped";
+inline constexpr const char* all_of_drift = "drift";
 
 // Less its observations, which are the record's.
 ComparedRun read_candidate(const Observations& observations);

@@ -14,8 +14,6 @@
 namespace quantgate {
 namespace {
 
-constexpr const char* stopped_key = "compare/stopped";
-
 std::optional<size_t> index_of(const std::vector<Suite>& suites, const std::string& id) {
   const auto found = std::ranges::find(suites, id, &Check::id);
   return found == suites.end() ? std::nullopt : std::optional<size_t>(found - suites.begin());
@@ -88,7 +86,7 @@ void LiveCandidate::observe_drift(Recorder& recorder) {
   Asker asker(audit_, recorder, cost_id);
   observe_liveness(asker, [&](Asker& live) { drift::replay_anchor(live, has_failed); });
   if (has_failed()) {
-    stop_for("drift", recorder);
+    stop_for(all_of_drift, recorder);
   }
 }
 

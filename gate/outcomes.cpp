@@ -52,9 +52,6 @@ std::string told(Flips flips) {
 
 // The whole first, and then each check alone, where one may have fallen unseen among the rest.
 std::optional<std::string> find_loss(const Pairing& pairing, double margin, double level) {
-  if (const std::optional<Flips> settled = first_settling(pairing, margin, level)) {
-    return fmt::format("the candidate is worse, as the first {} settled", settled->pairs);
-  }
   std::map<std::string, std::vector<Pair>> by_check = {{"", pairing.pairs}};
   for (const Pair& pair : pairing.pairs) {
     by_check[pair.check].push_back(pair);
@@ -71,7 +68,7 @@ std::optional<std::string> find_loss(const Pairing& pairing, double margin, doub
   auto p_value = p_values.begin();
   for (const auto& [check, pairs] : by_check) {
     const Flips flips = flips_of(pairs);
-    if (const double p = *p_value++; p <= (1 - early_share) * level && !is_within(flips, margin)) {
+    if (const double p = *p_value++; p <= level && !is_within(flips, margin)) {
       return check.empty() ? fmt::format("the candidate is worse (p = {:.2g})", p)
                            : fmt::format(
                                  "the candidate is worse on {}, with {} lost and {} gained "
@@ -104,6 +101,36 @@ void list_flips(Judgement& judgement, const std::vector<Pair>& pairs) {
   judgement.evidence["table"] = table;
 }
 
+std::string unpaired_in(const Pairing& pairing) {
+  std::string told;
+  if (pairing.unanswered > 0) {
+    told += fmt::format("; the candidate has no result for {} more", pairing.unanswered);
+  }
+  if (pairing.left_out > 0) {
+    told += fmt::format("; {} more were not run on both sides", pairing.left_out);
+  }
+  return told;
+}
+
+// With repeats a flip may be large or small, and small gains must not pay for large losses.
+bool loses_less_on_average(const std::vector<Pair>& pairs, double margin) {
+  const auto is_whole = [](double share) { return share == 0 || share == 1; };
+  if (std::ranges::all_of(pairs, [&](const Pair& pair) {
+        return is_whole(pair.baseline) && is_whole(pair.candidate);
+      })) {
+    return true;  // the flips say it all
+  }
+  const auto count = static_cast<double>(pairs.size());
+  double mean = 0;
+  double square = 0;
+  for (const Pair& pair : pairs) {
+    mean += (pair.baseline - pair.candidate) / count;
+    square += std::pow(pair.baseline - pair.candidate, 2) / count;
+  }
+  const double error = std::sqrt(std::max(square - mean * mean, 0.0) / count);
+  return mean + normal_bound(wrong_pass_chance) * error < margin;
+}
+
 // A baseline that passes little has little to lose, and any candidate would be within the margin.
 bool can_lose(const std::vector<Pair>& pairs, double margin) {
   double passed = 0;
@@ -132,7 +159,7 @@ Judgement judge_pairs(const Pairing& pairing, double margin, double level) {
     return {Verdict::error, pairing.refusal};
   }
   if (pairing.pairs.empty()) {
-    return {Verdict::skipped, "the two runs have no such prompt in common"};
+    return {Verdict::skipped, "the two runs have no such prompt in common" + unpaired_in(pairing)};
   }
   const Flips flips = flips_of(pairing.pairs);
   const Interval interval = tango_interval(flips);
@@ -150,15 +177,27 @@ Judgement judge_pairs(const Pairing& pairing, double margin, double level) {
                                   {"detectable_drop", visible}},
                       .evidence = {{"warnings", pairing.warnings}}};
   list_flips(judgement, pairing.pairs);
-  if (const std::optional<std::string> loss = find_loss(pairing, margin, level)) {
+  if (const std::optional<Flips> settled = first_settling(pairing, margin, level)) {
+    judgement.verdict = Verdict::fail;
+    judgement.summary = fmt::format("the candidate is worse, as the first {} settled: {}",
+                                    settled->pairs, told(flips));
+  } else if (const auto loss = find_loss(pairing, margin, (1 - early_share) * level)) {
     judgement.verdict = Verdict::fail;
     judgement.summary = fmt::format("{}: {}", *loss, told(flips));
+  } else if (const auto hint = find_loss(pairing, margin, suggestive)) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary =
+        fmt::format("it is suggested, and not shown, that {}: {}", *hint, told(flips));
   } else if (visible < 1) {
     judgement.summary =
         fmt::format("{}; a drop of {:.0f} points would have shown", told(flips), 100 * visible);
   } else {
     judgement.summary = told(flips) + "; too few to show any drop";
   }
+  if (pairing.unanswered > 0) {
+    judgement.verdict = std::max(judgement.verdict, Verdict::inconclusive);
+  }
+  judgement.summary += unpaired_in(pairing);
   return judgement;
 }
 
@@ -184,7 +223,8 @@ Judgement judge_paired_packs(const Observations& observations) {
   }
   const bool whole = pairing.unbroken == pairing.pairs.size() && !pairing.has_gaps;
   const bool strong = can_lose(pairing.pairs, margin);
-  if (whole && strong && is_within(flips, margin)) {
+  const bool on_average = loses_less_on_average(pairing.pairs, margin);
+  if (whole && strong && on_average && is_within(flips, margin)) {
     judgement.verdict = Verdict::pass;
     judgement.summary = fmt::format("no worse by {:g} points: {}", 100 * margin, judgement.summary);
     judgement.reach =
@@ -192,7 +232,8 @@ Judgement judge_paired_packs(const Observations& observations) {
                     flips.pairs, 100 * margin);
   } else if (terms.margin) {
     judgement.verdict = Verdict::inconclusive;
-    const std::string advice = whole ? advice_for(flips, margin) : "some scenarios are missing";
+    std::string advice = whole ? advice_for(flips, margin) : "some scenarios are missing";
+    advice = on_average ? advice : "the share of repeats that pass may have fallen by more";
     judgement.summary = fmt::format(
         "{}. That does not prove a margin of {:g} points: {}", judgement.summary, 100 * margin,
         strong ? advice : "the baseline passes too few to lose that many");

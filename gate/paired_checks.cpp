@@ -16,21 +16,24 @@ namespace {
 
 constexpr double acceptance_margin = 0.25;
 
-void compare_speed(Judgement& judgement, const RunComparison& comparison, const Seen& now) {
+// Returns what kept --speed-margin from being proved, if anything did.
+std::string compare_speed(Judgement& judgement, const RunComparison& comparison, const Seen& now) {
   const ComparedRun candidate = read_candidate(now.observations());
   if (value_of(comparison.baseline.target, "gpu") != value_of(candidate.target, "gpu")) {
     judgement.evidence["warnings"] = Json::Array{"the GPUs differ, so speed was not compared"};
-    return;
+    return "the GPUs differ";
   }
   const std::vector<Exchange> was =
       Seen(comparison.baseline.observations, now.id()).exchanges("measured");
   const std::vector<Exchange> is = now.exchanges("measured");
   Rates prefill;
   Rates decode;
+  size_t empty = 0;
   for (size_t i = 0; i < std::min(was.size(), is.size()); ++i) {
     // Shorter times than this are the network's and the scheduler's.
     constexpr double least_seconds = 0.02;
     const Arrival& arrival = is[i].reply.arrival;
+    empty += arrival.chunks == 0 && was[i].reply.arrival.chunks > 0 ? 1 : 0;
     if (arrival.first_text >= least_seconds) {
       prefill.add(Speeds({was[i]}).prefill_rate, Speeds({is[i]}).prefill_rate);
     }
@@ -40,8 +43,19 @@ void compare_speed(Judgement& judgement, const RunComparison& comparison, const 
   }
   const Terms& terms = comparison.terms;
   const double level = alarm_share::speed * terms.false_alarms / 2;
-  hold_to_margin(judgement, "decode", decode, terms.speed_margin, level);
-  hold_to_margin(judgement, "prefill", prefill, terms.speed_margin, level);
+  const Verdict of_decode = hold_to_margin(judgement, "decode", decode, terms.speed_margin, level);
+  const Verdict of_prefill =
+      hold_to_margin(judgement, "prefill", prefill, terms.speed_margin, level);
+  if (empty > 0) {
+    judgement.verdict = std::max(judgement.verdict, Verdict::inconclusive);
+    judgement.summary += fmt::format("; {} of {} replies are empty", empty, is.size());
+  }
+  if (of_decode == Verdict::pass && of_prefill != Verdict::measured) {
+    judgement.verdict = std::max(judgement.verdict, Verdict::pass);
+    return "";
+  }
+  return of_decode == Verdict::skipped ? "decoding could not be timed on both sides"
+                                       : "the times vary too much";
 }
 
 void compare_acceptance(Judgement& judgement, const Judgement& before,
@@ -61,23 +75,21 @@ void compare_acceptance(Judgement& judgement, const Judgement& before,
                  alarm_share::acceptance * comparison.terms.false_alarms);
 }
 
-void weigh(Judgement& judgement, const Judgement& before) {
-  const bool did_well = before.verdict == Verdict::pass || before.verdict == Verdict::measured;
+// `is_owed`: the baseline ran it, or it is there only because it was asked of the candidate.
+void weigh(Judgement& judgement, const Judgement& before, bool is_owed) {
   std::string& summary = judgement.summary;
-  if (judgement.verdict == Verdict::skipped && did_well) {
+  if (judgement.verdict == Verdict::skipped && is_owed) {
     judgement.verdict = Verdict::inconclusive;
     summary = fmt::format(
-        "the baseline has it and the candidate skips it: {}. If that is meant, "
-        "leave the check out with --only",
-        summary);
+        "{} and the candidate skips it: {}. If that is meant, leave the check out with --only",
+        before.verdict == Verdict::skipped ? "it was asked for" : "the baseline has it", summary);
   } else if (judgement.evidence.contains("failed_control") && before.verdict == Verdict::pass) {
     judgement.verdict = Verdict::fail;
     summary = fmt::format("on an easy control that the baseline passes, {}",
                           judgement.evidence.at("failed_control").text());
   } else if (judgement.verdict == Verdict::inconclusive &&
              before.verdict >= Verdict::inconclusive) {
-    judgement.verdict = Verdict::measured;
-    summary = "undecided, and the baseline does no better: " + summary;
+    summary += " (the baseline does no better)";
   } else if (judgement.verdict == Verdict::fail && before.verdict == Verdict::fail) {
     summary += " (the baseline fails it too)";
   }
@@ -86,9 +98,9 @@ void weigh(Judgement& judgement, const Judgement& before) {
 Judgement judge(const Check& own, const Observations& observations) {
   const RunComparison comparison = RunComparison::read(observations);
   const ComparedRun& baseline = comparison.baseline;
-  const Judgement before = std::ranges::count(baseline.checks, own.id) > 0
-                               ? own.judge(baseline.observations)
-                               : Judgement{Verdict::skipped, "it was not run"};
+  const bool is_paired = std::ranges::count(baseline.checks, own.id) > 0;
+  const Judgement before =
+      is_paired ? own.judge(baseline.observations) : Judgement{Verdict::skipped, "it was not run"};
   Judgement judgement;
   if (observations.contains(not_run_key(own.id))) {
     const Json& why = observations.at(not_run_key(own.id));
@@ -99,9 +111,13 @@ Judgement judge(const Check& own, const Observations& observations) {
   } else {
     judgement = own.judge(observations);
   }
-  weigh(judgement, before);
+  weigh(judgement, before, !is_paired || before.verdict != Verdict::skipped);
   if (own.id == "speed/single" && judgement.verdict == Verdict::measured) {
-    compare_speed(judgement, comparison, Seen(observations, own.id));
+    const std::string why = compare_speed(judgement, comparison, Seen(observations, own.id));
+    if (comparison.terms.demands_speed && judgement.verdict == Verdict::measured) {
+      judgement.verdict = Verdict::inconclusive;
+      judgement.summary += "; that does not prove --speed-margin, since " + why;
+    }
   } else if (own.id == "speculation/acceptance" && judgement.verdict == Verdict::pass) {
     compare_acceptance(judgement, before, comparison, read_candidate(observations));
   }

@@ -68,12 +68,19 @@ void add_pack(Pairing& pairing, const Seen& before, const Seen& now, bool same_s
     const std::optional<double> was = score_of(before, id, repeats);
     const std::optional<double> is = was ? score_of(now, id, repeats) : std::nullopt;
     pairing.has_gaps = pairing.has_gaps || (was && !is);
-    too_long += was && !is && is_too_long(now, id, repeats) ? 1 : 0;
+    if (was && !is) {
+      ++(is_too_long(now, id, repeats) ? too_long : pairing.unanswered);
+    }
+    pairing.left_out += was ? 0 : 1;
     if (is) {
       pairing.pairs.push_back({now.id(), id, *was, *is});
       pairing.unbroken += pairing.has_gaps ? 0 : 1;
     }
   }
+  const std::set<std::string> planned(plan.ids.begin(), plan.ids.end());
+  pairing.left_out +=
+      too_long + static_cast<size_t>(std::ranges::count_if(
+                     old_plan.ids, [&](const std::string& id) { return !planned.contains(id); }));
   if (too_long > 0) {
     pairing.warnings.push_back(
         fmt::format("{} of the baseline's scenarios in {} did not fit the candidate's context",
@@ -103,18 +110,22 @@ Pairing pair_exchanges(const Observations& observations, std::string_view prefix
     if (!id.starts_with(prefix) || std::ranges::count(comparison.baseline.checks, id) == 0) {
       continue;
     }
-    const Seen before(comparison.baseline.observations, id);
-    for (const Exchange& now : Seen(observations, id).exchanges()) {
-      const std::string name = now.key.substr(id.size() + 1);
-      if (!before.has(name) || now.is_filler() || now.request.is_null()) {
+    const Seen now(observations, id);
+    for (const Exchange& then : Seen(comparison.baseline.observations, id).exchanges()) {
+      const std::optional<bool> was =
+          then.is_filler() || then.request.is_null() ? std::nullopt : score(then);
+      if (!was) {
         continue;
       }
-      const Exchange then = before.exchange(name);
-      if (!has_same_prompt(then, now) || !asked.insert(question_of(now).dump()).second) {
-        continue;
-      }
-      const std::optional<bool> was = score(then);
-      if (const std::optional<bool> is = score(now); was && is) {
+      const std::string name = then.key.substr(id.size() + 1);
+      const std::optional<Exchange> same = now.has(name) && !now.at(name)["reply"].is_null()
+                                               ? std::optional(now.exchange(name))
+                                               : std::nullopt;
+      const std::optional<bool> is =
+          same && has_same_prompt(then, *same) ? score(*same) : std::nullopt;
+      if (!is) {
+        ++pairing.left_out;
+      } else if (asked.insert(question_of(*same).dump()).second) {
         pairing.pairs.push_back({id, name, static_cast<double>(*was), static_cast<double>(*is)});
       }
     }
@@ -132,9 +143,11 @@ Pairing pair_packs(const Observations& observations) {
     const Seen before(comparison.baseline.observations, id);
     const Seen now(observations, id);
     if (id.starts_with(pack_prefix) && before.has("plan")) {
-      pairing.has_gaps = pairing.has_gaps || !now.has("plan");
       if (now.has("plan")) {
         add_pack(pairing, before, now, same_seed);
+      } else {
+        pairing.has_gaps = true;
+        pairing.unanswered += plan_from_json(before.at("plan")).ids.size();
       }
     }
   }

@@ -20,6 +20,11 @@ struct Pairing {
   std::vector<Pair> pairs;  // in the order of asking
   size_t unbroken = 0;      // so many of them came before any that the candidate lacks
   bool has_gaps = false;
+
+  // The prompts that have no pair.
+  size_t unanswered = 0;  // the candidate owes a result
+  size_t left_out = 0;    // one side was not asked, or had no room
+
   std::string refusal;  // why the two cannot be paired
   std::vector<std::string> warnings;
 };

@@ -9,11 +9,11 @@
 
 namespace quantgate {
 
-void hold_to_margin(Judgement& judgement, const std::string& what, const Rates& rates,
-                    double margin, double level) {
+Verdict hold_to_margin(Judgement& judgement, const std::string& what, const Rates& rates,
+                       double margin, double level) {
   const Ratio kept(rates.candidate, rates.baseline);
   if (!kept.exists()) {
-    return;
+    return Verdict::skipped;
   }
   const std::string metric = what + "_lost";
   judgement.metrics[metric] = 1 - kept.value();
@@ -23,13 +23,15 @@ void hold_to_margin(Judgement& judgement, const std::string& what, const Rates& 
   if (kept.high(level) < 1 - margin) {
     judgement.verdict = Verdict::fail;
     judgement.summary += fmt::format(", a loss of over {:g}%", 100 * margin);
-  } else if (kept.value() < 1 - margin) {
+    return Verdict::fail;
+  }
+  if (kept.value() < 1 - margin) {
     judgement.verdict = std::max(judgement.verdict, Verdict::inconclusive);
     judgement.summary += fmt::format(
         ", which suggests a loss of over {:g}% without showing it, so run it again", 100 * margin);
-  } else if (kept.low(wrong_pass_chance) > 1 - margin) {
-    judgement.verdict = std::max(judgement.verdict, Verdict::pass);
+    return Verdict::inconclusive;
   }
+  return kept.low(wrong_pass_chance) > 1 - margin ? Verdict::pass : Verdict::measured;
 }
 
 }  // namespace quantgate

@@ -21,8 +21,9 @@ struct Rates {
 };
 
 // Adds to `judgement` how much of the baseline's rate is kept. It fails if more than `margin` is
-// shown to be lost, and is inconclusive if that is only suggested.
-void hold_to_margin(Judgement& judgement, const std::string& what, const Rates& rates,
-                    double margin, double level);
+// shown to be lost, and is inconclusive if that is only suggested. Returns this rate's own verdict:
+// also `pass` where less is shown to be lost, and `skipped` where too few were compared.
+Verdict hold_to_margin(Judgement& judgement, const std::string& what, const Rates& rates,
+                       double margin, double level);
 
 }  // namespace quantgate

@@ -25,6 +25,7 @@ quantgate_layer(suites
   determinism.cpp
   drift/anchor.cpp
   drift/baseline.cpp
+  drift/coverage.cpp
   drift/kv_format.cpp
   drift/passage.cpp
   drift/prompts.cpp

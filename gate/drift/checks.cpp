@@ -4,8 +4,10 @@
 #include <array>
 
 #include "core/errors.hpp"
+#include "core/text.hpp"
 #include "gate/drift/cost.hpp"
 #include "gate/drift/signs.hpp"
+#include "suites/drift/coverage.hpp"
 #include "suites/liveness.hpp"
 
 namespace quantgate {
@@ -55,13 +57,19 @@ Check check_of(const std::string& id, const char* description) {
   return {
       .id = id,
       .description = description,
-      .judge_revision = 2,
+      .judge_revision = 3,
       .judge = [id](const Observations& observations) { return judge_all(observations).at(id); }};
 }
 
 }  // namespace
 
 Judgements judge_drift(const drift::DriftEvidence& evidence) {
+  if (const std::optional<Judgement> fault =
+          drift::judge_broken_lists(evidence.candidate.broken_lists)) {
+    Judgements all = all_saying({Verdict::skipped, "some of the logprobs are broken"});
+    all[cost_id] = *fault;
+    return all;
+  }
   if (evidence.rounds_done == 0) {
     Judgements all = all_saying({Verdict::skipped, "no round of drift was finished"});
     all[cost_id].verdict = Verdict::inconclusive;
@@ -73,9 +81,17 @@ Judgements judge_drift(const drift::DriftEvidence& evidence) {
     all[sign.id] = seen.emplace_back(sign.judge(evidence));
   }
   all[cost_id] = drift::judge_cost(evidence, seen);
-  // A run that stopped early has not looked as far as a pass would claim.
+  const std::vector<std::string> gaps = evidence.gaps();
+  if (Judgement& cost = all[cost_id]; !gaps.empty()) {
+    cost.evidence["gaps"] = gaps;
+    if (cost.verdict <= Verdict::inconclusive) {
+      cost.verdict = Verdict::inconclusive;
+      cost.summary += "; and no pass is possible, since " + join(gaps, ", and ");
+    }
+  }
+  // A run that stopped early or has gaps has not looked as far as a pass would claim.
   for (auto& [id, judgement] : all) {
-    if (!evidence.is_complete() && judgement.verdict == Verdict::pass) {
+    if ((!evidence.is_complete() || !gaps.empty()) && judgement.verdict == Verdict::pass) {
       judgement.verdict = Verdict::measured;
     }
   }
@@ -96,7 +112,7 @@ Verdict worst_of_drift(const Observations& observations) {
     const Judgements all = judge_all(observations);
     const Judgement& cost = all.at(cost_id);
     const bool is_unjudged = cost.verdict == Verdict::inconclusive && cost.metrics.contains("kl") &&
-                             !cost.metrics.contains("ratio");
+                             !cost.metrics.contains("ratio") && !cost.evidence.contains("gaps");
     Verdict worst = is_unjudged ? Verdict::measured : cost.verdict;
     for (const Sign& sign : signs) {
       const Verdict verdict = all.at(sign.id).verdict;

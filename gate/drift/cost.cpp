@@ -11,6 +11,7 @@
 #include "gate/drift/expectation.hpp"
 #include "gate/drift/signs.hpp"
 #include "suites/drift/baseline.hpp"
+#include "suites/drift/coverage.hpp"
 
 namespace quantgate::drift {
 namespace {
@@ -25,26 +26,19 @@ constexpr double least_share = 1.0 / 3;
 
 constexpr size_t least_prompts = 8;
 
-struct Part {
+struct PartRatio {
   const char* cause;
   std::string where;
   Ratio ratio;
 };
 
 // A fault in one of these would be thinned out in the whole.
-std::vector<Part> parts_of(const Expectation& expected) {
-  std::vector<Part> parts;
-  const auto add = [&](const char* cause, const std::string& where, const Readings& readings) {
+std::vector<PartRatio> ratios_by_part(const Expectation& expected) {
+  std::vector<PartRatio> parts;
+  for (const auto& [cause, where, readings] : parts_of(expected.readings)) {
     if (readings.size() >= 2 && readings.size() < expected.readings.size()) {
       parts.push_back({cause, where, Ratio(costs_of(readings), expected.costs(readings, false))});
     }
-  };
-  add("under-load", "under load",
-      only(expected.readings, [](const Reading& one) { return one.passage->loaded; }));
-  add("prefix-cache", "after a cached prefix",
-      only(expected.readings, [](const Reading& one) { return !one.passage->cold; }));
-  for (const Readings& rung : by_rung(expected.readings)) {
-    add("length-step", "at " + length_of(rung), rung);
   }
   return parts;
 }
@@ -58,7 +52,7 @@ bool is_sound_alone(const Expectation& expected) {
 
 void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
                         const Expectation& expected, const std::vector<Judgement>& signs,
-                        const Part* worst) {
+                        const PartRatio* worst) {
   const auto say = [&](const Json& cause, const std::string& mechanism) {
     judgement.evidence["cause"] = cause;
     judgement.summary += ". " + mechanism;
@@ -105,7 +99,7 @@ std::string more_rounds(const DriftEvidence& evidence, const Ratio& ratio, doubl
 
 // Why a drift that is within its bound is still no pass. Empty if it is one.
 std::string objection_to_passing(const DriftEvidence& evidence, const Expectation& expected,
-                                 const Ratio& ratio, const Part* worst) {
+                                 const Ratio& ratio, const PartRatio* worst) {
   if (worst != nullptr && worst->ratio.value() > part_allowance * expected.most) {
     return fmt::format(
         "but {} it is {:.1f} times that, on too few prompts to be sure; record a "
@@ -185,15 +179,16 @@ void decide(Judgement& judgement, const DriftEvidence& evidence, const Expectati
   judgement.summary = fmt::format("drift is {:.2g} nats a token against {:.2g}, {}: a ratio of {}",
                                   nats, expected_nats, expected.what, with_interval(ratio));
 
-  const std::vector<Part> parts = parts_of(expected);
+  const std::vector<PartRatio> parts = ratios_by_part(expected);
   const auto worst_part =
-      std::ranges::max_element(parts, {}, [](const Part& part) { return part.ratio.value(); });
-  const Part* worst = parts.empty() ? nullptr : &*worst_part;
-  const auto shown = std::ranges::find_if(parts, [&](const Part& part) {
+      std::ranges::max_element(parts, {}, [](const PartRatio& part) { return part.ratio.value(); });
+  const PartRatio* worst = parts.empty() ? nullptr : &*worst_part;
+  const auto shown = std::ranges::find_if(parts, [&](const PartRatio& part) {
     return part.ratio.low(evidence.level(alarm_share::cost_by_part) /
-                          static_cast<double>(parts.size())) > part_allowance * expected.most;
+                          static_cast<double>(parts.size())) >
+           part_allowance * expected.fails_over();
   });
-  const bool is_over = ratio.low(evidence.level(alarm_share::cost)) > expected.most;
+  const bool is_over = ratio.low(evidence.level(alarm_share::cost)) > expected.fails_over();
   if (is_over || shown != parts.end()) {
     judgement.verdict = Verdict::fail;
     if (!is_over) {
@@ -207,11 +202,16 @@ void decide(Judgement& judgement, const DriftEvidence& evidence, const Expectati
   if (!evidence.is_complete()) {
     return withhold(judgement, "the run stopped before that was decided");
   }
-  if (ratio.high(wrong_pass_chance) >= expected.most) {
-    const std::string why = excuse(evidence, expected);
-    return withhold(judgement,
-                    fmt::format("the bound is {:g}, and {}", expected.most,
-                                why.empty() ? more_rounds(evidence, ratio, expected.most) : why));
+  if (ratio.high(wrong_pass_chance) >= expected.passes_under()) {
+    std::string why = excuse(evidence, expected);
+    if (why.empty() && ratio.value() >= expected.passes_under() &&
+        ratio.value() <= expected.fails_over()) {
+      why = "the runs list too few logprobs to decide a ratio so near it; let each list 20";
+    }
+    const double edge =
+        ratio.value() < expected.most ? expected.passes_under() : expected.fails_over();
+    return withhold(judgement, fmt::format("the bound is {:g}, and {}", expected.most,
+                                           why.empty() ? more_rounds(evidence, ratio, edge) : why));
   }
   judgement.verdict = Verdict::pass;
   judgement.summary += fmt::format(", under the bound of {:g}", expected.most);
@@ -221,19 +221,19 @@ void decide(Judgement& judgement, const DriftEvidence& evidence, const Expectati
   }
 }
 
-}  // namespace
+// The format has changed, and nothing else has.
+bool is_not_in_force(const DriftEvidence& evidence) {
+  const KvFormat& from = evidence.reference.format;
+  const KvFormat& to = evidence.candidate.format;
+  // A quantized cache that equals an unknown one is more likely not in force than a twin of it.
+  const bool has_changed = from.name ? from.error != to.error : to.bits < 16 && to.bits > 0;
+  return to.name && !evidence.has_same_format() && has_changed &&
+         total(evidence.candidate.readings, &Reading::drift).cost == 0;
+}
 
-Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>& signs) {
-  const Expectation expected = expect(evidence);
-  const Readings& all = evidence.candidate.readings;
-  const size_t offered = tokens_in(only(evidence.reference.readings, [&](const Reading& one) {
-    return std::ranges::count(all, one.passage, &Reading::passage) > 0;
-  }));
-  size_t compared = tokens_in(all);
-  for (const Reading& reading : all) {
-    compared += reading.from_prefill;
-  }
-  if (expected.readings.size() < least_prompts || 2 * compared < offered) {
+Judgement judge_by(const Expectation& expected, const DriftEvidence& evidence,
+                   const std::vector<Judgement>& signs) {
+  if (expected.readings.size() < least_prompts) {
     return {
         Verdict::inconclusive,
         fmt::format("only {} tokens of {} prompts could be compared; check that the baseline and "
@@ -241,16 +241,16 @@ Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>
                     tokens_in(expected.readings), expected.readings.size())};
   }
   Judgement judgement = describe(evidence, expected.readings);
-  const KvFormat& from = evidence.reference.format;
   const KvFormat& to = evidence.candidate.format;
-  // A quantized cache that equals an unknown one is more likely not in force than a twin of it.
-  const bool has_changed = from.name ? from.error != to.error : to.bits < 16 && to.bits > 0;
-  if (to.name && !evidence.has_same_format() && has_changed &&
-      total(all, &Reading::drift).cost == 0) {
-    judgement.verdict = Verdict::error;
+  if (is_not_in_force(evidence)) {
+    // Tokens alone may all agree by chance.
+    const bool is_listed = judgement.metrics.at("listed") > 0;
+    judgement.verdict = is_listed ? Verdict::error : Verdict::inconclusive;
     judgement.summary =
-        fmt::format("every logprob equals {}'s, so {} is not in force{}; check the server's flags",
-                    evidence.reference.name, to.shown(), from.name ? "" : ", or both have it");
+        fmt::format("every {} equals {}'s, so {} {} in force{}; check the server's flags",
+                    is_listed ? "logprob" : "token", evidence.reference.name, to.shown(),
+                    is_listed ? "is not" : "may not be",
+                    evidence.reference.format.name ? "" : ", or both have it");
   } else if (expected.basis == Basis::none) {
     judgement.summary =
         fmt::format("{} drifts {:.2g} nats a token", to.shown(), judgement.metrics.at("kl"));
@@ -261,6 +261,26 @@ Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>
   if (judgement.verdict != Verdict::pass) {
     judgement.evidence["partings"] = partings_in(expected.readings);
   }
+  return judgement;
+}
+
+}  // namespace
+
+Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>& signs) {
+  const Expectations expectations = expect(evidence);
+  Judgement judgement = judge_by(expectations.first, evidence, signs);
+  if (expectations.second) {
+    const Judgement other = judge_by(*expectations.second, evidence, signs);
+    // Unless --max-ratio asks for proof, it can only veto.
+    const bool counts = evidence.terms.demands_ratio ||
+                        Json(other.metrics)["ratio"].if_number() > expectations.second->most ||
+                        other.verdict == Verdict::fail;
+    judgement = counts && other.verdict > judgement.verdict ? other : judgement;
+  }
+  Json::Array warnings = Json(judgement.evidence)["warnings"].items_or_none();
+  warnings.insert(warnings.end(), expectations.unused.begin(), expectations.unused.end());
+  judgement.evidence["warnings"] = warnings;
+  judgement.evidence["used_a_control"] = expectations.uses_a_control();
   return judgement;
 }
 

@@ -52,9 +52,7 @@ void tabulate(Judgement& judgement, const Readings& all) {
   };
   for (const Readings& rung : by_rung(without_copies(all))) {
     Json::Object row = add(length_of(rung), rung);
-    const auto tokens_of = [](const Reading& one) {
-      return one.passage->prompt_tokens > 0 ? one.passage->prompt_tokens : one.passage->rung;
-    };
+    const auto tokens_of = [](const Reading& one) { return one.passage->length(); };
     row["prompt_tokens"] = tokens_of(*std::ranges::max_element(rung, {}, tokens_of));
     rows.emplace_back(row);
   }
@@ -67,14 +65,26 @@ void tabulate(Judgement& judgement, const Readings& all) {
   judgement.evidence["table"] = table;
 }
 
-std::string reach_of(const Readings& all, const Readings& judged) {
+std::string reach_of(const DriftEvidence& evidence, const Readings& judged) {
+  const Readings all = compared(evidence.candidate.readings);
   const auto has = [&](bool Reading::*mark) { return std::ranges::count(all, true, mark) > 0; };
-  const std::string longest = length_of(all);
-  std::string reach = fmt::format(
-      "Drift: {} tokens of prose, code, JSON and copies, in answers of up to {} tokens to prompts "
-      "of "
-      "up to {}",
-      tokens_in(all), Passage().answer_tokens(), longest);
+  std::vector<std::string> kinds;
+  for (const auto& [kind, shown] :
+       {std::pair{"prose", "prose"}, {"code", "code"}, {"json", "JSON"}, {"copy", "copies"}}) {
+    for (const Reading& reading : all) {
+      if (reading.passage->kind == kind) {
+        kinds.emplace_back(shown);
+        break;
+      }
+    }
+  }
+  size_t longest_answer = 0;
+  for (const Reading& reading : all) {
+    longest_answer = std::max(longest_answer, reading.points.back().position + 1);
+  }
+  std::string reach =
+      fmt::format("Drift: {} tokens ({}), in answers of up to {} tokens to prompts of up to {}",
+                  tokens_in(all), join(kinds, ", "), longest_answer, length_of(all));
   if (by_rung(judged).size() < by_rung(without_copies(all)).size()) {
     reach += fmt::format(" (beyond {}, by the signs alone)", length_of(judged));
   }
@@ -82,6 +92,13 @@ std::string reach_of(const Readings& all, const Readings& judged) {
          fmt::format("; {}; {}. Longer prompts and answers were not compared.",
                      has(&Reading::was_loaded) ? "alone and under load" : "one request at a time",
                      has(&Reading::was_cached) ? "cold and cached" : "no cache hit was seen");
+}
+
+Readings too_long_for_the_candidate(const DriftEvidence& evidence) {
+  return only(evidence.reference.readings, [&](const Reading& one) {
+    return one.passage->round <= evidence.rounds_done &&
+           std::ranges::count(evidence.candidate.readings, one.passage, &Reading::passage) == 0;
+  });
 }
 
 }  // namespace
@@ -140,7 +157,7 @@ std::vector<std::string> partings_in(const Readings& readings) {
 
 Judgement describe(const DriftEvidence& evidence, const Readings& judged) {
   const Readings& all = evidence.candidate.readings;
-  Judgement judgement{.metrics = figures_of(judged), .reach = reach_of(all, judged)};
+  Judgement judgement{.metrics = figures_of(judged), .reach = reach_of(evidence, judged)};
   for (const Reading& reading : all) {
     judgement.metrics["generated_tokens"] += static_cast<double>(reading.generated);
   }
@@ -157,6 +174,11 @@ Judgement describe(const DriftEvidence& evidence, const Readings& judged) {
     warnings.push_back(fmt::format(
         "{:.0f}% of the tokens came with no logprobs, and cost their greedy margin in place of KL",
         100 * (1 - listed)));
+  }
+  if (const Readings left_out = too_long_for_the_candidate(evidence); !left_out.empty()) {
+    warnings.push_back(fmt::format(
+        "{} of the baseline's prompts, of up to {}, did not fit the candidate's context",
+        left_out.size(), length_of(left_out)));
   }
   judgement.evidence["warnings"] = warnings;
   return judgement;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "suites/drift/coverage.hpp"
+
 namespace quantgate::drift {
 namespace {
 
@@ -12,11 +14,7 @@ namespace {
 constexpr double least_noise_power = 0.125 * 0.125 / 12;
 
 Follower follower(const Anchor& anchor, const ComparedRun& side, const Observations& observations) {
-  Readings readings = read(anchor, read_trail(observations));
-  if (!prefill_reads_cache(side.target)) {
-    readings = without_spared_positions(std::move(readings));
-  }
-  return {side.name, KvFormat(side.target), std::move(readings), side.drift_verdict};
+  return follower_of(side, read(anchor, read_trail(observations)));
 }
 
 size_t whole_rounds(const Anchor& anchor, const Observations& observations) {
@@ -33,6 +31,26 @@ bool is_long(const Reading& reading) {
 }
 
 }  // namespace
+
+Follower follower_of(const ComparedRun& side, Readings readings) {
+  if (!prefill_reads_cache(side.target)) {
+    readings = without_spared_positions(std::move(readings));
+  }
+  const int64_t broken_lists = broken_lists_in(readings);
+  return {side.name, KvFormat(side.target), std::move(readings), side.drift_verdict, broken_lists};
+}
+
+std::vector<std::string> DriftEvidence::gaps() const {
+  std::vector<std::string> all = gaps_in_walks(candidate.readings, reference.readings);
+  for (const std::string& gap : gaps_in_answers(reference.readings)) {
+    all.push_back(fmt::format("on {}, {}", reference.name, gap));
+  }
+  if (const std::optional<Judgement> fault =
+          judge_broken_lists(broken_lists_in(reference.readings))) {
+    all.push_back(fmt::format("on {}, {}", reference.name, fault->summary));
+  }
+  return all;
+}
 
 const Reading* Follower::find(const Reading& other) const {
   const auto found = std::ranges::find(readings, other.passage, &Reading::passage);
@@ -129,28 +147,6 @@ std::string with_interval(const Ratio& ratio) {
   const int digits = ratio.value() < 10 ? 2 : 0;
   return fmt::format("{0:.{3}f} (90% interval {1:.{3}f} to {2:.{3}f})", ratio.value(),
                      ratio.low(wrong_pass_chance), ratio.high(wrong_pass_chance), digits);
-}
-
-std::string length_of(const Readings& rung) {
-  int64_t longest = 0;
-  for (const Reading& reading : rung) {
-    const Passage& passage = *reading.passage;
-    longest = std::max(longest, passage.prompt_tokens > 0 ? passage.prompt_tokens : passage.rung);
-  }
-  return longest == 0 ? "a few tokens" : fmt::format("{} tokens", longest);
-}
-
-std::vector<Readings> by_rung(const Readings& readings) {
-  std::map<int64_t, Readings> sorted;
-  for (const Reading& reading : readings) {
-    sorted[reading.passage->rung].push_back(reading);
-  }
-  std::vector<Readings> rungs;
-  rungs.reserve(sorted.size());
-  for (auto& [rung, same] : sorted) {
-    rungs.push_back(std::move(same));
-  }
-  return rungs;
 }
 
 }  // namespace quantgate::drift

@@ -18,8 +18,12 @@ struct Follower {
   // What came of its own comparison.
   Verdict verdict = Verdict::skipped;
 
+  int64_t broken_lists = 0;  // those of an unfinished round included
+
   const Reading* find(const Reading& other) const;
 };
+
+Follower follower_of(const ComparedRun& side, Readings readings);
 
 // All that drift is judged from.
 struct DriftEvidence {
@@ -35,6 +39,9 @@ struct DriftEvidence {
   size_t rounds_done = 0;
 
   bool is_complete() const { return rounds_done == rounds_planned; }
+
+  // Where the candidate or the reference did not give what it was asked for. Any bars a pass.
+  std::vector<std::string> gaps() const;
 
   // The run may stop after any round, so each look has its part of a test's false alarms.
   double level(double share) const {
@@ -66,11 +73,5 @@ std::vector<double> costs_of(const Readings& readings);
 
 // "1.06 (90% interval 0.95 to 1.18)"
 std::string with_interval(const Ratio& ratio);
-
-// Of its longest prompt: "2190 tokens".
-std::string length_of(const Readings& rung);
-
-// From the shortest.
-std::vector<Readings> by_rung(const Readings& readings);
 
 }  // namespace quantgate::drift

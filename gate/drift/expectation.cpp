@@ -8,6 +8,7 @@
 
 #include "core/dtypes.hpp"
 #include "core/text.hpp"
+#include "suites/drift/coverage.hpp"
 
 namespace quantgate::drift {
 namespace {
@@ -21,8 +22,27 @@ constexpr double noise_allowance = 2;
 // multiplies.
 constexpr double least_control_height = 2;
 
+// A control that no bound rests on may differ in a knob, or in whether it lists logprobs.
+constexpr double cap_allowance = 2;
+
 double sum_of(const std::vector<double>& terms) {
   return std::accumulate(terms.begin(), terms.end(), 0.0);
+}
+
+// What its costs may be, over the KL of whole lists. A margin counts the near ties, and a model
+// that is often unsure has more of those than its KL tells. A short list hides what moves in the
+// tail.
+double skew_of(const Follower& follower) {
+  constexpr double of_margins = 1.5;
+  constexpr double of_short_lists = 0.75;
+  Weighed skew;
+  for (const Reading& reading : follower.readings) {
+    for (const Point& point : reading.points) {
+      const double of_list = point.has_short_list ? of_short_lists : 1;
+      skew += {point.weight * (point.listed ? of_list : of_margins), point.weight};
+    }
+  }
+  return skew.weight > 0 ? skew.power() : 1;
 }
 
 Expectation from_budget(const DriftEvidence& evidence, double nats, double noises) {
@@ -85,16 +105,44 @@ class Chooser {
     if (!control.format.is(to_) || !is_sound(control, Verdict::measured)) {
       return std::nullopt;
     }
-    Expectation expected = from_control(evidence_, control, 1);
+    Expectation expected = use(control, 1);
     expected.what = fmt::format("that of {}, which is {} too", control.name, to_.shown());
     expected.source += "the drift of a trusted run of the same format";
     return expected;
   }
 
+  // A healthy candidate drifts no more than a cache of its own format, or of a coarser one.
+  std::optional<Expectation> as_a_cap(const Follower& control) {
+    const bool is_coarser = to_.error && control.format.error > to_.error &&
+                            control.format.error > from_.error && to_.narrow_state.empty();
+    if (!is_coarser && !(to_.name && control.format.is(to_))) {
+      return reject(control, fmt::format("it is {}, which says nothing of what {} costs",
+                                         control.format.shown(), to_.shown()));
+    }
+    if (!is_sound(control, Verdict::measured)) {
+      return std::nullopt;
+    }
+    Expectation expected = use(control, 1);
+    expected.basis = Basis::cap;
+    expected.what = fmt::format("that of {} ({})", control.name, control.format.shown());
+    expected.source += "the drift of a control that is no finer";
+    if (!evidence_.terms.demands_ratio) {
+      const Readings own = without_copies(control.readings);
+      const double noise = sum_of(noise_at(own, evidence_.reference, false));
+      expected.most *= cap_allowance * std::max(1.0, noise / sum_of(costs_of(own)));
+      expected.source += ", doubled, and more if that is under the noise";
+    }
+    return expected;
+  }
+
   // Rounding errors are independent, so two formats lie the sum of their squares apart.
   std::optional<Expectation> by_law(const Follower& control) {
-    if (control.format.is(to_) || !to_.error || !from_.error) {
+    if (control.format.is(to_)) {
       return std::nullopt;
+    }
+    if (!to_.error || !from_.error) {
+      return reject(control,
+                    fmt::format("the law does not know {}", (to_.error ? from_ : to_).shown()));
     }
     if (!control.format.name || !control.format.error || control.format.is(from_) ||
         *control.format.error > *to_.error) {
@@ -115,12 +163,12 @@ class Chooser {
     }
     const auto apart = [&](double error) { return error * error + *from_.error * *from_.error; };
     const double growth = apart(*to_.error) / apart(*control.format.error);
-    Expectation expected = from_control(evidence_, control, growth);
     const Readings own = without_copies(control.readings);
     const Follower& finer = control.format.error < from_.error ? control : evidence_.reference;
     if (sum_of(costs_of(own)) < least_control_height * sum_of(noise_at(own, finer, false))) {
       return reject(control, "it drifts too little above the noise to predict from");
     }
+    Expectation expected = use(control, growth);
     expected.is_a_ceiling = !has_the_same_layers;
     expected.what =
         fmt::format("what {} ({}) predicts for {}", control.name, control.format.shown(),
@@ -134,6 +182,10 @@ class Chooser {
 
   Expectation none() const {
     Expectation expected{.readings = without_copies(evidence_.candidate.readings)};
+    std::vector<std::string> objections;
+    for (const auto& [name, why] : objections_) {
+      objections.push_back(why);
+    }
     std::string control = "a " + to_.shown() + " cache that you trust";
     std::string format = to_.name.value_or("");
     if (to_.error && from_.error && from_.has_eight_bits()) {
@@ -144,14 +196,36 @@ class Chooser {
     expected.what = fmt::format(
         "{}; serve {}, run `quantgate compare {} URL --only 'drift/*' --declare kv_dtype={} --out "
         "control.json`, and add --control control.json. Or set a budget with --max-kl",
-        objections_.empty() ? "no control says what it should cost" : join(objections_, "; "),
+        objections.empty() ? "no control says what it should cost" : join(objections, "; "),
         control, shell_quote(evidence_.baseline_name), shell_quote(format));
     return expected;
   }
 
+  std::vector<std::string> unused() const {
+    std::vector<std::string> reasons;
+    for (const Follower& control : evidence_.controls) {
+      if (&control == used_) {
+        continue;
+      }
+      reasons.push_back(objections_.contains(control.name)
+                            ? objections_.at(control.name)
+                            : fmt::format("{} was not used, since {} came first", control.name,
+                                          used_ != nullptr ? used_->name : "--max-kl"));
+    }
+    return reasons;
+  }
+
  private:
+  Expectation use(const Follower& control, double growth) {
+    used_ = &control;
+    Expectation expected = from_control(evidence_, control, growth);
+    expected.skew = skew_of(evidence_.candidate) / skew_of(control);
+    return expected;
+  }
+
   std::nullopt_t reject(const Follower& control, const std::string& why) {
-    objections_.push_back(fmt::format("{} is no control, since {}", control.name, why));
+    objections_.try_emplace(control.name,
+                            fmt::format("{} is no control, since {}", control.name, why));
     return std::nullopt;
   }
 
@@ -161,7 +235,15 @@ class Chooser {
       reject(control, fmt::format("its own drift is no pass ({})", name_of(control.verdict)));
       return false;
     }
-    if (total(control.readings, &Reading::drift).cost == 0) {
+    // Its verdict may be that of an earlier judge.
+    const std::vector<std::string> gaps =
+        gaps_in_walks(control.readings, evidence_.reference.readings);
+    if (const std::optional<Judgement> fault = judge_broken_lists(control.broken_lists);
+        fault || !gaps.empty()) {
+      reject(control, fault ? fault->summary : gaps.front());
+      return false;
+    }
+    if (total(without_copies(control.readings), &Reading::drift).cost == 0) {
       reject(control, "it does not drift at all");
       return false;
     }
@@ -171,12 +253,11 @@ class Chooser {
   const DriftEvidence& evidence_;
   const KvFormat& from_;
   const KvFormat& to_;
-  std::vector<std::string> objections_;
+  std::map<std::string, std::string> objections_;  // by control
+  const Follower* used_ = nullptr;
 };
 
-}  // namespace
-
-Expectation expect(const DriftEvidence& evidence) {
+Expectation first_that_applies(const DriftEvidence& evidence, Chooser& chooser) {
   const KvFormat& from = evidence.reference.format;
   const KvFormat& to = evidence.candidate.format;
   if (evidence.terms.max_kl) {
@@ -188,7 +269,6 @@ Expectation expect(const DriftEvidence& evidence) {
   if (evidence.has_same_format() || !evidence.knows_both_formats()) {
     return from_noise(evidence);
   }
-  Chooser chooser(evidence);
   // An 8-bit cache has a budget of its own, which no other run has to vouch for.
   const bool is_wide = from.has_eight_bits() && to.has_eight_bits();
   for (const auto way : {&Chooser::by_same_format, &Chooser::by_law}) {
@@ -210,6 +290,25 @@ Expectation expect(const DriftEvidence& evidence) {
   const std::optional<Expectation> as_before =
       evidence.baseline ? chooser.by_same_format(*evidence.baseline) : std::nullopt;
   return as_before ? *as_before : chooser.none();
+}
+
+}  // namespace
+
+Expectations expect(const DriftEvidence& evidence) {
+  Chooser chooser(evidence);
+  Expectations all{first_that_applies(evidence, chooser)};
+  const bool needs_none = all.first.basis == Basis::noise || all.first.basis == Basis::budget;
+  all.first.skew = needs_none ? skew_of(evidence.candidate) : all.first.skew;
+  // --max-kl takes the place of any bound but one that is given beside it.
+  if (needs_none && (!evidence.terms.max_kl || evidence.terms.demands_ratio)) {
+    for (const Follower& control : evidence.controls) {
+      all.second = all.second ? all.second : chooser.as_a_cap(control);
+    }
+  }
+  if (all.first.basis != Basis::none) {
+    all.unused = chooser.unused();
+  }
+  return all;
 }
 
 }  // namespace quantgate::drift

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +12,7 @@ namespace quantgate::drift {
 
 // What the change from the reference to the candidate should cost.
 struct Expectation {
-  enum class Basis { budget, noise, control, none };
+  enum class Basis { budget, noise, control, cap, none };
 
   Basis basis = Basis::none;
   std::string what;    // "what fp8.json predicts for nvfp4"; with no basis, why there is none
@@ -25,9 +27,27 @@ struct Expectation {
 
   // A healthy candidate costs less by an unknown share, so this can fail it and cannot pass it.
   bool is_a_ceiling = false;
+
+  // How many times too high the ratio may be, or if under 1 too low, only because the candidate
+  // lists fewer or more logprobs than its yardstick. Neither verdict may rest on that.
+  double skew = 1;
+
+  double fails_over() const { return most * std::max(skew, 1.0); }
+  double passes_under() const { return most * std::min(skew, 1.0); }
 };
 
-// `evidence` must outlive it.
-Expectation expect(const DriftEvidence& evidence);
+struct Expectations {
+  Expectation first;
+
+  // Where that needs no control, one that was given still holds the candidate to its own drift.
+  std::optional<Expectation> second;
+
+  std::vector<std::string> unused;  // of each control that counts in neither: why
+
+  bool uses_a_control() const { return second || first.basis == Expectation::Basis::control; }
+};
+
+// `evidence` must outlive them.
+Expectations expect(const DriftEvidence& evidence);
 
 }  // namespace quantgate::drift

@@ -3,22 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
-#include <set>
 
-#include "core/distributions.hpp"
-#include "core/text.hpp"
-#include "gate/drift/description.hpp"
+#include "core/statistics.hpp"
 
 namespace quantgate::drift {
 namespace {
 
-constexpr double suggestive = 0.01;  // a p-value, after allowing for all that was tried
-
-constexpr int64_t usual_page = 16;
-constexpr size_t least_edges = 5;  // with fewer, no ranks could make a slot suggestive
-constexpr double page_contrast = 2;
 constexpr double step_contrast = 5;
 constexpr double path_contrast = 3;
 
@@ -31,6 +22,8 @@ double real(size_t count) {
   return static_cast<double>(count);
 }
 
+}  // namespace
+
 double noise_power(const DriftEvidence& evidence, const Readings& readings) {
   const std::vector<double> costs = noise_at(readings, evidence.reference, false);
   const double weight = total(readings, &Reading::drift).weight;
@@ -41,133 +34,6 @@ Judgement found(bool is_shown, const char* cause, const std::string& summary) {
   return {.verdict = is_shown ? Verdict::fail : Verdict::inconclusive,
           .summary = summary + (is_shown ? "" : "; that is suggested, and not shown"),
           .evidence = {{"cause", cause}}};
-}
-
-struct Phase {
-  int64_t period = usual_page;
-  int64_t slot = 0;
-  double contrast = 0;
-  double p_value = 1;
-};
-
-// From -1/2 to 1/2. Ranks are taken within a passage, where a few huge costs cannot sway them.
-std::vector<double> ranks_of(const std::vector<Point>& points) {
-  std::vector<double> ranks;
-  for (const Point& point : points) {
-    double rank = 0;
-    for (const Point& other : points) {
-      rank += (other.power() < point.power() ? 0.5 : 0) - (other.power() > point.power() ? 0.5 : 0);
-    }
-    ranks.push_back(rank / real(points.size()));
-  }
-  return ranks;
-}
-
-Phase phase_at(int64_t period, int64_t slot, const Readings& readings,
-               const std::vector<std::vector<double>>& ranks, double noise) {
-  Weighed here;
-  Weighed elsewhere;
-  double sum = 0;
-  double variance = 0;
-  for (size_t i = 0; i < readings.size(); ++i) {
-    const std::vector<Point>& points = readings[i].points;
-    double squares = 0;
-    double chosen = 0;
-    for (size_t j = 0; j < points.size(); ++j) {
-      const bool is_here = points[j].slot % period == slot;
-      (is_here ? here : elsewhere) += points[j];
-      sum += is_here ? ranks[i][j] : 0;
-      chosen += is_here ? 1 : 0;
-      squares += ranks[i][j] * ranks[i][j];
-    }
-    // That of so many ranks drawn at random from the passage's.
-    const double count = real(points.size());
-    variance += count > 1 ? squares / count * chosen * (count - chosen) / (count - 1) : 0;
-  }
-  return {period, slot, here.power() / std::max(elsewhere.power(), noise),
-          variance > 0 ? normal_tail(sum / std::sqrt(variance)) : 1};
-}
-
-// Whether a slot still stands out without its costliest turn. If not, it is one place and no
-// period.
-bool recurs(const Phase& phase, const Readings& readings, double noise) {
-  std::map<int64_t, Weighed> turns;
-  Weighed elsewhere;
-  for (const Reading& reading : readings) {
-    for (const Point& point : reading.points) {
-      (point.slot % phase.period == phase.slot ? turns[point.slot] : elsewhere) += point;
-    }
-  }
-  const auto costliest =
-      std::ranges::max_element(turns, {}, [](const auto& turn) { return turn.second.cost; });
-  Weighed rest;
-  for (const auto& [slot, turn] : turns) {
-    rest += slot == costliest->first ? Weighed() : turn;
-  }
-  return rest.power() >= page_contrast * std::max(elsewhere.power(), noise);
-}
-
-// The fewer of the positions that end a page, and of those that begin one.
-size_t edges_seen(const Readings& readings, int64_t page) {
-  size_t last = 0;
-  size_t first = 0;
-  for (const Reading& reading : readings) {
-    for (const Point& point : reading.points) {
-      last += point.slot % page == page - 1 ? 1 : 0;
-      first += point.slot % page == 0 ? 1 : 0;
-    }
-  }
-  return std::min(last, first);
-}
-
-}  // namespace
-
-Judgement judge_page_period(const DriftEvidence& evidence) {
-  const Readings readings = without_copies(evidence.candidate.readings);
-  if (readings.empty() || readings.front().passage->prompt_tokens == 0) {
-    return {Verdict::skipped, "the server does not count a prompt's tokens, so no slot is known"};
-  }
-  std::set<int64_t> periods = {usual_page};
-  const double block =
-      parse_number(value_of(evidence.candidate_target, "block_size").value_or("")).value_or(0);
-  const int64_t page = block > usual_page && block < 1e8 ? static_cast<int64_t>(block) : usual_page;
-  // Where no page ends, a slot is only a place in the answer, and drift may well grow along that.
-  const size_t edges = edges_seen(readings, page);
-  periods.insert(page > usual_page && page <= 256 && edges >= least_edges ? page : 2 * usual_page);
-  std::vector<std::vector<double>> ranks;
-  for (const Reading& reading : readings) {
-    ranks.push_back(ranks_of(reading.points));
-  }
-  const double noise = noise_power(evidence, readings);
-  std::vector<Phase> phases;
-  for (const int64_t period : periods) {
-    for (int64_t slot = 0; slot < period; ++slot) {
-      phases.push_back(phase_at(period, slot, readings, ranks, noise));
-    }
-  }
-  const Phase worst = std::ranges::min(phases, {}, [](const Phase& phase) {
-    return std::pair(phase.contrast < page_contrast, phase.p_value);
-  });
-  const double p_value = std::min(worst.p_value * real(phases.size()), 1.0);
-  Judgement judgement{Verdict::pass, "drift does not follow the position in a page"};
-  if (worst.contrast >= page_contrast && p_value < suggestive &&
-      (worst.period == page || recurs(worst, readings, noise))) {
-    judgement =
-        found(p_value <= evidence.level(alarm_share::each_of_four_signs), "page-edge",
-              fmt::format("drift has a period of {} tokens: at slot {} of a page it is {:.1f} "
-                          "times that elsewhere (p = {:.1g}), so that slot or the one before "
-                          "is lost or misplaced",
-                          worst.period, worst.slot, worst.contrast, p_value));
-    judgement.bounds["contrast"] = {page_contrast, "a healthy cache treats every slot alike"};
-  } else if (edges < least_edges) {
-    return {Verdict::skipped,
-            fmt::format("not tested: the answers cross the edge of a page of {} tokens {} times, "
-                        "and it takes {}; boundaries/* aims at those edges",
-                        page, edges, least_edges)};
-  }
-  judgement.metrics = {{"contrast", worst.contrast}, {"p_value", p_value}};
-  tabulate_by_slot(judgement, readings, usual_page);
-  return judgement;
 }
 
 Judgement judge_length_step(const DriftEvidence& evidence) {
@@ -232,8 +98,9 @@ Mechanism behind_decode_drift(const DriftEvidence& evidence) {
 }
 
 Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
-  const Readings readings = only(without_copies(evidence.candidate.readings),
-                                 [](const Reading& reading) { return reading.noise.weight > 0; });
+  const Readings answers = without_copies(evidence.candidate.readings);
+  const Readings readings =
+      only(answers, [](const Reading& reading) { return reading.noise.weight > 0; });
   if (readings.size() < 2) {
     return {Verdict::skipped, "the candidate lists no logprobs, or read no answer again"};
   }
@@ -261,9 +128,11 @@ Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
            (value_of(evidence.candidate_target, "engine") == "llama.cpp" &&
             !evidence.shows_no_noise() && drifts_in_decode_alone(evidence, chance));
   };
-  Judgement judgement{allowed ? Verdict::pass : Verdict::measured,
-                      fmt::format("its decode and its prefill differ by {:.2g} nats", nats)};
-  if (is_over(suggestive)) {
+  Judgement judgement{
+      allowed && 2 * readings.size() >= answers.size() ? Verdict::pass : Verdict::measured,
+      fmt::format("its decode and its prefill differ by {:.2g} nats, on {} of {} answers", nats,
+                  readings.size(), answers.size())};
+  if ((allowed && nats > *allowed) || is_over(suggestive)) {
     const auto [cause, advice] = behind_decode_drift(evidence);
     judgement = found(is_over(level), cause,
                       fmt::format("decode disagrees with the server's own prefill by {:.2g} nats, "
@@ -290,7 +159,8 @@ Judgement judge_known_answers(const DriftEvidence& evidence) {
   }
   const Ratio share(lost, known);
   if (!share.exists()) {
-    return {Verdict::skipped, fmt::format("{} copied no text right", evidence.reference.name)};
+    return {Verdict::skipped, fmt::format("under two texts that {} copied right were compared",
+                                          evidence.reference.name)};
   }
   const KvFormat& format = evidence.candidate.format;
   const KvFormat& before = evidence.reference.format;

@@ -9,6 +9,11 @@
 // Either way it has a `cause`, and its summary is a clause that names the mechanism.
 namespace quantgate::drift {
 
+Judgement found(bool is_shown, const char* cause, const std::string& summary);
+
+// The reference's noise at these readings, for each unit of weight.
+double noise_power(const DriftEvidence& evidence, const Readings& readings);
+
 Judgement judge_page_period(const DriftEvidence& evidence);
 Judgement judge_length_step(const DriftEvidence& evidence);
 Judgement judge_decode_against_prefill(const DriftEvidence& evidence);

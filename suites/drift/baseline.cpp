@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
+#include "suites/drift/coverage.hpp"
 #include "suites/drift/recording.hpp"
 #include "suites/drift/route.hpp"
 #include "suites/route_trials.hpp"
@@ -18,16 +20,14 @@ namespace {
 
 constexpr double long_noise_contrast = 5;
 
-size_t count_nans(const Anchor& anchor) {
-  size_t nans = 0;
-  for (const auto& [name, walk] : anchor.trail.walks) {
-    for (const auto& [position, step] : walk.steps) {
-      nans += std::ranges::any_of(step.top, [](const auto& top) { return std::isnan(top.second); })
-                  ? 1
-                  : 0;
+size_t longest_list_in(const Readings& own) {
+  size_t longest = 0;
+  for (const Reading& reading : own) {
+    for (const auto& [position, step] : reading.passage->answer.steps) {
+      longest = std::max(longest, step.top.size());
     }
   }
-  return nans;
+  return longest;
 }
 
 Tally not_the_best_in(const Readings& own) {
@@ -52,31 +52,34 @@ Judgement judge(const Seen& seen) {
     return {Verdict::skipped, seen.at("skipped").text()};
   }
   const Anchor anchor = read_anchor(seen.observations());
-  if (const size_t nans = count_nans(anchor); nans > 0) {
-    return {.verdict = Verdict::fail,
-            .summary = fmt::format("the logprobs of {} tokens are not numbers", nans),
-            .metrics = {{"not_numbers", static_cast<double>(nans)}},
-            .bounds = {{"not_numbers", {0, "no healthy model's logits are NaN"}}}};
-  }
   const Readings own = read(anchor, anchor.trail);
-  if (tokens_in(own) == 0) {
-    return {Verdict::skipped, "the server's replies hold no logprobs, which a baseline needs"};
+  if (const std::optional<Judgement> fault = judge_broken_lists(broken_lists_in(own))) {
+    return *fault;
   }
   int64_t longest = 0;
   int64_t generated = 0;
   for (const Reading& reading : own) {
-    longest = std::max(longest, reading.passage->prompt_tokens);
+    longest = std::max(longest, reading.points.empty() ? 0 : reading.passage->prompt_tokens);
     generated += reading.generated;
   }
+  // An empty answer costs the token that ends it, at most.
+  if (tokens_in(own) == 0 && generated > std::ssize(own)) {
+    return {Verdict::skipped, "the server's replies hold no logprobs, which a baseline needs"};
+  }
+  if (const std::vector<std::string> gaps = gaps_in_answers(own); !gaps.empty()) {
+    return {Verdict::inconclusive, fmt::format("it cannot be a baseline: {}; read the server's log",
+                                               join(gaps, ", and "))};
+  }
+  const size_t answers = compared(own).size();
   const std::optional<double> noise = noise_of(own);
   Judgement judgement{
       .verdict = Verdict::measured,
       .summary = fmt::format("{} tokens of {} answers are stored for `quantgate compare`; {}",
-                             tokens_in(own), own.size(),
+                             tokens_in(own), answers,
                              noise ? fmt::format("decode and prefill differ by {:.2g} nats", *noise)
                                    : "none could be read again, so its noise is not known"),
       .metrics = {{"tokens", static_cast<double>(tokens_in(own))},
-                  {"prompts", static_cast<double>(own.size())},
+                  {"prompts", static_cast<double>(answers)},
                   {"longest_prompt", static_cast<double>(longest)},
                   {"generated_tokens", static_cast<double>(generated)}},
       .evidence = {{"anchor", anchor.id},
@@ -110,9 +113,15 @@ std::vector<std::string> doubts_about(const Readings& own, const KvFormat& forma
   if (const std::string why = why_not_greedy(not_the_best_in(own)); !why.empty()) {
     doubts.push_back(why);
   }
+  if (longest_list_in(own) == 1) {
+    doubts.emplace_back("it lists one logprob a token, which shows under half of a drift");
+  }
   const std::optional<double> noise = noise_of(own);
-  if (!noise) {
-    doubts.emplace_back("none of its answers could be read again, to hold decode to prefill");
+  const size_t answers = without_copies(own).size();
+  const size_t reread = only(own, [](const Reading& one) { return one.noise.weight > 0; }).size();
+  if (!noise || 4 * reread < answers) {
+    doubts.push_back(fmt::format(
+        "{} of its {} answers could be read again, to hold decode to prefill", reread, answers));
   } else if ((format.has_eight_bits() || !format.name) && *noise > format.budget()) {
     doubts.push_back(fmt::format(
         "its decode and its prefill differ by {:.2g} nats, over the {:.2g} that an 8-bit cache may "

@@ -39,6 +39,18 @@ void Step::add_up(const std::string& name, double logprob) {
   }
 }
 
+bool Step::is_broken() const {
+  double mass = 0;
+  double best = -HUGE_VAL;
+  for (const auto& [name, logprob] : top) {
+    mass += std::exp(logprob);
+    best = std::max(best, logprob);
+  }
+  // Rounding leaves a little over 0 and 1. A map of tokens that share a name may keep one low
+  // entry.
+  return std::isnan(mass) || mass > 1.5 || best > 0.01 || (best <= least_logprob && top.size() > 2);
+}
+
 std::string Passage::start(size_t tokens) const {
   std::string text;
   for (size_t i = 0; i < tokens; ++i) {
@@ -57,21 +69,26 @@ Json to_json(const Walk& walk) {
                       {"generated", walk.generated},
                       {"cached", walk.cached},
                       {"overlapped", walk.overlapped},
-                      {"lists_drop_spaces", walk.lists_drop_spaces}};
+                      {"lists_drop_spaces", walk.lists_drop_spaces},
+                      {"broken_lists", walk.broken_lists},
+                      {"too_long", walk.too_long}};
 }
 
 Walk walk_from_json(const Json& json) {
   Walk walk{.generated = json.at("generated").integer(),
             .cached = json.at("cached").integer(),
             .overlapped = json.at("overlapped").boolean(),
-            .lists_drop_spaces = json["lists_drop_spaces"] == Json(true)};
+            .lists_drop_spaces = json["lists_drop_spaces"] == Json(true),
+            .too_long = json["too_long"] == Json(true)};
   for (const Json& stored : json.at("steps").items()) {
     Step& step = walk.steps[stored.at("at").integer()];
     step = {.token = stored.at("token").text(), .decoded = stored.at("decoded").boolean()};
     for (const auto& [token, logprob] : stored.at("top").members()) {
       step.top.emplace_hint(step.top.end(), token, logprob.number());
     }
+    walk.broken_lists += step.is_broken() ? 1 : 0;
   }
+  walk.broken_lists = std::max(walk.broken_lists, json["broken_lists"].if_integer().value_or(0));
   return walk;
 }
 

@@ -17,6 +17,9 @@ enum class Route {
   text,  // a completion of plain text
 };
 
+// It stands for any lower logprob, and for minus infinity.
+inline constexpr double least_logprob = -30;
+
 // What a server made of one position.
 struct Step {
   std::string token;
@@ -25,6 +28,9 @@ struct Step {
 
   // For two tokens of one name.
   void add_up(const std::string& name, double logprob);
+
+  // Its list is no distribution: it has a NaN, or a probability over 1, or none over 0.
+  bool is_broken() const;
 };
 
 // One server's way along an answer.
@@ -34,6 +40,8 @@ struct Walk {
   int64_t cached = 0;              // of its first request's prompt
   bool overlapped = false;         // others were decoding beside it
   bool lists_drop_spaces = false;  // so " the" and "the" are one entry, of their summed probability
+  int64_t broken_lists = 0;        // in all of its replies, those that gave no step included
+  bool too_long = false;           // it ends where the server refused its length
 };
 
 // A prompt, and the reference's greedy answer to it.
@@ -55,6 +63,9 @@ struct Passage {
 
   // The most that it may have. Tokens cost more after a long prompt, and a copy's say less.
   size_t answer_tokens() const { return rung == 0 && known.empty() ? 48 : 24; }
+
+  // The prompt's tokens as the server counted them, or else as they were aimed at.
+  int64_t length() const { return prompt_tokens > 0 ? prompt_tokens : rung; }
 
   // So much of the answer does a reread take in through prefill. A copy is not read again.
   size_t reread_from() const { return answer.steps.size() * (known.empty() ? 2 : 3) / 3; }

@@ -1,15 +1,13 @@
 #include "suites/drift/reading.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 namespace quantgate::drift {
 namespace {
-
-bool has_nan(const Step& step) {
-  return std::ranges::any_of(step.top, [](const auto& entry) { return std::isnan(entry.second); });
-}
 
 std::pair<double, double> lowest_and_best(const Step& step) {
   const auto [lowest, best] =
@@ -28,14 +26,42 @@ double term(double log_p, double log_q) {
 }
 
 bool is_usable(const Step& reference) {
-  return !reference.top.empty() && !has_nan(reference);
+  return !reference.top.empty() && !reference.is_broken();
+}
+
+// No token that the list omits is likelier than its last, or than all that it leaves over.
+double most_if_omitted(const Step& step) {
+  constexpr double rounding = 0.01;
+  double left = 1;
+  for (const auto& [token, logprob] : step.top) {
+    left -= std::exp(logprob);
+  }
+  return std::min(lowest_and_best(step).first, std::log(std::max(left, 0.0) + rounding));
+}
+
+// One logprob shows about half of a drift, where the margin against a whole list shows all of it.
+bool is_weighed_by_kl(const Step& reference, const Step& other) {
+  return other.top.size() >= std::min<size_t>(reference.top.size(), 2);
+}
+
+// The positions from `from` on that the reference can be compared at.
+Tally coverage_of(const Walk& answer, const Walk& walk, size_t from) {
+  const size_t reached = walk.steps.empty() ? 0 : walk.steps.rbegin()->first + 1;
+  Tally tally;
+  for (const auto& [position, reference] : answer.steps) {
+    if (position >= from && (!walk.too_long || position < reached) && !reference.top.empty()) {
+      ++tally.trials;
+      tally.hits += walk.steps.count(position);
+    }
+  }
+  return tally;
 }
 
 void add_known(Reading& reading, const Step& reference, const Step& step) {
   const double before = std::exp(lowest_and_best(reference).second);
   double after = step.token == reference.token ? before : 0;
   if (!step.top.empty()) {
-    after = has_nan(step) ? 0 : std::exp(logprob_in(step, reference.token, -most_nats));
+    after = step.is_broken() ? 0 : std::exp(logprob_in(step, reference.token, -most_nats));
   }
   reading.known += before;
   reading.lost += std::max(before - after, 0.0);
@@ -70,14 +96,17 @@ void add_walk(Reading& reading, const Walk& answer, const Walk& walk) {
                               margin(reference, step),
                               step.token == reference.token,
                               step.decoded,
-                              !step.top.empty(),
+                              is_weighed_by_kl(reference, step),
                               position,
-                              step.token});
+                              step.token,
+                              2 * step.top.size() < reference.top.size()});
     reading.drift += reading.points.back();
     if (passage.known.starts_with(written)) {
       add_known(reading, reference, step);
     }
   }
+  reading.walked = coverage_of(answer, walk, 0);
+  reading.broken_lists += walk.broken_lists;
   reading.generated += walk.generated;
   reading.was_cached = !passage.cold && 4 * walk.cached > passage.prompt_tokens;
   reading.was_loaded = passage.loaded && walk.overlapped;
@@ -86,7 +115,9 @@ void add_walk(Reading& reading, const Walk& answer, const Walk& walk) {
 void add_reread(Reading& reading, const Walk& answer, const Walk& walk, const Walk& reread) {
   const Passage& passage = *reading.passage;
   reading.generated += reread.generated;
+  reading.broken_lists += reread.broken_lists;
   const size_t from = passage.reread_from();
+  reading.reread = coverage_of(answer, reread, from);
   if (reread.cached > passage.prompt_tokens + static_cast<int64_t>(from / 2)) {
     return;  // it found what decoding had written, and read nothing again
   }
@@ -100,7 +131,7 @@ void add_reread(Reading& reading, const Walk& answer, const Walk& walk, const Wa
       continue;
     }
     const double weight = weight_of(reference);
-    if (is_usable(first)) {
+    if (is_usable(first) && is_weighed_by_kl(reference, first)) {
       reading.noise += {divergence(first, again), weight};
     }
     if (position == from) {
@@ -113,20 +144,26 @@ void add_reread(Reading& reading, const Walk& answer, const Walk& walk, const Wa
 }  // namespace
 
 double divergence(const Step& reference, const Step& other) {
-  if (other.top.empty() || has_nan(other)) {
-    return other.top.empty() ? margin(reference, other) : most_nats;
+  if (other.is_broken()) {
+    return most_nats;
   }
-  const double lowest = lowest_and_best(other).first;
+  if (!is_weighed_by_kl(reference, other)) {
+    return margin(reference, other);
+  }
+  const double if_omitted = most_if_omitted(other);
   double sum = 0;
   double p_left = 1;
   double q_left = 1;
   for (const auto& [token, log_p] : reference.top) {
-    const double log_q = logprob_in(other, token, std::min(lowest, log_p));
-    sum += term(log_p, log_q);
-    p_left -= std::exp(log_p);
-    q_left -= std::exp(log_q);
+    // One that may be omitted only for the shortness of the list counts with the rest.
+    if (other.top.contains(token) || log_p > if_omitted) {
+      const double log_q = logprob_in(other, token, if_omitted);
+      sum += term(log_p, log_q);
+      p_left -= std::exp(log_p);
+      q_left -= std::exp(log_q);
+    }
   }
-  // What has moved to tokens that the reference does not list.
+  // What has moved to the rest.
   if (p_left = std::max(p_left, 1e-9); q_left > p_left) {
     sum += term(std::log(p_left), std::log(q_left));
   }
@@ -134,11 +171,15 @@ double divergence(const Step& reference, const Step& other) {
 }
 
 double margin(const Step& reference, const Step& other) {
-  const auto [lowest, best] = lowest_and_best(reference);
-  const double otherwise = reference.top.size() > 1 ? lowest : -most_nats;
-  return other.token == reference.token
-             ? 0
-             : std::min(best - logprob_in(reference, other.token, otherwise), most_nats);
+  if (other.token == reference.token) {
+    return 0;
+  }
+  // No list says how unlikely an empty reply is, unless it has that.
+  const bool is_unbounded = other.token.empty() && reference.top.size() == 1;
+  const double otherwise = is_unbounded ? -most_nats : most_if_omitted(reference);
+  return std::clamp(
+      lowest_and_best(reference).second - logprob_in(reference, other.token, otherwise), 0.0,
+      most_nats);
 }
 
 double weight_of(const Step& reference) {
@@ -155,7 +196,7 @@ Readings read(const Anchor& anchor, const Trail& trail) {
   for (const std::vector<Passage>& set : anchor.sets) {
     for (const Passage& passage : set) {
       const auto walk = trail.walks.find(passage.name);
-      if (walk == trail.walks.end()) {
+      if (walk == trail.walks.end() || (walk->second.too_long && walk->second.generated == 0)) {
         continue;
       }
       Reading& reading = readings.emplace_back(Reading{&passage});
@@ -188,9 +229,10 @@ Readings without_spared_positions(Readings readings) {
   if (prefilled.power() >= decoded.power()) {
     return readings;
   }
+  // An empty reply was spared nothing.
+  const auto is_spared = [](const Point& point) { return !point.decoded && !point.token.empty(); };
   for (Reading& reading : readings) {
-    reading.from_prefill =
-        std::erase_if(reading.points, [](const Point& point) { return !point.decoded; });
+    reading.from_prefill = std::erase_if(reading.points, is_spared);
     reading.drift = {};
     for (const Point& point : reading.points) {
       reading.drift += point;
@@ -237,9 +279,47 @@ size_t tokens_in(const Readings& readings) {
   return tokens;
 }
 
+int64_t broken_lists_in(const Readings& readings) {
+  int64_t lists = 0;
+  for (const Reading& reading : readings) {
+    lists += reading.broken_lists;
+  }
+  return lists;
+}
+
+Readings compared(const Readings& readings) {
+  return only(readings, [](const Reading& reading) { return !reading.points.empty(); });
+}
+
 Readings without_copies(const Readings& readings) {
   return only(readings,
               [](const Reading& reading) { return !reading.is_copy() && !reading.points.empty(); });
+}
+
+std::vector<Readings> by_rung(const Readings& readings) {
+  std::map<int64_t, Readings> sorted;
+  for (const Reading& reading : readings) {
+    sorted[reading.passage->rung].push_back(reading);
+  }
+  std::vector<Readings> rungs;
+  rungs.reserve(sorted.size());
+  for (auto& [rung, same] : sorted) {
+    rungs.push_back(std::move(same));
+  }
+  return rungs;
+}
+
+std::string length_of(const Readings& rung) {
+  int64_t longest = 0;
+  bool is_counted = true;
+  for (const Reading& reading : rung) {
+    if (reading.passage->length() > longest) {
+      longest = reading.passage->length();
+      is_counted = reading.passage->prompt_tokens > 0;
+    }
+  }
+  return longest == 0 ? "a few tokens"
+                      : fmt::format("{}{} tokens", is_counted ? "" : "about ", longest);
 }
 
 }  // namespace quantgate::drift

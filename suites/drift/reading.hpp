@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -9,11 +11,11 @@
 // How far one server's trail lies from the reference's answers. No thresholds are here.
 namespace quantgate::drift {
 
-// What one position costs at most, and what a logprob that is not a number costs.
+// What one position costs at most, and what a broken list costs.
 inline constexpr double most_nats = 10;
 
-// KL(reference || other) over the reference's list. A token that `other` omits gets the lowest
-// value that it lists, so lists that share nothing are far apart. Where it lists none: the margin.
+// KL(reference || other) over the reference's list. A token that `other` omits gets the most that
+// its list leaves it, so lists that share nothing are far apart. Where it has no list: the margin.
 double divergence(const Step& reference, const Step& other);
 
 // The reference's best logprob, less its logprob for the token that `other` chose.
@@ -41,8 +43,9 @@ struct Point : Weighed {
   bool agrees = false;
   bool decoded = false;
   bool listed = false;
-  size_t position = 0;  // in the answer
-  std::string token;    // that this server chose
+  size_t position = 0;          // in the answer
+  std::string token;            // that this server chose
+  bool has_short_list = false;  // far shorter than the reference's
 };
 
 // One passage, which is the statistical unit.
@@ -64,6 +67,12 @@ struct Reading {
   double known = 0;
   double lost = 0;
 
+  // The positions that it should have given, and those that it gave. A refusal of its length ends
+  // what it owes.
+  Tally walked;
+  Tally reread;
+
+  int64_t broken_lists = 0;
   int64_t generated = 0;
   bool was_cached = false;
   bool was_loaded = false;
@@ -73,7 +82,7 @@ struct Reading {
 };
 using Readings = std::vector<Reading>;
 
-// Of each passage that the trail has. The anchor must outlive them.
+// Of each passage that the trail has, and that fitted the server. The anchor must outlive them.
 Readings read(const Anchor& anchor, const Trail& trail);
 
 // The first token of a request comes from prefill. Where that may not read the cache, and those
@@ -93,12 +102,24 @@ double per_token(const Readings& readings, Weighed Reading::*part);
 
 size_t tokens_in(const Readings& readings);
 
+int64_t broken_lists_in(const Readings& readings);
+
 template <class Condition>
-Readings only(Readings readings, Condition holds) {
-  std::erase_if(readings, [&](const Reading& reading) { return !holds(reading); });
-  return readings;
+Readings only(const Readings& readings, Condition holds) {
+  Readings some;
+  std::ranges::copy_if(readings, std::back_inserter(some), holds);
+  return some;
 }
 
+// Those of which anything was compared.
+Readings compared(const Readings& readings);
+
 Readings without_copies(const Readings& readings);
+
+// From the shortest.
+std::vector<Readings> by_rung(const Readings& readings);
+
+// Of its longest prompt: "2190 tokens".
+std::string length_of(const Readings& rung);
 
 }  // namespace quantgate::drift

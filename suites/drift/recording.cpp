@@ -98,7 +98,9 @@ std::vector<Passage> sized_set(Asker& asker, Route route, int64_t rung, double r
 
 bool fits(const Passage& passage, const Audit& audit) {
   const int64_t context = audit.count("context_tokens").value_or(INT32_MAX);
-  return passage.prompt_tokens + std::ssize(passage.answer.steps) + 2 <=
+  // One that was not counted may well overshoot its rung.
+  const int64_t prompt = passage.prompt_tokens > 0 ? passage.prompt_tokens : passage.rung * 5 / 4;
+  return prompt + std::ssize(passage.answer.steps) + 2 <=
          std::min(context, audit.count("longest_prompt").value_or(INT32_MAX));
 }
 
@@ -116,16 +118,8 @@ void refuse_another_tokenizer(Asker& asker, const Anchor& anchor) {
 
 Json replay_set(const Walker& walker, std::vector<Passage> set, const Audit& audit) {
   std::erase_if(set, [&](const Passage& passage) { return !fits(passage, audit); });
-  try {
-    const std::vector<Walk> walks = walker.walk(set);
-    return stored_walks(set, walks, walker.reread(set));
-  } catch (const RequestRefused&) {
-    // A server that does not tell its context tells it this way.
-    if (set.front().rung == 0 || audit.count("context_tokens")) {
-      throw;
-    }
-    return stored_walks({}, {}, {});
-  }
+  const std::vector<Walk> walks = walker.walk(set);
+  return stored_walks(set, walks, walker.reread(set));
 }
 
 }  // namespace

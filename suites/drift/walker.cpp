@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "runners/endpoint/refusal.hpp"
 #include "suites/drift/route.hpp"
 #include "suites/route_trials.hpp"
 
@@ -22,7 +23,7 @@ constexpr size_t most_window = 32;
 // Requests in a row whose text was cut into other tokens, after which the rest will be too.
 constexpr size_t most_miscuts = 4;
 
-constexpr double least_logprob = -30;  // engines spell minus infinity in several ways
+constexpr int64_t most_bytes_of_a_character = 4;
 
 constexpr double negligible_logprob = -10;
 
@@ -38,10 +39,11 @@ Step step_of(const GeneratedToken& generated, bool decoded) {
     if (candidate.logprob < last_kept) {
       continue;
     }
-    const double logprob = std::isnan(candidate.logprob)
-                               ? candidate.logprob
-                               : std::round(1e4 * std::max(candidate.logprob, least_logprob)) / 1e4;
-    step.top.try_emplace(to_valid_utf8(candidate.token), logprob);
+    const std::string name = to_valid_utf8(candidate.token);
+    if (std::isnan(candidate.logprob)) {
+      step.top[name] = candidate.logprob;
+    }
+    step.top.try_emplace(name, std::round(1e4 * std::max(candidate.logprob, least_logprob)) / 1e4);
   }
   return step;
 }
@@ -115,6 +117,9 @@ void rethrow_unless_bad_bytes(const CheckError& failure) {
 void count(Walk& walk, const Reply& reply, bool is_first) {
   walk.generated += reply.tokens_written();
   walk.cached = is_first ? reply.cached_tokens.value_or(0) : walk.cached;
+  walk.broken_lists += std::ranges::count_if(reply.tokens, [](const GeneratedToken& generated) {
+    return step_of(generated, false).is_broken();
+  });
 }
 
 void take_answer(Passage& passage, const Reply& reply, Route route) {
@@ -146,13 +151,20 @@ struct Chain {
   Walk walk;
 
   bool is_done() const {
-    return position >= passage->answer.steps.size() || miscuts == most_miscuts;
+    return position >= passage->answer.steps.size() || miscuts == most_miscuts || walk.too_long;
+  }
+
+  int64_t budget() const {
+    return static_cast<int64_t>(std::min(window, passage->answer.steps.size() - position));
   }
 
   // None where the first cannot be told.
   std::vector<Step> steps_in(const Reply& reply) const {
     if (reply.tokens.empty()) {
-      const bool is_part_of_a_character = reply.text().empty() && !reply.stopped_by_itself();
+      // Any other empty reply is a fork.
+      const int64_t written = reply.completion_tokens.value_or(budget());
+      const bool is_part_of_a_character = reply.text().empty() && !reply.stopped_by_itself() &&
+                                          written > 0 && written < most_bytes_of_a_character;
       return is_part_of_a_character ? std::vector<Step>()
                                     : steps_in_text(*passage, position, reply.text());
     }
@@ -318,8 +330,7 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
     ready.pop_front();
     const Passage& passage = *chain.passage;
     ChatRequest request = request_at(passage, chain.position);
-    request.max_tokens =
-        static_cast<int64_t>(std::min(chain.window, passage.answer.steps.size() - chain.position));
+    request.max_tokens = chain.budget();
     request.top_logprobs = !rereading && goes_without_logprobs(passage) ? 0 : logprobs_;
     // A reread must not find what decoding wrote. It may find the archive.
     request.cache_group += rereading ? "-again" : "";
@@ -334,12 +345,18 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
       ready.push_front(asked[number]);  // while the cache still holds it
     }
   };
+  Audit& audit = asker_.audit();
   const auto on_failure = [&](size_t number, const CheckError& why) {
-    rethrow_unless_bad_bytes(why);
-    chains[asked[number]].take_bad_bytes();
+    Chain& chain = chains[asked[number]];
+    // A server that does not tell its context tells it this way.
+    if (is_refusal_of_length(why) && chain.passage->rung > 0 && !audit.count("context_tokens")) {
+      chain.walk.too_long = true;
+    } else {
+      rethrow_unless_bad_bytes(why);
+      chain.take_bad_bytes();
+    }
     go_on(number);
   };
-  Audit& audit = asker_.audit();
   const size_t concurrency = concurrency_for(set);
   audit.endpoint.chat(
       {}, concurrency,
