@@ -75,7 +75,9 @@ Terms terms_in(const Options& options) {
           number_between(options, "max-kl", 0, 10, 0.05),
           number_between(options, "margin", 0, 0.5, 0.02),
           options.has("must-differ"),
-          options.has("trust-baseline")};
+          options.has("trust-baseline"),
+          options.has("max-ratio"),
+          options.has("speed-margin")};
 }
 
 bool names_a_run(const std::string& side) {
