@@ -99,8 +99,11 @@ PackOptions pack_options(const Options& options) {
 
 bool only_packs_run(const Options& options) {
   if (options.has("only")) {
-    return std::ranges::all_of(
-        options.all("only"), [](const std::string& glob) { return glob.starts_with(pack_prefix); });
+    // A comparison's own rows draw on the checks that its baseline ran with these flags.
+    return std::ranges::all_of(options.all("only"), [](const std::string& glob) {
+      return glob.starts_with(pack_prefix) || glob.starts_with("paired/") ||
+             glob.starts_with("compare/");
+    });
   }
   return asks_for_packs(options) && !options.has("profile") && !options.has("soak") &&
          !options.has("request");
