@@ -13,6 +13,7 @@ add_library(test_support STATIC
   support/process.cpp
   support/product.cpp
   support/real_engine.cpp
+  support/simulated_drift.cpp
   support/simulated_gate.cpp
   support/solver.cpp
   support/toy_model.cpp
@@ -75,6 +76,7 @@ target_link_libraries(toy_server PRIVATE test_support)
 quantgate_tests(gate_tests SOURCES
   compare_drift_test.cpp
   compare_engines_test.cpp
+  compare_evidence_test.cpp
   compare_outcomes_test.cpp
   engine_sources_test.cpp
   gate_test.cpp

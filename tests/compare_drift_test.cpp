@@ -89,7 +89,7 @@ TEST_F(Drift, EachSignNamesItsMechanism) {
   const Outcome recall = with_fault([](const Position& at) { return at.is_known ? 30.0 : 0; });
   EXPECT_EQ(recall.check("drift/known-answers").verdict, Verdict::fail) << recall.out;
   expect(with_fault([](const Position& at) -> double { return at.slot % 3 == 0 ? NAN : 0; }),
-         Verdict::fail, "drift is");
+         Verdict::fail, "not numbers");
 }
 
 TEST_F(Drift, AnFp8BaselineIsCalibratedOnAShortBf16Run) {

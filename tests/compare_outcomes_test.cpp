@@ -3,7 +3,10 @@
 #include <gmock/gmock.h>
 
 #include "core/files.hpp"
+#include "gate/comparison.hpp"
+#include "gate/regrade.hpp"
 #include "tests/support/auditing.hpp"
+#include "tests/support/comparing.hpp"
 #include "tests/support/solver.hpp"
 
 namespace quantgate::test {
@@ -47,12 +50,13 @@ class OwnPack : public Outcomes {
     };
   }
 
-  void record_pack(int scenarios, const std::function<bool(int)>& misses) const {
+  void record_pack(int scenarios, const std::function<bool(int)>& misses,
+                   const Arguments& flags = {}) const {
     std::vector<std::string> lines(scenarios);
     for (int i = 0; i < scenarios; ++i) {
       lines[i] = phrase_scenario("q" + std::to_string(i), "blue");
     }
-    record({"--pack", write_lines(folder / "mine.jsonl", lines)}, missing(misses));
+    record(with({"--pack", write_lines(folder / "mine.jsonl", lines)}, flags), missing(misses));
   }
 };
 
@@ -79,6 +83,39 @@ TEST_F(OwnPack, ALargeSampleProvesAMarginAndAPlainLossStopsEarly) {
   const Outcome worse = compare(missing([](int i) { return i % 2 == 1; }));
   expect(worse, "paired/packs", Verdict::fail, "settled");
   EXPECT_LT(worse.check("paired/packs").metrics.at("pairs"), 100);
+}
+
+TEST_F(OwnPack, ALossThatIsOnlySuggestedIsNoPass) {
+  record_pack(40, [](int) { return false; });
+  expect(compare(missing([](int i) { return i % 5 == 0; })), "paired/packs", Verdict::inconclusive,
+         "suggested, and not shown");
+}
+
+TEST_F(OwnPack, ScenariosThatTheCandidateLacksAreSaidAndBarAPass) {
+  record_pack(40, [](int) { return false; });
+  RunRecord run = compare(missing([](int) { return false; })).record;
+  ASSERT_EQ(std::erase_if(
+                run.observations.by_key,
+                [](const auto& entry) { return entry.first.find("/q7/") != std::string::npos; }),
+            1U);
+  const Outcome again{{}, regrade(run)};
+  expect(again, "paired/packs", Verdict::inconclusive, "no result for 1 more");
+}
+
+TEST_F(OwnPack, SmallGainsInRepeatsDoNotPayForLargeLosses) {
+  std::map<int, int> asked;
+  record_pack(200, [&](int i) { return i % 10 == 0 && asked[i]++ == 0; },
+              {"--repeat", "4", "--concurrency", "1"});
+  const Outcome run = compare(missing([](int i) { return i % 10 == 1; }), {"--margin", "0.07"});
+  expect(run, "paired/packs", Verdict::inconclusive, "the share of repeats");
+  EXPECT_EQ(run.check("paired/packs").metrics.at("difference"), 0);
+}
+
+TEST_F(OwnPack, ThePrintedRerunOfAPairedRowFailsAsTheRunDid) {
+  record_pack(40, [](int) { return false; }, {"--concurrency", "1"});
+  const FakeServer server({.answer = missing([](int i) { return i % 2 == 0; })});
+  EXPECT_THAT(rerun_failures(run_recorded({"compare", base, server.url()})),
+              testing::Contains("paired/packs"));
 }
 
 TEST_F(OwnPack, ABaselineThatPassesLittleProvesNothing) {
@@ -110,7 +147,26 @@ TEST_F(Outcomes, AnEasyControlThatOnlyTheBaselinePassesIsAFailure) {
   expect(run, "loops/provoked", Verdict::skipped, "needle/recall has failed already");
   expect(compare(weak, {"--keep-going"}), "loops/provoked", Verdict::pass, "");
   record({"--only", "needle/recall"}, weak);
-  expect(compare(weak), "needle/recall", Verdict::measured, "the baseline does no better");
+  expect(compare(weak), "needle/recall", Verdict::inconclusive, "the baseline does no better");
+}
+
+TEST_F(Outcomes, ACheckThatOnlyTheCandidateHasKeepsItsOwnVerdict) {
+  record({"--only", "needle/recall", "--only", "speculation/*", "--needle-tokens", "700"});
+  RunRecord run = compare({}).record;
+  EXPECT_EQ(Outcome({{}, run}).check("speculation/acceptance").verdict, Verdict::skipped);
+  ComparedRun bare = RunComparison::read(run.observations).baseline;
+  bare.checks.clear();
+  bare.observations = {};
+  run.observations.by_key["compare/baseline"] = to_json(bare);
+  const Outcome again{{}, regrade(run)};
+  expect(again, "needle/recall", Verdict::pass, "");
+  expect(again, "speculation/acceptance", Verdict::inconclusive, "it was asked for");
+}
+
+TEST_F(Outcomes, NeedlesThatOneSideLacksAreCounted) {
+  record({"--only", "needle/recall"});
+  expect(compare({}, {}, {.context = 2048}), "paired/needles", Verdict::measured,
+         "more were not run on both sides");
 }
 
 TEST_F(Outcomes, NeedlesArePairedAtTheBaselinesLengths) {
@@ -126,11 +182,13 @@ TEST_F(Outcomes, LoopsThatALoneAuditToleratesAreSeenAgainstTheBaseline) {
   write_file_atomically(folder / "request.json",
                         R"({"messages":[{"role":"user","content":"Hi."}]})");
   record({"--request", folder / "request.json", "--repeat", "300"});
-  const Outcome run = compare([](const Question& question, Answer& answer) {
+  const FakeServer server({.answer = [](const Question& question, Answer& answer) {
     if (question.number % 16 == 5) {
       answer.content = repeated("Let me check that once more, to be sure. ", 60);
     }
-  });
+  }});
+  const Outcome run = run_recorded({"compare", base, server.url()});
+  EXPECT_THAT(rerun_failures(run), testing::Contains("paired/loops"));
   EXPECT_EQ(run.check("replay/request").verdict, Verdict::pass) << run.out;
   expect(run, "paired/loops", Verdict::fail, "19 worse and 0 better");
 }
@@ -173,6 +231,10 @@ TEST_F(Outcomes, LostSpeedIsAFailure) {
          "0.36x");
   expect(run_recorded({"compare", taking(1), taking(2.75), "--speed-margin", "0.7"}),
          "speed/single", Verdict::pass, "0.36x");
+  const Arguments untimed = {"compare", taking(1), taking(0.001)};
+  expect(run_recorded(untimed), "speed/single", Verdict::measured, "");
+  expect(run_recorded(with(untimed, {"--speed-margin", "0.25"})), "speed/single",
+         Verdict::inconclusive, "does not prove --speed-margin");
 }
 
 }  // namespace

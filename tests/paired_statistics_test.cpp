@@ -7,6 +7,7 @@
 #include "suites/drift/reading.hpp"
 #include "suites/drift/walker.hpp"
 #include "tests/support/product.hpp"
+#include "tests/support/simulated_drift.hpp"
 #include "tests/support/simulated_gate.hpp"
 
 namespace quantgate::test {
@@ -82,6 +83,60 @@ TEST(PairedStatistics, SimulatedGatesPassTheHealthyAndFailTheFaulty) {
   for (uint64_t seed = 1; seed <= 10; ++seed) {
     EXPECT_EQ(simulate_gate(seed, 2.5), Verdict::fail) << seed;
   }
+}
+
+// Their shares add up to 1%, of which a healthy candidate uses far less.
+TEST(FalseAlarms, HealthyCandidatesStayWithinTheBudgetOnEveryKindOfInput) {
+  std::vector<std::string> alarms;
+  for (uint64_t seed = 1; seed <= 100; ++seed) {
+    for (const auto& verdicts :
+         {simulate_drift(Scene::draw(seed), seed), simulate_outcomes(seed)}) {
+      for (const auto& [id, verdict] : verdicts) {
+        if (verdict >= Verdict::error) {
+          alarms.push_back(id + ", seed " + std::to_string(seed));
+        }
+      }
+    }
+  }
+  EXPECT_THAT(alarms, testing::SizeIs(testing::Le(1U)));
+}
+
+TEST(FalseAlarms, AFewForksOnOneSlotAreNoPeriod) {
+  int suspected = 0;
+  for (uint64_t seed = 1; seed <= 150; ++seed) {
+    const Scene scene{.candidate_lists = 0, .rounds = 2};
+    suspected += simulate_drift(scene, seed).at("drift/page-period") != Verdict::pass ? 1 : 0;
+  }
+  EXPECT_LE(suspected, 1);
+}
+
+TEST(FalseAlarms, PlantedFaultsAreCaughtHoweverFewLogprobsAreListed) {
+  const std::map<std::string, double (*)(const Position&)> faults = {
+      {"drift/cost", [](const Position&) { return 0.6; }},
+      {"drift/page-period", [](const Position& at) { return at.slot % 16 == 15 ? 1.5 : 0; }},
+      {"drift/length-step", [](const Position& at) { return at.slot > 400 ? 1.5 : 0; }},
+      {"drift/known-answers", [](const Position& at) { return at.is_known ? 6.0 : 0; }}};
+  for (const size_t lists : {20, 5, 1, 0}) {
+    for (const auto& [id, fault] : faults) {
+      for (uint64_t seed = 1; seed <= 3; ++seed) {
+        const Scene scene{.kv_dtype = "fp8", .candidate_lists = lists, .fault = fault};
+        EXPECT_EQ(simulate_drift(scene, seed).at(id), Verdict::fail) << id << " " << lists;
+      }
+    }
+  }
+  const auto in_decode = [](const Position& at) { return at.decoding ? 0.5 : 0; };
+  for (const size_t lists : {20, 5}) {
+    EXPECT_EQ(simulate_drift({.candidate_lists = lists, .fault = in_decode}, 1)
+                  .at("drift/decode-vs-prefill"),
+              Verdict::fail);
+  }
+}
+
+TEST(Divergence, AShortListNeitherHidesAForkNorInventsDrift) {
+  const drift::Step sure{"a", {{"a", std::log(0.9)}}};
+  EXPECT_GT(divergence(sure, {"b", {{"b", std::log(0.95)}}}), 1);
+  const drift::Step whole{"a", {{"a", std::log(0.5)}, {"b", std::log(0.3)}, {"c", std::log(0.2)}}};
+  EXPECT_LT(divergence(whole, {"a", {{"a", std::log(0.49)}, {"b", std::log(0.3)}}}), 0.001);
 }
 
 TEST(Divergence, IsKlAndDoesNotCollapseOnListsThatShareNothing) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/files.hpp"
+#include "core/text.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/toy_model.hpp"
 
@@ -18,6 +19,20 @@ inline double swizzle(const Position& /*anywhere*/) {
 inline Arguments with(Arguments arguments, const Arguments& more) {
   arguments.insert(arguments.end(), more.begin(), more.end());
   return arguments;
+}
+
+// Runs the printed line of each row that failed, which must fail again. Returns their ids.
+inline std::vector<std::string> rerun_failures(const Outcome& run) {
+  std::vector<std::string> ids;
+  for (const CheckRow& row : run.record.checks) {
+    if (row.judgement.verdict == Verdict::fail) {
+      const Arguments words = split(run.record.rerun_command(row), ' ');
+      EXPECT_EQ(run_recorded({words.begin() + 1, words.end()}).check(row.id).verdict, Verdict::fail)
+          << run.record.rerun_command(row);
+      ids.push_back(row.id);
+    }
+  }
+  return ids;
 }
 
 class Drift : public testing::Test {

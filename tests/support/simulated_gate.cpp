@@ -1,6 +1,7 @@
 #include "tests/support/simulated_gate.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/random.hpp"
@@ -134,7 +135,51 @@ class Simulation {
   std::optional<Follower> reference_;
 };
 
+// Most scenarios are all but sure to go one way, and both sides have the same chance at each.
+Pairing draw_pairs(Random& random, size_t checks) {
+  const size_t count = random.pick(std::array<size_t, 4>{15, 40, 150, 600});
+  const size_t repeats = random.pick(std::array<size_t, 3>{1, 1, 3});
+  const double unsure = random.pick(std::array{0.05, 0.2, 0.6});
+  Pairing pairing{.unbroken = count};
+  for (size_t i = 0; i < count; ++i) {
+    const double chance = random.uniform() < unsure ? random.uniform() : 1;
+    const auto share = [&] {
+      double passed = 0;
+      for (size_t repeat = 0; repeat < repeats; ++repeat) {
+        passed += random.uniform() < chance ? 1 : 0;
+      }
+      return passed / static_cast<double>(repeats);
+    };
+    pairing.pairs.push_back({std::to_string(i * checks / count), "", share(), share()});
+  }
+  return pairing;
+}
+
+Verdict judge_drawn_rates(Random& random, size_t count, double level) {
+  constexpr double margin = 0.25;
+  const double sigma = random.pick(std::array{0.02, 0.08, 0.25});
+  Rates rates;
+  while (rates.baseline.size() < count) {
+    const double before = std::exp(sigma * random.normal());
+    rates.add(before, (1 - margin) * std::exp(sigma * random.normal()));
+  }
+  Judgement judgement{Verdict::measured};
+  return hold_to_margin(judgement, "rate", rates, margin, level);
+}
+
 }  // namespace
+
+std::map<std::string, Verdict> simulate_outcomes(uint64_t seed) {
+  Random random(seed, "outcomes");
+  const double all = Terms().false_alarms;
+  const Verdict decode = judge_drawn_rates(random, 5, alarm_share::speed * all / 2);
+  const Verdict prefill = judge_drawn_rates(random, 5, alarm_share::speed * all / 2);
+  return {{"packs", judge_pairs(draw_pairs(random, 8), 0.05, alarm_share::packs * all).verdict},
+          {"needles", judge_pairs(draw_pairs(random, 2), 0.05, alarm_share::needles * all).verdict},
+          {"loops", judge_pairs(draw_pairs(random, 12), 0, alarm_share::loops * all).verdict},
+          {"speed", std::max(decode, prefill)},
+          {"acceptance", judge_drawn_rates(random, 3, alarm_share::acceptance * all)}};
+}
 
 Verdict simulate_gate(uint64_t seed, double true_ratio) {
   Simulation simulation(seed);

@@ -74,7 +74,11 @@ class Toy {
       return RawResponse{400, Json(Object{{"error", *refusal}}).dump()};
     }
     try {
-      return complete(body, request.is_chat());
+      RawResponse response = complete(body, request.is_chat());
+      if (model_.tamper) {
+        model_.tamper(request, response);
+      }
+      return response;
     } catch (const UsageError& error) {
       return RawResponse{500, Json(Object{{"error", error.what()}}).dump()};
     }

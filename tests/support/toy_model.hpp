@@ -38,6 +38,9 @@ struct ToyModel {
   // Sees each request first.
   std::function<void(const RawRequest&)> watch;
 
+  // May change the response to each of drift's requests.
+  std::function<void(const RawRequest&, RawResponse&)> tamper;
+
   std::unique_ptr<FakeServer> serve() const;
 };
 
