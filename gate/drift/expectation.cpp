@@ -183,6 +183,7 @@ class Chooser {
   Expectation none() const {
     Expectation expected{.readings = without_copies(evidence_.candidate.readings)};
     std::vector<std::string> objections;
+    objections.reserve(objections_.size());
     for (const auto& [name, why] : objections_) {
       objections.push_back(why);
     }

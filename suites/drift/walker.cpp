@@ -180,8 +180,15 @@ struct Chain {
     return steps;
   }
 
-  // They may have come after a fork, where they do not count.
-  void take_bad_bytes() {
+  // Call it from the handler of the failure, which it throws again unless the walk can bear it.
+  void take_failure(const CheckError& why, bool context_is_told) {
+    // A server that does not tell its context tells it this way.
+    if (is_refusal_of_length(why) && passage->rung > 0 && !context_is_told) {
+      walk.too_long = true;
+      return;
+    }
+    rethrow_unless_bad_bytes(why);
+    // They may have come after a fork, where they do not count.
     ++requests;
     if (std::exchange(window, 1) == 1) {
       walk.steps[position++] = {"\uFFFD"};
@@ -347,14 +354,7 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
   };
   Audit& audit = asker_.audit();
   const auto on_failure = [&](size_t number, const CheckError& why) {
-    Chain& chain = chains[asked[number]];
-    // A server that does not tell its context tells it this way.
-    if (is_refusal_of_length(why) && chain.passage->rung > 0 && !audit.count("context_tokens")) {
-      chain.walk.too_long = true;
-    } else {
-      rethrow_unless_bad_bytes(why);
-      chain.take_bad_bytes();
-    }
+    chains[asked[number]].take_failure(why, audit.count("context_tokens").has_value());
     go_on(number);
   };
   const size_t concurrency = concurrency_for(set);
