@@ -138,6 +138,9 @@ NestedCommand command_of(const GateFile& gate, const Arm& arm) {
     throw UsageError("`flags` has a word that no flag takes; write each flag before its value");
   }
   command.options.values.erase(is_baseline ? "url" : "files");
+  if (arm.role == Arm::Role::control && &arm == &gate.arms.at(1)) {
+    command.options.values.erase("max-ratio");  // no control comes before it
+  }
   if (only_drifts) {
     for (const Flag& flag : idle_flags(command.name, command.options, {anchor_id})) {
       command.options.values.erase(flag.key());

@@ -159,6 +159,25 @@ GateRunner::ArmRecord GateRunner::baseline_record(const Observations& observatio
   return {path, SavedRun::load_baseline(path).record};
 }
 
+// Those that come before the arm. False if one has yet to run.
+bool GateRunner::add_controls(Options& options, const Arm& arm, const RunRecord& baseline,
+                              const Observations& observations) const {
+  bool has_all = true;
+  for (const Arm* other = &gate_.arms[1]; other < &arm && other->role == Arm::Role::control;
+       ++other) {
+    if (observations.contains(id_of(*other))) {
+      options.values["control"].push_back(runs_.output_of(*other));
+    } else if (planned_.contains(id_of(*other))) {
+      continue;  // its own row has the error
+    } else if (!other->run.empty() || fs::exists(runs_.path_of(other->name, ".json"))) {
+      options.values["control"].push_back(saved_record(*other, &baseline).path);
+    } else {
+      has_all = false;
+    }
+  }
+  return has_all;
+}
+
 Json GateRunner::run_step(const GateStep& step) const {
   const std::string path = runs_.path_of(step.name, ".step.json");
   const NestedCommand command = command_of(step);
@@ -203,17 +222,10 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
       source = saved.path;
     }
     command.options.values["files"] = {baseline.path, source};
-    for (const Arm* other = &gate_.arms[1]; other < &arm && other->role == Arm::Role::control;
-         ++other) {
-      if (observations.contains(id_of(*other))) {
-        command.options.values["control"].push_back(runs_.output_of(*other));
-      } else if (planned_.contains(id_of(*other))) {
-        continue;  // its own row has the error
-      } else if (!other->run.empty() || fs::exists(runs_.path_of(other->name, ".json"))) {
-        command.options.values["control"].push_back(saved_record(*other, &baseline.record).path);
-      } else {
-        part.awaits_controls = true;
-      }
+    // Another sampler is compared on outcomes only, of which a control says nothing.
+    const Words sampler = command.options.all("sampler");
+    if (sampler.empty() || sampler == baseline.record.options.all("sampler")) {
+      part.awaits_controls = !add_controls(command.options, arm, baseline.record, observations);
     }
     if (keeps_going_) {
       command.options.values["keep-going"];

@@ -37,6 +37,8 @@ class GateRunner {
   Digests with_rerun(Digests made_from, const std::string& id) const;
   ArmRecord saved_record(const Arm& arm, const RunRecord* baseline) const;
   ArmRecord baseline_record(const Observations& observations) const;
+  bool add_controls(Options& options, const Arm& arm, const RunRecord& baseline,
+                    const Observations& observations) const;
   Json run_step(const GateStep& step) const;
   Json run_arm(const Arm& arm, const Observations& observations);
   void observe_arm(const Arm& arm, Recorder& recorder);

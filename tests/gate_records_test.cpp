@@ -161,6 +161,21 @@ fp8.args = "fp8"
   EXPECT_EQ(run.exit_code, 3);
 }
 
+TEST_F(GateRecords, AnArmGetsABoundOrAControlOnlyWhereItCanApply) {
+  write_file_atomically(path, "max_ratio = 2" + (header + std::string(R"([baseline]
+[[control]]
+args = "fp8"
+[matrix.kv]
+fp8.args = "fp8"
+nvfp4.args = "nvfp4"
+warm.sampler.temperature = 0.6
+)")));
+  const Outcome run = run_recorded({"gate", path}, environment);
+  EXPECT_EQ(run.check("arm/control").verdict, Verdict::pass) << run.out;
+  EXPECT_EQ(run.check("arm/nvfp4").verdict, Verdict::pass);
+  EXPECT_FALSE(load_record(folder / "gate-runs/warm.json").options.has("control"));
+}
+
 TEST_F(GateRecords, AStepsExpectedFailureDoesNotStandInForTheArms) {
   write(two_arms + R"([[step]]
 command = ["probe", "--backend", "emulated", "--plant", "scale-swizzle", "--only", "kv-write/nvfp4/scale-map"]
