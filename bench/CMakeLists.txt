@@ -6,7 +6,7 @@ foreach(name detector_speed pack_speed stream_server)
   target_link_libraries(${name} PRIVATE quantgate::suites fmt::fmt)
 endforeach()
 
-foreach(name simulated_gates slot_server)
+foreach(name simulated_audits simulated_gates slot_server)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()

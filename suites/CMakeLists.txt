@@ -17,6 +17,7 @@ quantgate_layer(suites
   benchlocal/sandbox_episodes.cpp
   census.cpp
   copy.cpp
+  coverage.cpp
   detector/detector.cpp
   detector/garbage.cpp
   detector/recycling.cpp

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "suites/coverage.hpp"
 #include "suites/detector/detector.hpp"
 
 namespace quantgate {
@@ -78,6 +79,7 @@ void Asker::send(const std::vector<const Query*>& queries, size_t concurrency,
   for (const Query* query : queries) {
     requests.push_back(watched(query->request));
   }
+  LoadGauge gauge(std::min(concurrency, queries.size()));
   const auto on_reply = [&](size_t index, const Json& body, const Reply& reply) {
     audit_.forecast.add(id(), reply, std::min(concurrency, queries.size()));
     const Query& query = *queries[index];
@@ -85,10 +87,12 @@ void Asker::send(const std::vector<const Query*>& queries, size_t concurrency,
     if (stored != body && audit_.long_requests.size() < most_long_requests) {
       audit_.long_requests[key(query.name)] = body;
     }
-    on_exchange(query,
-                {{"request", stored}, {"expected", query.expected}, {"reply", to_json(reply)}});
+    on_exchange(query, {{"request", stored},
+                        {"expected", query.expected},
+                        {"reply", to_json(reply)},
+                        {"load", gauge.add(reply)}});
   };
-  audit_.endpoint.chat(requests, concurrency, on_reply, [&] { audit_.watch_gpus(); });
+  audit_.chat(requests, concurrency, on_reply);
 }
 
 std::vector<Exchange> Asker::stored(const std::vector<Query>& queries) const {
@@ -179,9 +183,8 @@ std::string Asker::obstacle(std::string_view feature, const std::function<std::s
 
 Reply Asker::try_out(const ChatRequest& request) {
   Reply only;
-  audit_.endpoint.chat(
-      {watched(request)}, 1, [&](size_t, const Json&, Reply reply) { only = std::move(reply); },
-      [&] { audit_.watch_gpus(); });
+  audit_.chat({watched(request)}, 1,
+              [&](size_t, const Json&, Reply reply) { only = std::move(reply); });
   return only;
 }
 

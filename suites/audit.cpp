@@ -14,6 +14,15 @@ constexpr int64_t quick_rung = 16000;
 
 }  // namespace
 
+void Audit::chat(const std::vector<ChatRequest>& requests, size_t concurrency,
+                 const RequestBatch::OnReply& on_reply) {
+  if (stand_in) {
+    stand_in(requests, concurrency, on_reply);
+  } else {
+    endpoint.chat(requests, concurrency, on_reply, [this] { watch_gpus(); });
+  }
+}
+
 std::optional<int64_t> Audit::count(const std::string& setting) const {
   const double value = parse_number(value_of(settings, setting).value_or("")).value_or(0);
   return value >= 1 && value <= 1e8 ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
@@ -61,6 +70,10 @@ size_t Audit::fitting_together(size_t wanted, int64_t tokens_each) const {
     return wanted;
   }
   return std::clamp<size_t>(*context / std::max<int64_t>(tokens_each, 1), 1, wanted);
+}
+
+size_t Audit::load_under_test(size_t usual, int64_t tokens_each) const {
+  return options.concurrency ? load() : fitting_together(usual, tokens_each);
 }
 
 }  // namespace quantgate

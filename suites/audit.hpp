@@ -64,6 +64,15 @@ struct Audit {
   // Tells the user at once.
   std::function<void(const std::string&)> tell = [](const std::string&) {};
 
+  // Optional. Answers a check's requests in the server's place, so that it can be simulated.
+  std::function<void(const std::vector<ChatRequest>&, size_t concurrency,
+                     const RequestBatch::OnReply&)>
+      stand_in;
+
+  // As Endpoint::chat(), while the GPUs are watched.
+  void chat(const std::vector<ChatRequest>& requests, size_t concurrency,
+            const RequestBatch::OnReply& on_reply);
+
   // Call it often while requests are in flight.
   void watch_gpus() const {
     if (gpus) {
@@ -103,6 +112,9 @@ struct Audit {
 
   // How many of `wanted` requests, each of this size, can be in flight together.
   size_t fitting_together(size_t wanted, int64_t tokens_each) const;
+
+  // For a check whose subject is the load: the user's --concurrency, or else what fits of `usual`.
+  size_t load_under_test(size_t usual, int64_t tokens_each) const;
 };
 
 }  // namespace quantgate

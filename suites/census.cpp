@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "runners/endpoint/ollama_api.hpp"
+#include "suites/coverage.hpp"
 #include "suites/detector/detector.hpp"
 
 namespace quantgate {
@@ -13,27 +17,48 @@ bool is_loop(Ending ending) {
   return is_cycle(ending) || ending == Ending::flood;
 }
 
-}  // namespace
-
-double loop_limit(const Seen& seen) {
-  return seen.has("/max-loop-rate") ? seen.at("/max-loop-rate").number() : tolerated_rate;
+std::string trial_of(const Exchange& exchange) {
+  const Json& request = exchange.request;
+  if (exchange.expected["code"].is_text()) {
+    return exchange.expected["code"].text();
+  }
+  return Json(Json::Array{request["messages"], request["prompt"],
+                          exchange.is_greedy() ? Json() : sampling_field(request, "seed")})
+      .dump();
 }
 
-size_t most_tolerated(size_t replies, double rate, double level) {
-  if (rate <= 0 || rate >= 1) {
-    return rate <= 0 ? 0 : replies;
+}  // namespace
+
+RateLimit loop_limit(const Seen& seen, double level) {
+  return {seen.has("/max-loop-rate") ? seen.at("/max-loop-rate").number() : tolerated_rate, level};
+}
+
+size_t most_tolerated(size_t trials, const RateLimit& limit) {
+  if (limit.rate <= 0 || limit.rate >= 1) {
+    return limit.rate <= 0 ? 0 : trials;
   }
   // The tail falls as the count rises, and a soak has too many replies to try each.
   size_t low = 0;
-  for (size_t high = replies; low < high;) {
+  for (size_t high = trials; low < high;) {
     const size_t middle = (low + high + 1) / 2;
-    if (binomial_upper_tail({middle, replies}, rate) >= level) {
+    if (binomial_upper_tail({middle, trials}, limit.rate) >= limit.level) {
       low = middle;
     } else {
       high = middle - 1;
     }
   }
   return low;
+}
+
+Verdict verdict_on_rate(Tally seen, const RateLimit& limit, std::optional<Tally> independent) {
+  if (seen.hits == 0 ||
+      static_cast<double>(seen.hits) / static_cast<double>(seen.trials) <= limit.rate) {
+    return Verdict::pass;
+  }
+  const Tally tested = independent.value_or(seen);
+  return limit.rate <= 0 || tested.hits > most_tolerated(tested.trials, limit)
+             ? Verdict::fail
+             : Verdict::inconclusive;
 }
 
 std::string with_interval(Tally tally) {
@@ -52,18 +77,23 @@ Census::Census(const std::vector<Exchange>& exchanges) {
   }
 }
 
-Ending Census::add(const Exchange& exchange) {
+Ending Census::add(const Exchange& exchange, const std::string& trial) {
   if (exchange.is_filler()) {
     return Ending::cut_short;
   }
   const Symptom symptom = classify(exchange.reply, exchange.request);
+  add(symptom, exchange.key, trial.empty() ? trial_of(exchange) : trial);
+  return symptom.kind;
+}
+
+void Census::add(const Symptom& symptom, const std::string& key, const std::string& trial) {
   ++replies_;
   ++counts_[symptom.kind];
+  by_trial_[trial].push_back(symptom.kind);
   if (symptom.kind > worst_.kind) {
     worst_ = symptom;
-    worst_key_ = exchange.key;
+    worst_key_ = key;
   }
-  return symptom.kind;
 }
 
 size_t Census::count(bool (*is_of_kind)(Ending)) const {
@@ -78,30 +108,65 @@ std::string Census::example() const {
   return "one shows " + worst_.describe();
 }
 
-std::optional<Judgement> Census::fault(bool (*bad)(Ending), double limit) const {
-  const size_t never_healthy = count(is_never_healthy);
-  const size_t tolerated = most_tolerated(replies_, limit);
-  size_t wrong = 0;
-  for (const auto& [ending, times] : counts_) {
-    wrong += bad(ending) || is_never_healthy(ending) ? times : 0;
+// Each trial counts as the share of its replies that are bad.
+Tally Census::independent(const RateLimit& limit) const {
+  constexpr double rounding = 1e-9;
+  double bad = rounding;
+  for (const auto& [trial, endings] : by_trial_) {
+    bad += static_cast<double>(std::ranges::count_if(endings, limit.is_bad)) /
+           static_cast<double>(endings.size());
   }
-  if (never_healthy == 0 && wrong <= tolerated) {
+  return {static_cast<size_t>(bad), by_trial_.size()};
+}
+
+Verdict Census::verdict(const RateLimit& limit) const {
+  const Verdict by_rate =
+      verdict_on_rate({count(limit.is_bad), replies_}, limit, independent(limit));
+  if (count(is_never_healthy) == 0) {
+    return by_rate;
+  }
+  return limit.one_flood_fails ? Verdict::fail : std::max(by_rate, Verdict::inconclusive);
+}
+
+std::optional<Judgement> Census::fault(const RateLimit& limit) const {
+  if (verdict(limit) != Verdict::fail) {
     return std::nullopt;
   }
-  Judgement judgement{
-      .verdict = Verdict::fail,
-      .summary = fmt::format("the model {} in {} of {}: {}",
-                             wrong == count(is_loop) ? "loops" : "breaks down", wrong,
-                             count_of(replies_, "reply", "replies"), example()),
-      .metrics = {{"breakdowns", static_cast<double>(wrong)},
-                  {"never_healthy", static_cast<double>(never_healthy)}},
-      .bounds = {
-          {"breakdowns",
-           {static_cast<double>(tolerated),
-            fmt::format("more shows a rate over {:g}% at p < {}", 100 * limit, significance)}},
-          {"never_healthy", {0, "no healthy model floods, writes garbage or leaks"}}}};
+  Judgement judgement{Verdict::pass};
+  hold(judgement, limit, "");
   add_details(judgement);
   return judgement;
+}
+
+void Census::hold(Judgement& judgement, const RateLimit& limit, std::string_view advice) const {
+  const Verdict own = verdict(limit);
+  if (own == Verdict::pass || judgement.verdict > own) {
+    return;
+  }
+  const size_t wrong = count(limit.is_bad);
+  const std::string found =
+      fmt::format("the model {} in {} of {}: {}", wrong == count(is_loop) ? "loops" : "breaks down",
+                  wrong, count_of(replies_, "reply", "replies"), example());
+  judgement.metrics["breakdowns"] = static_cast<double>(wrong);
+  judgement.metrics["never_healthy"] = static_cast<double>(count(is_never_healthy));
+  if (own == Verdict::inconclusive) {
+    withhold_pass(judgement,
+                  verdict_on_rate({wrong, replies_}, limit) == Verdict::pass
+                      ? found + "; only a weak model on a task beyond it may do that, so read it"
+                      : fmt::format("{}; that is over {:g}%, in too few to rule out chance, so {}",
+                                    found, 100 * limit.rate, advice));
+    return;
+  }
+  judgement.verdict = Verdict::fail;
+  judgement.summary = found;
+  const size_t trials = by_trial_.size();
+  const size_t tolerated = most_tolerated(trials, limit) * replies_ / trials;
+  judgement.bounds["breakdowns"] = {
+      static_cast<double>(tolerated),
+      fmt::format("more shows a rate over {:g}% at p < {:.1g}", 100 * limit.rate, limit.level)};
+  if (limit.one_flood_fails) {
+    judgement.bounds["never_healthy"] = {0, "no healthy model floods, writes garbage or leaks"};
+  }
 }
 
 void Census::add_details(Judgement& judgement) const {
@@ -127,37 +192,37 @@ void Census::add_details(Judgement& judgement) const {
   }
 }
 
-Judgement judge_rate(const Census& census, bool (*bad)(Ending), double limit, const char* advice) {
-  if (auto fault = census.fault(bad, limit)) {
+Judgement judge_rate(const Census& census, const RateLimit& limit, size_t planned,
+                     std::string_view advice) {
+  if (auto fault = census.fault(limit)) {
     return *fault;
   }
-  if (census.replies() == 0) {
-    throw DataError("it has no replies");
+  if (census.replies() < std::max<size_t>(planned, 1)) {
+    throw DataError(fmt::format("it has only {}", count_of(census.replies(), "reply", "replies")));
   }
-  const Tally tally{census.count(bad), census.replies()};
-  Judgement judgement{Verdict::pass, fmt::format("{} replies broke down", with_interval(tally))};
+  const Tally tally{census.count(limit.is_bad), census.replies()};
+  Judgement judgement{Verdict::pass};
   census.add_details(judgement);
   judgement.metrics["breakdowns"] = static_cast<double>(tally.hits);
   judgement.metrics["rate_upper_bound"] = rate_interval(tally).high;
-  if (tally.hits > 0) {
-    judgement.summary += ": " + census.example();
-  }
-  if (tally.hits > most_tolerated(tally.trials, limit, suspicion)) {
-    judgement.verdict = Verdict::inconclusive;
-    judgement.summary += fmt::format("; that suggests a rate over {:g}% without showing it, so {}",
-                                     100 * limit, advice);
+  census.hold(judgement, limit, advice);
+  if (judgement.verdict == Verdict::pass) {
+    judgement.summary = fmt::format("{} replies broke down{}", with_interval(tally),
+                                    tally.hits > 0 ? ": " + census.example() : "");
   }
   return judgement;
 }
 
+RateLimit watch_limit(const Seen& seen) {
+  return loop_limit(seen, audit_share::watch.level(2));
+}
+
+bool watch_is_in_doubt(const Seen& seen) {
+  return Census(seen.exchanges()).verdict(watch_limit(seen)) == Verdict::inconclusive;
+}
+
 Judgement judge_failed_control(const std::vector<Exchange>& controls, const std::string& what) {
   const Census census(controls);
-  if (census.count(is_cycle) + census.count(is_never_healthy) > 0) {
-    Judgement judgement{Verdict::fail,
-                        fmt::format("even on an easy control {}: {}", what, census.example())};
-    census.add_details(judgement);
-    return judgement;
-  }
   if (census.count(Ending::budget_spent) > 0) {
     return {Verdict::inconclusive,
             "the budget ran out before the model answered; raise --max-tokens"};

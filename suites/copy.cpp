@@ -10,6 +10,7 @@
 
 #include "core/text.hpp"
 #include "suites/census.hpp"
+#include "suites/coverage.hpp"
 #include "suites/filler.hpp"
 #include "suites/suite.hpp"
 
@@ -21,6 +22,11 @@ constexpr int64_t tokens_in_a_line = 12;  // where each digit is a token
 constexpr size_t control_lines = 4;
 constexpr size_t first_controls = 3;
 constexpr size_t most_trials = 8;
+
+// A model that slips once in so many lines spoils long lists more often than short ones. So slips
+// are counted by the line, against this many times as many lines of short lists.
+constexpr size_t control_lines_for_each = 3;
+constexpr size_t most_control_slips = 1;  // with more, no count of lines can show a fault
 
 size_t lines_for(const Audit& audit) {
   return std::min(audit.by_profile<int64_t>(20, 80, 240),
@@ -65,6 +71,8 @@ std::vector<std::string> words_of(const std::string& text) {
 struct Copies {
   size_t asked = 0;
   size_t exact = 0;
+  size_t lines = 0;     // of exact copies, and of miscopies up to their slip
+  int64_t longest = 0;  // in tokens, of the exact copies
   Json::Array miscopies;
 
   explicit Copies(const std::vector<Exchange>& exchanges) : asked(exchanges.size()) {
@@ -82,6 +90,8 @@ struct Copies {
     std::vector<std::string> copy = words_of(exchange.reply.answer());
     if (std::search(copy.begin(), copy.end(), list.begin(), list.end()) != copy.end()) {
       ++exact;
+      lines += list.size() / words_in_a_line;
+      longest = std::max(longest, tokens_reached(exchange));
       return;
     }
     if (!exchange.reply.stopped_by_itself() && !copy.empty()) {
@@ -102,12 +112,23 @@ struct Copies {
         miscopies.emplace_back(Json::Object{{"observation", exchange.key},
                                             {"line", i / words_in_a_line + 1},
                                             {"wrote", excerpt(copy[i - 1] + " " + copy[i], 60)}});
+        lines += std::min(i / words_in_a_line + 1, list.size() / words_in_a_line);
         return;
       }
       began = began || follows;
     }
   }
 };
+
+// The chance that so many of the slips fall in long lists, if any line is as hard as any other.
+double chance_of(const Copies& copies, const Copies& control) {
+  if (copies.miscopies.empty()) {
+    return 1;
+  }
+  return binomial_upper_tail(
+      {copies.miscopies.size(), copies.miscopies.size() + control.miscopies.size()},
+      static_cast<double>(copies.lines) / static_cast<double>(copies.lines + control.lines));
+}
 
 bool shows_ability(const Seen& seen) {
   std::vector<Exchange> first;
@@ -123,12 +144,28 @@ void observe(Asker& asker) {
     ask_copy(asker, fmt::format("control/{}", i), control_lines);
   }
   if (!shows_ability(asker)) {
+    for (size_t i = watch_is_in_doubt(asker) ? first_controls : most_trials; i < most_trials; ++i) {
+      ask_copy(asker, fmt::format("control/{}", i), control_lines);
+    }
     return;
   }
   const size_t lines = lines_for(asker.audit());
   asker.remember("plan", Json::Object{{"lines", lines}});
   for (size_t i = 0; i < most_trials && !Copies(asker.exchanges("long")).are_good(); ++i) {
     ask_copy(asker, fmt::format("long/{}", i), lines);
+    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+  }
+  const Copies copies(asker.exchanges("long"));
+  const auto controls = [&] { return Copies(asker.exchanges("control")); };
+  if (copies.are_good() ||
+      fisher_less(copies.telling(), controls().telling()) >= worth_confirming) {
+    return;
+  }
+  const size_t wanted = control_lines_for_each * copies.lines / control_lines;
+  for (size_t i = most_trials; i < wanted; ++i) {
+    if (i % most_trials == 0 && controls().miscopies.size() > most_control_slips) {
+      break;
+    }
     ask_copy(asker, fmt::format("control/{}", i), control_lines);
   }
 }
@@ -142,17 +179,18 @@ Judgement judge(const Seen& seen) {
   }
   const Copies copies(seen.exchanges("long"));
   const int64_t lines = seen.at("plan").at("lines").integer();
-  const double p_value = fisher_less(copies.telling(), control.telling());
-  Judgement judgement{
-      .verdict = Verdict::inconclusive,
-      .summary = fmt::format("copied {} of {} lists of {} codes exactly", copies.exact,
-                             copies.asked, lines),
-      .metrics = {{"exact", static_cast<double>(copies.exact)},
-                  {"miscopied", static_cast<double>(copies.miscopies.size())},
-                  {"asked", static_cast<double>(copies.asked)},
-                  {"p_value", p_value}},
-      .evidence = {{"miscopies", copies.miscopies}},
-      .reach = fmt::format("Copy: about {} output tokens.", lines * tokens_in_a_line)};
+  const double p_value = chance_of(copies, control);
+  Judgement judgement{.verdict = Verdict::inconclusive,
+                      .summary = fmt::format("copied {} of {} lists of {} codes exactly",
+                                             copies.exact, copies.asked, lines),
+                      .metrics = {{"exact", static_cast<double>(copies.exact)},
+                                  {"miscopied", static_cast<double>(copies.miscopies.size())},
+                                  {"asked", static_cast<double>(copies.asked)},
+                                  {"p_value", p_value}},
+                      .evidence = {{"miscopies", copies.miscopies}},
+                      .reach = copies.exact > 0
+                                   ? fmt::format("Copy: up to {} output tokens.", copies.longest)
+                                   : ""};
   if (!copies.miscopies.empty()) {
     const Json& first = copies.miscopies.front();
     judgement.summary +=
@@ -161,7 +199,7 @@ Judgement judge(const Seen& seen) {
   }
   if (copies.are_good()) {
     judgement.verdict = Verdict::pass;
-  } else if (copies.asked == most_trials && p_value < significance) {
+  } else if (copies.asked == most_trials && p_value < audit_share::copy.level()) {
     judgement.verdict = Verdict::fail;
     judgement.summary += fmt::format(", while {} of {} short lists were exact (p = {:.2g})",
                                      control.exact, control.asked, p_value);

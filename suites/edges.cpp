@@ -17,15 +17,19 @@ namespace {
 
 constexpr int64_t shortest_edge = 256;  // also a multiple of every usual page
 constexpr int64_t usual_chunk = 512;
-constexpr size_t most_trials = 8;
+constexpr size_t most_trials = 12;
 
 // Each is a single token in any usual vocabulary.
 constexpr std::array padding = {"red",  "tree", "house", "water", "book", "road", "light", "stone",
                                 "bird", "hand", "green", "fire",  "door", "moon", "fish",  "hill"};
 
+int64_t page_edge(std::optional<int64_t> block_size) {
+  const int64_t block = std::max<int64_t>(block_size.value_or(shortest_edge), 1);
+  return (shortest_edge + block - 1) / block * block;
+}
+
 std::vector<int64_t> edges_for(const Audit& audit) {
-  const int64_t block = audit.count("block_size").value_or(shortest_edge);
-  const int64_t page = (shortest_edge + block - 1) / block * block;
+  const int64_t page = page_edge(audit.count("block_size"));
   const std::optional<int64_t> chunk = audit.count("chunk_tokens");
   std::set<int64_t> edges = {page, chunk.value_or(usual_chunk)};
   if (audit.options.profile != Profile::quick) {
@@ -92,13 +96,15 @@ void observe(Asker& asker) {
   const std::vector<int64_t> offsets = offsets_for(asker.audit());
   asker.remember("plan", Json::Object{{"edges", edges},
                                       {"offsets", offsets},
-                                      {"block_size", asker.audit().count("block_size")}});
+                                      {"block_size", asker.audit().count("block_size")},
+                                      {"chunk_tokens", asker.audit().count("chunk_tokens")}});
   for (const int64_t edge : edges) {
     ask_around(asker, ruler, edge, offsets);
   }
 }
 
 struct Lengths {
+  double level;
   size_t exact = 0;
   std::vector<std::string> broken;
   std::vector<std::string> doubtful;
@@ -112,7 +118,7 @@ struct Lengths {
     if (is_cleared(recall)) {
       return;
     }
-    const bool worse = fisher_less(recall.found, twins.found) < significance;
+    const bool worse = fisher_less(recall.found, twins.found) < level;
     (worse ? broken : doubtful).push_back(std::to_string(recall.prompt_tokens.value_or(length)));
     table.push_back(fmt::format("{} tokens: found {}, against {} a little shorter", length,
                                 recall.score(), twins.score()));
@@ -120,12 +126,31 @@ struct Lengths {
   }
 };
 
+bool has_edge(const Json& plan, int64_t edge) {
+  return std::ranges::count(plan.at("edges").items(), Json(edge)) > 0;
+}
+
+std::string reach_of(const Json& plan) {
+  std::vector<std::string> gaps;
+  if (plan.at("block_size").is_null()) {
+    gaps.emplace_back(
+        "the page size is unknown, and was taken to divide 256 (--declare block_size=N sets it)");
+  }
+  if (const std::optional<int64_t> chunk = plan["chunk_tokens"].if_integer(); !chunk) {
+    gaps.emplace_back("the prefill chunk is unknown (--declare chunk_tokens=N sets it)");
+  } else if (!has_edge(plan, *chunk)) {
+    gaps.push_back(fmt::format("the end of a prefill chunk, at {} tokens, was not tested", *chunk));
+  }
+  return gaps.empty() ? "" : fmt::format("Edges: {}.", join(gaps, "; "));
+}
+
 Judgement judge(const Seen& seen) {
   if (auto weak = judge_recall_control(recall_control(seen, "control"))) {
     return *weak;
   }
   const Json& plan = seen.at("plan");
-  Lengths lengths;
+  const size_t planned = plan.at("edges").items().size() * plan.at("offsets").items().size();
+  Lengths lengths{audit_share::edges.level(std::max<size_t>(planned, 1))};
   std::vector<std::string> edges;
   for (const Json& edge : plan.at("edges").items()) {
     edges.push_back(edge.dump());
@@ -148,18 +173,21 @@ Judgement judge(const Seen& seen) {
         "too few codes were found around {} tokens to tell; see needle/recall, or try another "
         "--seed",
         join(lengths.doubtful, ", "));
-  } else if (edges.empty() || lengths.exact < edges.size() * plan.at("offsets").items().size()) {
+  } else if (edges.empty() || lengths.exact < planned) {
     return {Verdict::skipped,
             "prompts could not be made to end at an edge: none fits the context, or the server's "
             "token counts are missing or uneven"};
+  } else if (const int64_t page = page_edge(plan.at("block_size").if_integer());
+             !has_edge(plan, page)) {
+    return {Verdict::skipped,
+            fmt::format("not tested: a page ends at {} tokens, which the context has no room for; "
+                        "codes were found around {}",
+                        page, join(edges, ", "))};
   } else {
     judgement.verdict = Verdict::pass;
     judgement.summary = fmt::format("found the code at {} exact lengths around {} tokens",
                                     lengths.exact, join(edges, ", "));
-    judgement.reach = plan.at("block_size").is_null()
-                          ? "Edges: the page size is unknown, and was taken to divide 256. "
-                            "--declare block_size=N sets it."
-                          : "";
+    judgement.reach = reach_of(plan);
   }
   return judgement;
 }

@@ -6,14 +6,24 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "suites/alarm_budget.hpp"
 
 namespace quantgate {
 namespace {
 
+bool is_nan(const Candidate& candidate) {
+  return std::isnan(candidate.logprob);
+}
+
+// A probability of 0 is the sampler's mask, and says only that the token is behind the others. So
+// such a token is as good as not listed.
+GeneratedToken unmasked(GeneratedToken generated) {
+  std::erase_if(generated.top, [](const Candidate& one) { return std::exp(one.logprob) == 0; });
+  return generated;
+}
+
 bool has_usable_logprobs(const GeneratedToken& generated) {
-  return generated.top.size() >= 2 &&
-         std::none_of(generated.top.begin(), generated.top.end(),
-                      [](const Candidate& candidate) { return std::isnan(candidate.logprob); });
+  return generated.top.size() >= 2 && std::ranges::none_of(generated.top, is_nan);
 }
 
 bool less_likely(const Candidate& a, const Candidate& b) {
@@ -54,8 +64,8 @@ void measure(const Reply& first, const Reply& second, bool greedy, Fork& fork) {
     return;
   }
   fork.token = at;
-  const GeneratedToken& a = first.tokens[at];
-  const GeneratedToken& b = second.tokens[at];
+  const GeneratedToken a = unmasked(first.tokens[at]);
+  const GeneratedToken b = unmasked(second.tokens[at]);
   if (has_usable_logprobs(a) && has_usable_logprobs(b)) {
     fork.nats_are_exact = true;
     measure(a, b, greedy, fork);
@@ -102,18 +112,48 @@ std::optional<Fork> find_fork(const Exchange& first, const Exchange& second) {
   return fork;
 }
 
-double drift_before_fork(const Reply& first, const Reply& second) {
-  double most = 0;
+void Noise::add(const Reply& first, const Reply& second) {
   for (size_t i = 0, end = tokens_shared(first, second); i < end; ++i) {
-    const GeneratedToken& a = first.tokens[i];
-    const GeneratedToken& b = second.tokens[i];
+    GeneratedToken a = unmasked(first.tokens[i]);
+    GeneratedToken b = unmasked(second.tokens[i]);
     if (has_usable_logprobs(a) && has_usable_logprobs(b)) {
-      most = std::max(most,
-                      std::abs(std::max_element(a.top.begin(), a.top.end(), less_likely)->logprob -
-                               std::max_element(b.top.begin(), b.top.end(), less_likely)->logprob));
+      std::sort(a.top.rbegin(), a.top.rend(), less_likely);
+      std::sort(b.top.rbegin(), b.top.rend(), less_likely);
+      const double moved = a.top[0].logprob - b.top[0].logprob;
+      drift = std::max(drift, std::abs(moved));
+      swing = std::max(swing, std::abs(moved - (a.top[1].logprob - b.top[1].logprob)));
     }
   }
-  return most;
+}
+
+double Noise::near_tie() const {
+  return std::clamp(2 * drift, rounding_nats, widest_near_tie);
+}
+
+double Noise::corrupt() const {
+  return 2 * std::clamp(swing, near_tie(), widest_near_tie);
+}
+
+bool forks_at_once_too_often(Tally prompts) {
+  constexpr double near_ties_in_a_word = 0.1;
+  // Two looks, and the stream's other test.
+  return prompts.hits == prompts.trials &&
+         binomial_upper_tail(prompts, near_ties_in_a_word) < audit_share::forks.level(3);
+}
+
+std::optional<Judgement> judge_logprobs(const std::vector<Exchange>& exchanges) {
+  for (const Exchange& exchange : exchanges) {
+    const std::vector<GeneratedToken>& tokens = exchange.reply.tokens;
+    const auto broken = std::ranges::find_if(
+        tokens, [](const GeneratedToken& one) { return std::ranges::any_of(one.top, is_nan); });
+    if (broken != tokens.end()) {
+      return Judgement{.verdict = Verdict::fail,
+                       .summary = fmt::format("a logprob of token {} of {} is not a number",
+                                              broken - tokens.begin() + 1, exchange.key),
+                       .evidence = {{"observation", exchange.key}}};
+    }
+  }
+  return std::nullopt;
 }
 
 int logprobs_on_offer(Asker& asker, int wanted) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/record.hpp"
+#include "core/statistics.hpp"
 #include "suites/asker.hpp"
 
 namespace quantgate {
@@ -11,6 +13,9 @@ namespace quantgate {
 // BF16 logits between 16 and 32 are 1/8 apart. A fork sets two of them against each other in each
 // of two replies, and each of the four may round either way.
 inline constexpr double rounding_nats = 4 * 0.125;
+
+// However noisy the model, no near-tie is wider.
+inline constexpr double widest_near_tie = 1.5;
 
 // Where two replies to one request part.
 struct Fork {
@@ -35,8 +40,22 @@ struct Fork {
 // None when the texts are the same.
 std::optional<Fork> find_fork(const Exchange& first, const Exchange& second);
 
-// The most that the logprob of a token moved, among those that both replies begin with.
-double drift_before_fork(const Reply& first, const Reply& second);
+// Beyond rounding in a dense model, and beyond what the shared tokens show of this model's noise.
+struct Noise {
+  // The most that they moved, among the tokens that both replies begin with:
+  double drift = 0;  // the best token's logprob
+  double swing = 0;  // its lead over the next, which is what a fork measures
+
+  void add(const Reply& first, const Reply& second);
+  double near_tie() const;
+  double corrupt() const;
+};
+
+// Whether so many prompts fork in their first word that near-ties cannot explain it.
+bool forks_at_once_too_often(Tally prompts);
+
+// A fail, if any reply lists a logprob that is not a number.
+std::optional<Judgement> judge_logprobs(const std::vector<Exchange>& exchanges);
 
 // `wanted`, or 0 if the server refuses to list that many.
 int logprobs_on_offer(Asker& asker, int wanted);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "suites/coverage.hpp"
 #include "suites/recall.hpp"
 #include "suites/suite.hpp"
 
@@ -23,13 +24,15 @@ void observe_memory(Asker& asker) {
   }
   Json::Object reading{{"least_mib", audit.options.min_free_mib}, {"tokens", audit.top_rung()}};
   if (is_watched(audit)) {
-    const size_t words = Ruler(asker).words_for(audit.top_rung());
+    const Ruler ruler(asker);
+    const size_t words = ruler.words_for(audit.top_rung());
     // A resumed run must send a prompt again, since the reading goes with it.
     const std::string name = fmt::format("prompt/{}", asker.exchanges("prompt").size());
     audit.gpus->take_least_free();
-    asker.ask(recall_query(asker, name, make_haystack(words, 0.5, asker.random(name)),
-                           audit.top_rung(), filler_mark().members()));
+    asker.ask(
+        recall_query(asker, name, make_haystack(words, 0.5, asker.random(name)), audit.top_rung()));
     reading.insert({{"free_mib", audit.gpus->take_least_free()},
+                    {"sized_by_server", ruler.is_counted()},
                     {"unified", audit.gpus->has_unified_memory()}});
   }
   asker.remember("reading", reading);
@@ -46,15 +49,23 @@ Judgement judge_memory(const Seen& seen) {
                                          no_gpu)}
                  : Judgement{Verdict::skipped, no_gpu};
   }
+  const std::vector<Exchange> prompts = seen.exchanges("prompt");
+  const int64_t sent = reading.at("tokens").integer();
   Judgement judgement{Verdict::measured,
                       fmt::format("{:.0f} MiB of {} stayed free during a prompt of {} tokens",
                                   *free, reading.at("unified").boolean() ? "host memory" : "VRAM",
-                                  reading.at("tokens").integer()),
+                                  prompt_length(prompts, sent)),
                       {{"free_mib", *free}}};
   if (least) {
     judgement.verdict = *free >= *least ? Verdict::pass : Verdict::fail;
     judgement.metrics["missing_mib"] = std::max(*least - *free, 0.0);
     judgement.bounds["missing_mib"] = {0, fmt::format("--min-free-mib {:.0f}", *least)};
+    if (reading["sized_by_server"] == Json(true) &&
+        was_cut(Recall(prompts).prompt_tokens.value_or(sent), sent)) {
+      withhold_pass(
+          judgement,
+          fmt::format("about {} were sent, so the server cut it; raise its context", sent));
+    }
   }
   return judgement;
 }

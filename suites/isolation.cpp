@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "core/text.hpp"
 #include "suites/census.hpp"
+#include "suites/coverage.hpp"
 #include "suites/leaks.hpp"
 #include "suites/recall.hpp"
 #include "suites/suite.hpp"
@@ -19,6 +21,13 @@ constexpr const char* shared_control = "/isolation/control";
 constexpr int64_t neighbour_tokens = 256;
 constexpr size_t neighbour_words = 100;
 constexpr int64_t chunks_before_abort = 8;
+
+// Rounds beyond the planned ones, after which a loss is looked at.
+constexpr std::array<size_t, 2> further_rounds = {2, 6};
+
+bool is_replay(const std::string& name) {
+  return name.ends_with("-again");
+}
 
 int64_t session_tokens(const Audit& audit) {
   const int64_t wanted = audit.cached_prompt(audit.by_profile(400, 2000, 8000));
@@ -70,9 +79,10 @@ class Round {
 
   void send(const std::vector<Query>& queries) { asker_.ask_together(queries, queries.size()); }
 
-  void ask_the_misses_alone() {
+  // The misses; or every prompt, which shows how often the model misses by itself.
+  void ask_alone(bool every_prompt) {
     for (Query query : trials_) {
-      if (!is_recalled(asker_.exchange(query.name))) {
+      if ((every_prompt && !is_replay(query.name)) || !is_recalled(asker_.exchange(query.name))) {
         query.name = replace_all(query.name, "trial/", "alone/");
         query.request.cache_group = asker_.key(query.name);
         query.request.cold = true;
@@ -175,9 +185,8 @@ bool some_overlapped(const Seen& seen) {
 }
 
 bool a_replay_hit(const Seen& seen) {
-  return any_under(seen, "trial", [](const Exchange& one) {
-    return one.key.ends_with("-again") && one.hit_the_cache();
-  });
+  return any_under(seen, "trial",
+                   [](const Exchange& one) { return is_replay(one.key) && one.hit_the_cache(); });
 }
 
 bool prefill_met_decode(const Seen& seen) {
@@ -225,53 +234,104 @@ constexpr std::array<Scenario, 5> scenarios = {{
 
 struct Trials {
   Recall recall;
-  size_t lost = 0;  // missed here and found alone
+  size_t lost = 0;        // missed here and found alone
+  size_t unanswered = 0;  // the budget ran out, here or alone after a miss here
+  double p_value = 1;     // of first requests, or of replays, against the prompts alone
+
   size_t telling() const { return recall.found.hits + lost; }
+  bool are_slips() const { return lost <= 1 && !is_over_the_limit(); }
+  bool is_over_the_limit() const {
+    return verdict_on_rate({lost, telling()}, {tolerated_rate, 0}) != Verdict::pass;
+  }
+  bool are_lost() const {
+    return is_over_the_limit() &&
+           p_value < audit_share::isolation_losses.level(2 * further_rounds.size());
+  }
 };
 
 Trials trials_of(const Seen& seen) {
-  return {Recall(seen.exchanges("trial")), Recall(seen.exchanges("alone")).found.hits};
+  Trials trials{Recall(seen.exchanges("trial"))};
+  trials.unanswered = trials.recall.unanswered;
+  std::map<bool, std::vector<Exchange>> by_replay;
+  std::map<std::string, Exchange> alone_by_code;
+  for (const Exchange& trial : seen.exchanges("trial")) {
+    by_replay[is_replay(trial.key)].push_back(trial);
+    const std::string name =
+        replace_all(trial.key.substr(seen.id().size() + 1), "trial/", "alone/");
+    if (seen.has(name)) {
+      const Exchange alone = seen.exchange(name);
+      alone_by_code.emplace(alone.expected.at("code").text(), alone);
+      if (!Recall({trial}).misses.empty()) {
+        trials.lost += is_recalled(alone) ? 1 : 0;
+        trials.unanswered += Recall({alone}).unanswered;
+      }
+    }
+  }
+  std::vector<Exchange> alone;
+  alone.reserve(alone_by_code.size());
+  for (const auto& [code, exchange] : alone_by_code) {
+    alone.push_back(exchange);
+  }
+  for (const auto& [replays, exchanges] : by_replay) {
+    trials.p_value =
+        std::min(trials.p_value, fisher_less(Recall(exchanges).found, Recall(alone).found));
+  }
+  return trials;
 }
 
 void observe(const Scenario& scenario, Asker& asker) {
   // A leak needs no able model, so the first round is played whatever the control showed.
   const bool able = ask_recall_control(asker, shared_control);
   const Audit& audit = asker.audit();
-  asker.remember("plan",
-                 Json::Object{{"tokens", session_tokens(audit)}, {"in_flight", audit.load()}});
+  asker.remember("plan", Json::Object{{"tokens", session_tokens(audit)}});
+  std::vector<Round> rounds;
+  const auto play_up_to = [&](size_t count) {
+    while (rounds.size() < count) {
+      scenario.play(rounds.emplace_back(asker, rounds.size()));
+      if (able) {
+        rounds.back().ask_alone(false);
+      }
+    }
+  };
   const size_t planned = audit.by_profile(1, 1, 3);
-  // Two more rounds tell a slip from a fault.
-  for (size_t number = 0; number < planned || (number < planned + 2 && trials_of(asker).lost > 0);
-       ++number) {
-    Round round(asker, number);
-    scenario.play(round);
-    if (able) {
-      round.ask_the_misses_alone();
+  play_up_to(planned);
+  if (trials_of(asker).lost == 0) {
+    return;
+  }
+  // Further rounds tell a slip from a fault.
+  for (const size_t more : further_rounds) {
+    play_up_to(planned + more);
+    if (!trials_of(asker).is_over_the_limit()) {
+      return;
+    }
+    for (Round& round : rounds) {
+      round.ask_alone(true);
+    }
+    if (trials_of(asker).are_lost()) {
+      return;
     }
   }
 }
 
 Judgement judge_trials(const Scenario& scenario, const Trials& trials) {
   const Recall& recall = trials.recall;
-  const size_t tolerated = most_tolerated(trials.telling());
-  Judgement judgement{
-      .verdict = Verdict::inconclusive,
-      .summary = fmt::format("found {} codes {}", recall.score(), scenario.setting),
-      .metrics = {{"found", static_cast<double>(recall.found.hits)},
-                  {"asked", static_cast<double>(recall.found.trials)},
-                  {"lost", static_cast<double>(trials.lost)}},
-      .bounds = {{"lost",
-                  {static_cast<double>(tolerated), "more shows a rate over 10% at p < 0.01"}}},
-      .evidence = {{"misses", recall.misses}}};
-  if (trials.lost > tolerated) {
+  Judgement judgement{.verdict = Verdict::inconclusive,
+                      .summary = fmt::format("found {} codes {}", recall.score(), scenario.setting),
+                      .metrics = {{"found", static_cast<double>(recall.found.hits)},
+                                  {"asked", static_cast<double>(recall.found.trials)},
+                                  {"lost", static_cast<double>(trials.lost)},
+                                  {"p_value", trials.p_value}},
+                      .evidence = {{"misses", recall.misses}}};
+  if (trials.are_lost()) {
     judgement.verdict = Verdict::fail;
     judgement.summary +=
-        fmt::format(", yet {} of the misses were found alone and cold", trials.lost);
-  } else if (recall.unanswered > 0) {
+        fmt::format(", yet {} of the misses were found alone and cold (p = {:.2g})", trials.lost,
+                    trials.p_value);
+  } else if (trials.unanswered > 0) {
     judgement.summary += "; others ran out of budget first, so raise --max-tokens";
   } else if (2 * trials.telling() <= recall.found.trials || recall.found.trials == 0) {
     judgement.summary += "; the rest are missed alone too, so see needle/recall";
-  } else if (trials.lost > 1) {
+  } else if (!trials.are_slips()) {
     judgement.summary += fmt::format(
         ", and {} of the misses alone: too many to pass and too few to fail; try another --seed",
         trials.lost);
@@ -282,22 +342,49 @@ Judgement judge_trials(const Scenario& scenario, const Trials& trials) {
   return judgement;
 }
 
+// The codes of its own requests are judged apart, so that their verdict is the same alone.
+std::optional<Judgement> find_leaks(const Scenario& scenario, const Seen& seen) {
+  const std::vector<Exchange> replies = seen.exchanges();
+  std::vector<Exchange> owners = seen.exchanges(shared_control);
+  owners.insert(owners.end(), replies.begin(), replies.end());
+  const double level = audit_share::isolation_leaks.level();
+  std::optional<Judgement> leak = judge_leaks(replies, owners, scenario.setting, 0.8 * level);
+  if (leak && leak->verdict == Verdict::fail) {
+    return leak;
+  }
+  owners.clear();
+  for (const Scenario* earlier = scenarios.data(); earlier != &scenario; ++earlier) {
+    std::ranges::move(Seen(seen.observations(), earlier->id).exchanges(),
+                      std::back_inserter(owners));
+  }
+  if (auto stale = judge_leaks(replies, owners, scenario.setting, 0.2 * level);
+      stale && (!leak || stale->verdict == Verdict::fail)) {
+    stale->summary += "; that is an earlier check's, so rerun it with --only 'isolation/*'";
+    stale->evidence["rerun_only"] = "isolation/*";
+    return stale;
+  }
+  return leak;
+}
+
 Judgement judge(const Scenario& scenario, const Seen& seen) {
-  const std::vector<Exchange> own = seen.exchanges();
-  if (auto leak = judge_leaks(own, seen.exchanges("/isolation"), scenario.setting)) {
+  const std::optional<Judgement> leak = find_leaks(scenario, seen);
+  if (leak && leak->verdict == Verdict::fail) {
     return *leak;
   }
   if (auto weak = judge_recall_control(recall_control(seen, shared_control))) {
-    return *weak;
+    return leak.value_or(*weak);
   }
-  const Trials trials = trials_of(seen);
-  Judgement judgement = judge_trials(scenario, trials);
+  Judgement judgement = judge_trials(scenario, trials_of(seen));
+  if (leak && judgement.verdict != Verdict::fail) {
+    return *leak;
+  }
   if (judgement.verdict == Verdict::pass && !scenario.arose(seen)) {
     return {Verdict::skipped, scenario.never_arose};
   }
-  judgement.reach = fmt::format(
-      "Isolation: prompts of {} tokens, up to {} in flight. A full KV cache was not forced.",
-      seen.at("plan").at("tokens").integer(), seen.at("plan").at("in_flight").integer());
+  judgement.reach =
+      fmt::format("Isolation: prompts of {} tokens, {}. A full KV cache was not forced.",
+                  prompt_length(seen.exchanges("trial"), seen.at("plan").at("tokens").integer()),
+                  Load(seen).text());
   return judgement;
 }
 
@@ -317,7 +404,8 @@ std::vector<SuiteRecipe> isolation_suites() {
                                  scenario.requests_per_load *
                                  static_cast<double>(audit.load() * audit.by_profile(1, 1, 3)));
                              return Cost{requests * session_tokens(audit), requests * 25};
-                           }});
+                           },
+                       .shared_replies = shared_control});
   }
   return recipes;
 }

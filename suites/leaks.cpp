@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 
+#include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "suites/census.hpp"
 #include "suites/haystack.hpp"
 
 namespace quantgate {
@@ -37,8 +38,8 @@ bool is_slip_of(const std::string& number, const std::string& code) {
 }  // namespace
 
 std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
-                                     const std::vector<Exchange>& owners,
-                                     std::string_view setting) {
+                                     const std::vector<Exchange>& owners, std::string_view setting,
+                                     double level) {
   std::map<std::string, std::string> owner_of;
   for (const Exchange& owner : owners) {
     if (owner.expected["code"].is_text()) {
@@ -46,15 +47,19 @@ std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
     }
   }
   Json::Array leaks;
-  size_t strangers = 0;  // numbers that could be a code, and are not the reply's own
+  // Numbers that could be a code, and are not the reply's own. A model has favourites, and a
+  // conversation repeats itself, so each is one trial however often it comes.
+  std::set<std::string> strangers;
+  std::set<std::string> matches;
   for (const Exchange& exchange : replies) {
     const std::string own = exchange.expected["code"].text_or("");
     for (const std::string& number : numbers_in(exchange.reply.text())) {
       if (number.size() != own.size() || number.ends_with('0') || is_slip_of(number, own)) {
         continue;
       }
-      ++strangers;
+      strangers.insert(number);
       if (owner_of.contains(number)) {
+        matches.insert(number);
         leaks.emplace_back(Json::Object{{"observation", exchange.key},
                                         {"own_code", own},
                                         {"foreign_code", number},
@@ -70,17 +75,15 @@ std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
   const Json& first = leaks.front();
   // Among the thousands of codes of a long soak, a made-up number may be one.
   const double chance =
-      binomial_upper_tail({leaks.size(), strangers},
+      binomial_upper_tail({matches.size(), strangers.size()},
                           std::min(static_cast<double>(owner_of.size()) / possible_codes, 0.5));
   return Judgement{
-      .verdict = chance < significance ? Verdict::fail : Verdict::inconclusive,
+      .verdict = chance < level ? Verdict::fail : Verdict::inconclusive,
       .summary = fmt::format(
           "{} another request's code {}: {} gives {}, which only {} was sent{}",
           count_of(leaks.size(), "reply holds", "replies hold"), setting,
           first["observation"].text(), first["foreign_code"].text(), first["from"].text(),
-          chance < significance
-              ? ""
-              : "; a made-up number could match by chance, so try another --seed"),
+          chance < level ? "" : "; a made-up number could match by chance, so try another --seed"),
       .metrics = {{"foreign_codes", static_cast<double>(leaks.size())}},
       .bounds = {{"foreign_codes", {0, "no request may see another's prompt"}}},
       .evidence = {{"leaks", leaks}}};

@@ -9,8 +9,10 @@
 namespace quantgate {
 
 // A judgement, if any of `replies` holds a code that only the prompt of one of `owners` had.
-// `setting` completes "a reply holds another request's code".
+// `setting` completes "a reply holds another request's code". It fails where the chance that
+// made-up numbers explain it is under `level`.
 std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
-                                     const std::vector<Exchange>& owners, std::string_view setting);
+                                     const std::vector<Exchange>& owners, std::string_view setting,
+                                     double level);
 
 }  // namespace quantgate

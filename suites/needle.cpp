@@ -14,6 +14,7 @@ namespace quantgate {
 namespace {
 
 constexpr int64_t lowest_rung = 700;
+constexpr size_t most_rounds = 4;
 
 struct Task {
   const char* id;
@@ -101,12 +102,15 @@ std::optional<Rung> rung_of(const Seen& seen, int64_t sent, const Json& plan) {
   if (exchanges.size() < needle_depths.size() * (recall.perfect() ? 1 : 2)) {
     return std::nullopt;
   }
+  // As many as it has itself, so that the controls of a later rung are no further look at it.
+  std::vector<Exchange> controls = seen.exchanges("control");
+  controls.resize(std::min(controls.size(), exchanges.size()));
   Rung rung{sent, recall, plan.at("sized_by_server").boolean() && recall.prompt_tokens,
-            fisher_less(recall.found, Recall(seen.exchanges("control")).found)};
+            fisher_less(recall.found, Recall(controls).found)};
   // The earliest records were sized more roughly.
   if (was_cut(rung.tokens(), plan["rungs"].is_null() ? sent / 6 * 5 : sent)) {
     rung.standing = Standing::cut;
-  } else if (rung.p_value < significance) {
+  } else if (rung.p_value < audit_share::needles.level(2 * rungs_in(plan).size())) {
     rung.standing = Standing::lost;
   } else if (recall.unanswered > 0) {
     rung.standing = Standing::out_of_budget;
@@ -128,10 +132,20 @@ void observe(const Task& task, Asker& asker) {
                                                         {"sized_by_server", ruler.is_counted()}});
   for (const int64_t tokens : rungs_in(plan)) {
     const std::string arm = arm_of(tokens, plan);
-    // A second round tells a slip from a fault.
+    const auto ask_rounds = [&](size_t first, size_t end) {
+      for (size_t round = first; round < end; ++round) {
+        ask_round(asker, task, fmt::format("control/{}", round), control_words, 4 * control_words);
+        ask_round(asker, task, fmt::format("{}/{}", arm, round), ruler.words_for(tokens), tokens);
+      }
+    };
+    // A second round tells a slip from a fault, and two more confirm a partial loss.
     if (!ask_round(asker, task, arm + "/0", ruler.words_for(tokens), tokens).perfect()) {
-      ask_round(asker, task, "control/1", control_words, 4 * control_words);
-      ask_round(asker, task, arm + "/1", ruler.words_for(tokens), tokens);
+      ask_rounds(1, 2);
+      const Rung rung = rung_of(asker, tokens, plan).value();
+      if (asker.has(arm + "/2-0") ||
+          (rung.standing < Standing::lost && rung.p_value < worth_confirming)) {
+        ask_rounds(2, most_rounds);
+      }
     }
     if (rung_of(asker, tokens, plan).value().standing >= Standing::lost) {
       return;
@@ -246,9 +260,11 @@ Judgement judge(const Task& task, const Seen& seen) {
       .evidence = {{"misses", telling.recall.misses},
                    {"figure", table},
                    {"by_depth", by_depth(seen, rungs)}},
-      .reach = fmt::format("Recall: up to {} prompt tokens, at {} depths, one request at a time. "
-                           "Longer prompts were not tested.",
-                           rungs.back().length(), needle_depths.size())};
+      .reach = fmt::format(
+          "Recall: up to {} prompt tokens, at {} depths, one request at a time. "
+          "Longer prompts were not tested.{}",
+          rungs.back().length(), needle_depths.size(),
+          rungs.back().counted ? "" : " That length is an estimate, not the server's count.")};
   conclude(task, telling, &telling == rungs.data() ? nullptr : &telling - 1, control, judgement);
   if (first_bad != rungs.end() && last_good > 0) {
     judgement.summary += fmt::format(" (last good rung: {} tokens)", last_good);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "suites/detector/detector.hpp"
 
@@ -187,6 +188,36 @@ void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t
     }
     queries = next;
   }
+}
+
+size_t play_until_settled(Asker& asker) {
+  constexpr std::array<size_t, provoked_looks> added = {0, 15, 35};
+  std::vector<size_t> runs;
+  for (const size_t more : added) {
+    runs.resize(planned_runs(asker.audit()) + more);
+    std::iota(runs.begin(), runs.end(), 0);
+    play_runs(asker, provoked_runs, runs, first_budget(asker.audit()));
+    Census census;
+    for (const auto& [run, exchange] : run_endings(asker, provoked_runs)) {
+      if (run < runs.size()) {
+        census.add(exchange);
+      }
+    }
+    if (census.verdict(provoked_limit(asker)) != Verdict::inconclusive) {
+      break;
+    }
+  }
+  return runs.size();
+}
+
+RateLimit provoked_limit(const Seen& seen) {
+  return loop_limit(seen, audit_share::provoked.level(provoked_looks));
+}
+
+size_t playable_runs(const Seen& seen, size_t runs) {
+  const bool refuses_tools =
+      seen.has("/accepts/tools") && seen.at("/accepts/tools")["refusal"].is_text();
+  return refuses_tools ? runs - runs / provocation_kinds.size() : runs;
 }
 
 std::map<size_t, Exchange> run_endings(const Seen& seen, const std::string& folder) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "suites/asker.hpp"
+#include "suites/census.hpp"
 
 // Tasks of the kinds that send a damaged model into a loop, run with the production sampler.
 namespace quantgate {
@@ -30,6 +31,16 @@ int64_t budget_for_runs(const Audit& audit, int64_t wanted);
 // that needs them.
 void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t>& runs,
                int64_t budget);
+
+// Plays the planned runs, and more while their rate of breakdowns is in doubt. Returns how many.
+size_t play_until_settled(Asker& asker);
+
+// That looks at the rate this many times.
+inline constexpr size_t provoked_looks = 3;
+RateLimit provoked_limit(const Seen& seen);
+
+// How many of the first `runs` the server takes.
+size_t playable_runs(const Seen& seen, size_t runs);
 
 // The last exchange of each run that is over, by its number.
 std::map<size_t, Exchange> run_endings(const Seen& seen, const std::string& folder);

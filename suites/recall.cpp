@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "suites/census.hpp"
+#include "suites/detector/detector.hpp"
 #include "suites/filler.hpp"
 
 namespace quantgate {
@@ -66,7 +67,7 @@ Recall::Recall(const std::vector<Exchange>& exchanges) {
     }
     if (is_recalled(exchange)) {
       ++found.hits;
-    } else if (is_unanswered(reply)) {
+    } else if (is_unanswered(reply) && !is_breakdown(classify(reply, exchange.request).kind)) {
       ++unanswered;
     } else {
       misses.emplace_back(Json::Object{{"observation", exchange.key},
@@ -82,13 +83,17 @@ std::string Recall::score() const {
   return fmt::format("{} of {}", found.hits, found.trials);
 }
 
-bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make) {
+void ask_short_haystacks(Asker& asker, std::string_view round, HaystackMaker make) {
   for (size_t i = 0; i < needle_depths.size(); ++i) {
-    const std::string trial = fmt::format("{}/0-{}", name, i);
+    const std::string trial = fmt::format("{}-{}", round, i);
     asker.ask(recall_query(asker, trial,
                            make(control_words, needle_depths.at(i), asker.random(trial)),
                            4 * control_words, {{"depth", needle_depths.at(i)}}));
   }
+}
+
+bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make) {
+  ask_short_haystacks(asker, fmt::format("{}/0", name), make);
   return Recall(recall_control(asker, name)).shows_ability();
 }
 
@@ -104,7 +109,7 @@ std::vector<Exchange> recall_control(const Seen& seen, std::string_view name) {
 std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& controls) {
   const Recall control(controls);
   if (control.shows_ability()) {
-    return Census(controls).fault(is_never_healthy, tolerated_rate);
+    return std::nullopt;
   }
   Judgement judgement =
       judge_failed_control(controls, fmt::format("the model found only {} codes", control.score()));

@@ -44,7 +44,7 @@ struct Recall {
   explicit Recall(const std::vector<Exchange>& exchanges);
 
   Tally found;                           // of the replies that got as far as an answer
-  size_t unanswered = 0;                 // the budget ran out in the reasoning
+  size_t unanswered = 0;                 // the budget ran out in sound reasoning
   std::optional<int64_t> prompt_tokens;  // the fewest that the server counted
   Json::Array misses;
 
@@ -59,11 +59,14 @@ struct Recall {
 
 bool is_recalled(const Exchange& exchange);
 
-// Five short haystacks, one at a time. Returns whether they show that the model can do the task.
+// Five of them, one at a time.
+void ask_short_haystacks(Asker& asker, std::string_view round, HaystackMaker make = make_haystack);
+
+// Their first round. Returns whether it shows that the model can do the task.
 bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make = make_haystack);
 std::vector<Exchange> recall_control(const Seen& seen, std::string_view name);  // throws DataError
 
-// None when the control shows that the model can do the task, with no flood or garbage.
+// None when the control shows that the model can do the task.
 std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& controls);
 
 // Whether the server counted so many fewer tokens than were sent that sizing cannot explain it.

@@ -1,9 +1,12 @@
 // How often does the model break down on the user's own request?
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "runners/endpoint/ollama_api.hpp"
 #include "suites/census.hpp"
+#include "suites/coverage.hpp"
 #include "suites/suite.hpp"
 
 namespace quantgate {
@@ -24,9 +27,8 @@ int64_t budget_in(const Json& request) {
 void observe_replay(Asker& asker) {
   const Audit& audit = asker.audit();
   const Json& captured = audit.options.captured;
-  if (!asker.remember("plan", Json::Object{{"given", captured.is_object()}})
-           .at("given")
-           .boolean()) {
+  const Json::Object plan{{"given", captured.is_object()}, {"repeat", audit.options.repeat}};
+  if (!asker.remember("plan", plan).at("given").boolean()) {
     return;
   }
   std::vector<Query> queries;
@@ -45,9 +47,21 @@ Judgement judge_replay(const Seen& seen) {
   if (!seen.at("plan").at("given").boolean()) {
     return {Verdict::skipped, "there is nothing to replay; give --request FILE"};
   }
-  Judgement judgement =
-      judge_rate(Census(seen.exchanges()), fails_the_client, loop_limit(seen), "raise --repeat");
-  judgement.reach = "Replay: this one request. Whether its answers are right was not judged.";
+  const std::vector<Exchange> exchanges = seen.exchanges();
+  Census census;
+  for (const Exchange& exchange : exchanges) {
+    census.add(exchange, exchange.key);  // the rate of this one request is the subject
+  }
+  RateLimit limit = loop_limit(seen, audit_share::replay.level());
+  limit.is_bad = fails_the_client;
+  Judgement judgement = judge_rate(
+      census, limit, seen.at("plan")["repeat"].if_integer().value_or(1), "raise --repeat");
+  const size_t cut = census.count(Ending::cut_short);
+  judgement.reach = fmt::format(
+      "Replay: this one request, up to {} output tokens.{} Whether its answers are right was not "
+      "judged.",
+      longest_reply(exchanges),
+      cut > 0 ? fmt::format(" {} of {} were cut short in mid-answer.", cut, census.replies()) : "");
   return judgement;
 }
 

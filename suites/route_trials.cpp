@@ -28,11 +28,17 @@ ChatRequest some_prose(Asker& asker) {
           .without_thinking = true};
 }
 
+void fit_requests(Audit& audit, bool raw) {
+  if (!audit.stand_in) {
+    std::ranges::for_each(audit.endpoint.fit_requests(raw), audit.tell);
+  }
+}
+
 }  // namespace
 
 void try_the_routes(Asker& asker) {
   Audit& audit = asker.audit();
-  std::ranges::for_each(audit.endpoint.fit_requests(false), audit.tell);
+  fit_requests(audit, false);
   for (const auto& trial : std::exchange(audit.route_trials, {})) {
     try {
       trial(asker);
@@ -43,7 +49,7 @@ void try_the_routes(Asker& asker) {
 }
 
 std::string raw_prompt_obstacle(Asker& asker) {
-  std::ranges::for_each(asker.audit().endpoint.fit_requests(true), asker.audit().tell);
+  fit_requests(asker.audit(), true);
   return asker.obstacle("completions", [&]() -> std::string {
     std::optional<int64_t> raw;
     try {

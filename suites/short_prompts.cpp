@@ -38,6 +38,9 @@ constexpr std::array<std::string_view, 6> passages = {
     "We took the train to the coast last summer and stayed for a week in a little hotel near the "
     "beach where we could hear the sound of the sea at night and see the boats in the morning"};
 
+// Each passage, and then each again from its second word.
+constexpr size_t most_tries = 2 * passages.size();
+
 std::string first_words(std::string_view passage, size_t count) {
   size_t end = 0;
   for (size_t i = 0; i < count && end != std::string_view::npos; ++i) {
@@ -60,7 +63,11 @@ struct Length {
   size_t differed = 0;
   std::set<int64_t> tokens;       // of its prompts, by the server's count
   std::set<int64_t> with_a_word;  // and of those with the first word added
+  std::set<std::string> texts;
+  bool is_counted = true;
   std::string example;
+
+  Tally tally() const { return {agreed, agreed + differed}; }
 };
 
 Length length_of(const Seen& seen, size_t words) {
@@ -70,6 +77,8 @@ Length length_of(const Seen& seen, size_t words) {
     const std::string next(
         trim(first_word(decoded.content.substr(first_word(decoded.content).size()))));
     length.tokens.insert(decoded.prompt_tokens.value_or(static_cast<int64_t>(words)));
+    length.is_counted &= decoded.prompt_tokens.has_value();
+    length.texts.insert(decoded.content);
     std::string prefilled;
     if (!next.empty()) {
       const Reply reply = seen.exchange(name_of(words, i, "prefilled")).reply;
@@ -86,7 +95,7 @@ Length length_of(const Seen& seen, size_t words) {
 }
 
 // Near-ties part them now and then, so another passage is tried until one agrees.
-bool ask_length(Asker& asker, size_t words) {
+bool ask_length(Asker& asker, size_t words, size_t least_tries = 1) {
   const auto complete = [&](const std::string& name, const std::string& prompt) {
     const ChatRequest request{.prompt = prompt,
                               .max_tokens = reply_tokens,
@@ -98,13 +107,16 @@ bool ask_length(Asker& asker, size_t words) {
   };
   const std::vector<size_t> order =
       asker.random(std::to_string(words)).permutation(passages.size());
-  for (size_t i = 0; i < order.size(); ++i) {
-    const std::string prompt = first_words(passages.at(order[i]), words);
+  for (size_t i = 0; i < most_tries; ++i) {
+    const std::string_view passage = passages.at(order[i % order.size()]);
+    const std::string prompt =
+        first_words(passage.substr(i < order.size() ? 0 : passage.find(' ') + 1), words);
     const std::string text = complete(name_of(words, i, "decoded"), prompt);
     if (!trim(text.substr(first_word(text).size())).empty()) {
       complete(name_of(words, i, "prefilled"), prompt + first_word(text));
     }
-    if (!asker.has(name_of(words, i + 1, "decoded")) && length_of(asker, words).agreed > 0) {
+    if (i + 1 >= least_tries && !asker.has(name_of(words, i + 1, "decoded")) &&
+        length_of(asker, words).agreed > 0) {
       return true;
     }
   }
@@ -115,8 +127,12 @@ void observe(Asker& asker) {
   if (!raw_prompt_obstacle(asker).empty() || !ask_length(asker, control_length)) {
     return;
   }
+  bool all_agree = true;
   for (size_t words = 1; words <= longest; ++words) {
-    ask_length(asker, words);
+    all_agree &= ask_length(asker, words);
+  }
+  if (!all_agree) {
+    ask_length(asker, control_length, most_tries);  // how often a sound length agrees
   }
 }
 
@@ -129,38 +145,57 @@ Judgement judge(const Seen& seen) {
         {}, fmt::format(R"(the model's decoding never agreed with its prefill (it wrote "{}"))",
                         printable(length_of(seen, control_length).example)));
   }
+  Tally sound = length_of(seen, control_length).tally();
+  Tally failed;  // the longest run of failures at one length
   std::set<int64_t> tested;
   std::set<int64_t> broken;
+  std::set<std::string> texts;
+  bool is_counted = true;
   std::string example;
   for (size_t words = longest; words > 0; --words) {
     const Length length = length_of(seen, words);
     tested.insert(length.tokens.begin(), length.tokens.end());
+    texts.insert(length.texts.begin(), length.texts.end());
+    is_counted &= length.is_counted;
     // The length before a broken one only disagrees because its reference is broken.
     const bool misled = !length.with_a_word.empty() &&
                         std::includes(broken.begin(), broken.end(), length.with_a_word.begin(),
                                       length.with_a_word.end());
-    if (length.agreed == 0 && length.differed == passages.size() && !misled) {
+    if (length.agreed > 0) {
+      sound = {sound.hits + length.agreed, sound.trials + length.tally().trials};
+    } else if (!misled) {
       broken.insert(length.tokens.begin(), length.tokens.end());
+      failed.trials = std::max(failed.trials, length.differed);
       example = length.example;
     }
   }
-  if (broken.empty()) {
+  const char* unit = is_counted ? "tokens" : "words";
+  if (broken.empty() && texts.size() == 1) {
     return {
-        .verdict = Verdict::pass,
-        .summary = fmt::format("decoding agrees with prefill at {} lengths from {} to {} tokens",
-                               tested.size(), *tested.begin(), *tested.rbegin()),
-        .metrics = {{"lengths", static_cast<double>(tested.size())}}};
+        Verdict::inconclusive,
+        fmt::format(R"(every prompt is continued with "{}", which proves nothing; see termination)",
+                    printable(excerpt(*texts.begin(), 60)))};
+  }
+  if (broken.empty()) {
+    return {.verdict = Verdict::pass,
+            .summary = fmt::format("decoding agrees with prefill at {} lengths from {} to {} {}",
+                                   tested.size(), *tested.begin(), *tested.rbegin(), unit),
+            .metrics = {{"lengths", static_cast<double>(tested.size())}}};
   }
   std::vector<std::string> lengths;
   lengths.reserve(broken.size());
   for (const int64_t tokens : broken) {
     lengths.push_back(std::to_string(tokens));
   }
+  const bool is_shown = fisher_less(failed, sound) < audit_share::short_prompts.level(longest);
   return {
-      .verdict = Verdict::fail,
-      .summary = fmt::format(R"(prompts of exactly {} tokens are continued wrongly in all {} )"
-                             R"(passages, as with "{}"; check the graph mode and the draft length)",
-                             join(lengths, ", "), passages.size(), printable(example)),
+      .verdict = is_shown ? Verdict::fail : Verdict::inconclusive,
+      .summary = fmt::format(
+          R"(prompts of exactly {} {} are continued wrongly in all {} passages, as with "{}"; {})",
+          join(lengths, ", "), unit, failed.trials, printable(example),
+          is_shown ? "check the graph mode and the draft length"
+                   : fmt::format("other lengths agree in only {} of {}, so try another --seed",
+                                 sound.hits, sound.trials)),
       .metrics = {{"broken_lengths", static_cast<double>(broken.size())}},
       .evidence = {{"lengths", std::vector(broken.begin(), broken.end())}}};
 }

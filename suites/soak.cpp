@@ -9,6 +9,8 @@
 
 #include "core/text.hpp"
 #include "suites/census.hpp"
+#include "suites/coverage.hpp"
+#include "suites/detector/detector.hpp"
 #include "suites/leaks.hpp"
 #include "suites/recall.hpp"
 #include "suites/suite.hpp"
@@ -60,7 +62,10 @@ class Conversations {
       query.request.cold = false;
       query.request.production_sampler = true;
     } else {
-      const std::string said = asker_.exchange(query.name).reply.answer();
+      // A loop in the history would bring on the next, and each turn must be a trial of its own.
+      const Exchange last = asker_.exchange(query.name);
+      const std::string said =
+          is_breakdown(classify(last.reply, last.request).kind) ? "" : last.reply.answer();
       Json::Array& history = query.request.history;
       history.emplace_back(Object{{"role", "user"}, {"content", query.request.prompt}});
       history.emplace_back(
@@ -95,13 +100,13 @@ void note_free_memory(Asker& asker, const char* name) {
 void observe(Asker& asker) {
   const Audit& audit = asker.audit();
   const size_t in_flight =
-      audit.fitting_together(audit.options.concurrency.value_or(usual_in_flight),
-                             conversation_tokens(follow_ups.size() + 1));
+      audit.load_under_test(usual_in_flight, conversation_tokens(follow_ups.size() + 1));
   const size_t requests = requests_for(audit);
   asker.remember("plan", Object{{"requests", requests}, {"in_flight", in_flight}});
   if (!ask_recall_control(asker, "before")) {
     return;
   }
+  ask_short_haystacks(asker, "before/1");  // these cannot be asked once they are needed
   take_readings(asker, "before");
   Conversations conversations(asker, 2 * in_flight);
   for (size_t first = 0; first < requests; first += conversations.count()) {
@@ -117,27 +122,31 @@ void observe(Asker& asker) {
     note_free_memory(asker, "free-warm");
   }
   note_free_memory(asker, "free-after");
-  ask_recall_control(asker, "after");
+  if (!ask_recall_control(asker, "after")) {
+    ask_short_haystacks(asker, "after/1");
+  }
   take_readings(asker, "after");
 }
 
-struct Load {
+struct Traffic {
   Census all;
   Census last_quarter;  // a late fault would be thinned out in the whole
   std::vector<size_t> failed;
   size_t overlapped = 0;
+  size_t turns = 0;
 
-  Load(const std::vector<Exchange>& exchanges, size_t planned) {
+  Traffic(const std::vector<Exchange>& exchanges, size_t planned) {
     for (const Exchange& exchange : exchanges) {
       const auto index = static_cast<size_t>(
           parse_number(exchange.key.substr(exchange.key.rfind('/') + 1)).value_or(0));
-      if (is_breakdown(all.add(exchange))) {
+      if (is_breakdown(all.add(exchange, exchange.key))) {
         failed.push_back(index);
       }
       if (4 * index >= 3 * planned) {
-        last_quarter.add(exchange);
+        last_quarter.add(exchange, exchange.key);
       }
       overlapped += exchange.reply.arrival.overlapped() ? 1 : 0;
+      turns = std::max(turns, (exchange.request["messages"].items_or_none().size() + 1) / 2);
     }
   }
 
@@ -172,7 +181,7 @@ std::string add_drift(const Seen& seen, Judgement& judgement) {
   return text;
 }
 
-Judgement judge_canaries(const Seen& seen, const Load& load) {
+Judgement judge_canaries(const Seen& seen, const Traffic& traffic) {
   const Recall before(seen.exchanges("before"));
   const Recall during(seen.exchanges("during"));
   const Recall after(seen.exchanges("after"));
@@ -180,11 +189,12 @@ Judgement judge_canaries(const Seen& seen, const Load& load) {
       .verdict = Verdict::pass,
       .summary = fmt::format(
           "{} of {} requests broke down; canaries found {} before, {} during and {} after",
-          load.failed.size(), load.all.replies(), before.score(), during.score(), after.score()),
+          traffic.failed.size(), traffic.all.replies(), before.score(), during.score(),
+          after.score()),
       .evidence = {{"misses_during", during.misses}, {"misses_after", after.misses}}};
   const double p_value =
       std::min(fisher_less(during.found, before.found), fisher_less(after.found, before.found));
-  if (p_value < significance) {
+  if (p_value < audit_share::soak_canaries.level(2)) {
     judgement.verdict = Verdict::fail;
     judgement.summary += ": recall decays under load";
   } else if (!after.shows_ability() || !during.shows_ability()) {
@@ -194,37 +204,77 @@ Judgement judge_canaries(const Seen& seen, const Load& load) {
   return judgement;
 }
 
+struct Part {
+  std::string where;
+  Census census;
+};
+
+std::vector<Part> parts_of(const Seen& seen, const Traffic& traffic) {
+  Census canaries;
+  for (const char* when : {"before", "during", "after"}) {
+    std::ranges::for_each(seen.exchanges(when), [&](const Exchange& one) { canaries.add(one); });
+  }
+  return {{"", traffic.all},
+          {"in the last quarter, ", traffic.last_quarter},
+          {"among the canaries, ", canaries},
+          {"after the load, ", Census(seen.exchanges("after"))}};
+}
+
+void hold_to_the_plan(Judgement& judgement, const Seen& seen, const Traffic& traffic) {
+  if (const size_t spent = traffic.all.count(Ending::budget_spent);
+      2 * spent > traffic.all.replies()) {
+    withhold_pass(judgement,
+                  fmt::format("{} ran out of budget with no answer, so raise --max-tokens", spent));
+  }
+  if (const Load load(seen);
+      seen.has("/concurrency") && load.asked < seen.at("/concurrency").integer()) {
+    withhold_pass(judgement, "they are too few to make the load of --concurrency, so raise --soak");
+  }
+}
+
 Judgement judge(const Seen& seen) {
   if (auto weak = judge_recall_control(recall_control(seen, "before"))) {
     return *weak;
   }
   const auto planned = static_cast<size_t>(seen.at("plan").at("requests").integer());
-  const Load load(seen.exchanges("request"), planned);
+  const Traffic traffic(seen.exchanges("request"), planned);
   const std::vector<Exchange> all = seen.exchanges();
-  std::optional<Judgement> fault = judge_leaks(all, all, "under load");
-  for (const Census& census : {load.all, load.last_quarter, Census(seen.exchanges("after")),
-                               Census(seen.exchanges("during"))}) {
-    if (auto found = census.fault(is_breakdown, loop_limit(seen));
-        found && (!fault || fault->verdict != Verdict::fail)) {
+  std::optional<Judgement> fault =
+      judge_leaks(all, all, "under load", audit_share::soak_leaks.level());
+  const std::vector<Part> parts = parts_of(seen, traffic);
+  const RateLimit limit = loop_limit(seen, audit_share::soak_breakdowns.level(parts.size()));
+  for (const auto& [where, census] : parts) {
+    if (auto found = census.fault(limit); found && (!fault || fault->verdict != Verdict::fail)) {
       fault = found;
+      fault->summary.insert(0, where);
     }
   }
-  Judgement judgement = judge_canaries(seen, load);
+  Judgement judgement = judge_canaries(seen, traffic);
   if (fault && fault->verdict >= judgement.verdict) {
     judgement = *fault;
   }
-  if (!load.failed.empty()) {
-    judgement.metrics["first_failed_request"] = static_cast<double>(load.failed.front());
-    judgement.summary += fmt::format("; the first was request {}", load.failed.front());
-    judgement.evidence["table"] = load.table(planned);
-    judgement.evidence["failed_requests"] = load.failed;
+  if (judgement.verdict != Verdict::fail && traffic.all.replies() < planned) {
+    throw DataError(fmt::format("it has only {} of {} replies", traffic.all.replies(), planned));
+  }
+  for (const auto& [where, census] : parts) {
+    Judgement own{Verdict::pass};
+    census.hold(own, limit, "raise --soak");
+    if (own.verdict > judgement.verdict) {
+      withhold_pass(judgement, where + own.summary);
+    }
+  }
+  hold_to_the_plan(judgement, seen, traffic);
+  if (!traffic.failed.empty()) {
+    judgement.metrics["first_failed_request"] = static_cast<double>(traffic.failed.front());
+    judgement.summary += fmt::format("; the first was request {}", traffic.failed.front());
+    judgement.evidence["table"] = traffic.table(planned);
+    judgement.evidence["failed_requests"] = traffic.failed;
   }
   judgement.summary += add_drift(seen, judgement);
   judgement.reach = fmt::format(
-      "Soak: {} requests in conversations of up to {} turns, {}. Drift is reported, not judged.",
-      planned, follow_ups.size() + 1,
-      load.overlapped > 0 ? seen.at("plan").at("in_flight").dump() + " in flight"
-                          : "served one at a time");
+      "Soak: {} requests in conversations of up to {}, {}. Drift is reported, not judged.",
+      traffic.all.replies(), count_of(traffic.turns, "turn", "turns"),
+      traffic.overlapped > 0 ? Load(seen).text() : "served one at a time");
   return judgement;
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/text.hpp"
 #include "suites/census.hpp"
@@ -51,7 +52,8 @@ void observe(Asker& asker) {
     const Exchange exchange = asker.ask_together({{kind, request}}, 1).front();
     const bool told = exchange.reply.drafted_tokens || !exchange.counted["drafted"].is_null() ||
                       !exchange.counted["drafts"].is_null();
-    if (!told && !method) {
+    // One that looks drafts up may find none for a text, and tell nothing.
+    if (!told && !method && kind == kinds.front()) {
       return;
     }
   }
@@ -64,6 +66,7 @@ struct Acceptance {
   double accepted = 0;
   std::vector<double> accepted_at;
 
+  // A count of the accepted that is missing is NaN, and not 0.
   void add(const Exchange& exchange, const Json& draft_tokens) {
     const Json& counted = exchange.counted;
     const Reply& reply = exchange.reply;
@@ -73,7 +76,9 @@ struct Acceptance {
     drafts += moved("drafts");
     if (reply.drafted_tokens) {
       drafted += static_cast<double>(*reply.drafted_tokens);
-      accepted += static_cast<double>(reply.accepted_tokens.value_or(0));
+      accepted += reply.accepted_tokens || reply.drafted_tokens == 0
+                      ? static_cast<double>(reply.accepted_tokens.value_or(0))
+                      : NAN;
     } else if (counted["drafted"].is_null() && moved("drafts") > 0) {
       // SGLang counts only steps. Each gives one token of its own, as prefill does.
       const double gained = std::max(tokens - 1 - moved("drafts"), 0.0);
@@ -81,7 +86,7 @@ struct Acceptance {
       accepted += gained;
     } else {
       drafted += moved("drafted");
-      accepted += moved("accepted");
+      accepted += moved("drafted") > 0 ? counted["accepted"].if_number().value_or(NAN) : 0;
     }
     const Json::Array each = counted["accepted_at"].items_or_none();
     accepted_at.resize(std::max(accepted_at.size(), each.size()));
@@ -91,6 +96,13 @@ struct Acceptance {
   }
 
   double rate() const { return std::min(accepted / drafted, 1.0); }
+
+  // Long drafts lower the overall rate, so it is tested by the step where steps are counted.
+  double steps() const { return drafts > 0 ? drafts : std::min(drafted, written); }
+
+  bool is_told() const {
+    return accepted >= 0 && std::ranges::all_of(accepted_at, [](double one) { return one >= 0; });
+  }
 
   // Else it drafts only where it finds a match, and is rightly poor on new text.
   bool drafts_every_step() const { return drafts >= 0.8 * (written - accepted); }
@@ -106,39 +118,42 @@ struct Acceptance {
   }
 };
 
-bool is_collapse(double hits, double trials) {
-  if (!(trials >= 1 && hits >= 0 && hits < trials && trials < 1e9)) {
-    return false;
+struct Finding {
+  Verdict verdict = Verdict::pass;
+  std::string what;
+};
+
+Verdict verdict_on(double hits, double trials, double level) {
+  // With fewer, a rate at the limit shows no hit at all.
+  if (!(trials >= 1 / collapsed && hits >= 0 && hits < trials && trials < 1e9)) {
+    return Verdict::pass;
   }
   const auto all = static_cast<size_t>(trials);
-  return binomial_upper_tail({all - static_cast<size_t>(hits), all}, 1 - collapsed) < significance;
+  return verdict_on_rate({all - static_cast<size_t>(hits), all}, {1 - collapsed, level});
 }
 
-// Long drafts lower the overall rate, so the test is per step where steps are counted.
-bool has_collapsed(const Acceptance& one) {
-  return is_collapse(one.accepted,
-                     one.drafts > 0 ? one.drafts : std::min(one.drafted, one.written));
-}
-
-std::optional<std::string> find_collapse(const std::map<std::string, Acceptance>& by_kind,
-                                         const Acceptance& all) {
-  if (has_collapsed(all)) {
-    return "acceptance has collapsed";
-  }
+Finding find_collapse(const std::map<std::string, Acceptance>& by_kind, const Acceptance& all) {
+  const double level = audit_share::speculation.level(1 + kinds.size() + all.accepted_at.size());
+  Finding worst;
+  const auto test = [&](double hits, double trials, const std::string& where) {
+    if (const Verdict verdict = verdict_on(hits, trials, level); verdict > worst.verdict) {
+      worst = {verdict, fmt::format("acceptance {} collapsed{}",
+                                    verdict == Verdict::fail ? "has" : "may have", where)};
+    }
+  };
+  test(all.accepted, all.steps(), "");
   for (const auto& [kind, one] : by_kind) {
-    if (one.drafts_every_step() && has_collapsed(one)) {
-      return "acceptance has collapsed on " + kind;
+    if (one.drafts_every_step()) {
+      test(one.accepted, one.steps(), " on " + kind);
     }
   }
   for (size_t i = 1; i < all.accepted_at.size(); ++i) {
     // Else the position may simply not have been drafted.
-    const bool always_drafted = all.drafted >= (static_cast<double>(i) + 0.9) * all.drafts;
-    if (all.drafts > 0 && always_drafted &&
-        is_collapse(all.accepted_at[i], all.accepted_at[i - 1])) {
-      return fmt::format("acceptance collapses at draft position {}", i + 1);
+    if (all.drafts > 0 && all.drafted >= (static_cast<double>(i) + 0.9) * all.drafts) {
+      test(all.accepted_at[i], all.accepted_at[i - 1], fmt::format(" at draft position {}", i + 1));
     }
   }
-  return std::nullopt;
+  return worst;
 }
 
 // It is rightly poor on new text, even where the engine verifies at every step, as SGLang does.
@@ -178,6 +193,10 @@ Judgement judge(const Seen& seen) {
                 : "no drafts were seen: speculation is off, or the server does not "
                   "count them without its metrics flag"};
   }
+  if (!all.is_told()) {
+    return {Verdict::inconclusive,
+            "the server counts drafts, and gives no number for those accepted; check its metrics"};
+  }
   Judgement judgement{.metrics = {{"acceptance", all.rate()}, {"drafted", all.drafted}}};
   std::vector<std::string> table;
   for (const char* kind : kinds) {
@@ -190,18 +209,19 @@ Judgement judge(const Seen& seen) {
     judgement.metrics[fmt::format("acceptance_at_{}", i + 1)] = all.accepted_at[i] / all.drafts;
   }
   judgement.evidence["table"] = table;
-  std::optional<std::string> collapse;
-  if (seen.has(kinds.back())) {
-    const Acceptance& copy = by_kind["copy"];
-    const bool looks_up = is_lookup(plan.at("speculation").text_or(""));
-    collapse = looks_up ? find_collapse({{"copy", copy}}, copy) : find_collapse(by_kind, all);
-    if (looks_up && (collapse || copy.drafted == 0) && !was_copied(seen.exchange("copy"))) {
-      return {Verdict::skipped, "the model did not copy the text, so a lookup had nothing to find"};
-    }
+  const Acceptance& copy = by_kind["copy"];
+  const bool looks_up = is_lookup(plan.at("speculation").text_or(""));
+  Finding finding = looks_up ? find_collapse({{"copy", copy}}, copy) : find_collapse(by_kind, all);
+  if (looks_up && finding.verdict == Verdict::pass && copy.drafted < 1 / collapsed) {
+    finding = {Verdict::inconclusive, "a lookup is judged on the copy, which had too few drafts"};
   }
-  judgement.verdict = collapse ? Verdict::fail : Verdict::pass;
-  judgement.summary = fmt::format("{}{:.0f}% of {:.0f} draft tokens were accepted",
-                                  collapse ? *collapse + ": " : "", 100 * all.rate(), all.drafted);
+  if (looks_up && finding.verdict != Verdict::pass && !was_copied(seen.exchange("copy"))) {
+    return {Verdict::skipped, "the model did not copy the text, so a lookup had nothing to find"};
+  }
+  judgement.verdict = finding.verdict;
+  judgement.summary =
+      fmt::format("{}{:.0f}% of {:.0f} draft tokens were accepted",
+                  finding.what.empty() ? "" : finding.what + ": ", 100 * all.rate(), all.drafted);
   judgement.reach = "Speculation: only a collapse, to under 10%, shows without a baseline.";
   return judgement;
 }

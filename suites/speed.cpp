@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "core/errors.hpp"
+#include "suites/census.hpp"
+#include "suites/detector/detector.hpp"
 #include "suites/suite.hpp"
 #include "suites/timing.hpp"
 
@@ -16,10 +18,32 @@ constexpr size_t warm_runs = 3;
 constexpr size_t measured_runs = 5;
 constexpr int64_t sweep_prompt = 100;
 constexpr int64_t sweep_reply = 128;
+constexpr const char* nothing_timed =
+    "the replies are empty, so nothing was timed; see termination";
 
 Cost one_run(const Audit& audit) {
   return {std::min(audit.by_profile<int64_t>(400, 2000, 8000), audit.top_rung() / 2),
           audit.by_profile(48, 256, 256)};
+}
+
+// These replies are kept going past their end, where any model may loop or flood. No story ends in
+// its first words, so what goes wrong there counts.
+Judgement with_openings_watched(const Seen& seen, Judgement (*judge)(const Seen&)) {
+  constexpr size_t opening_bytes = 32;
+  Census census;
+  for (const Exchange& exchange : seen.exchanges()) {
+    const Symptom symptom = classify(exchange.reply, exchange.request);
+    census.add(symptom.start < opening_bytes ? symptom : Symptom{Ending::cut_short}, exchange.key,
+               exchange.key);
+  }
+  RateLimit limit = watch_limit(seen);
+  limit.one_flood_fails = false;
+  if (auto fault = census.fault(limit)) {
+    return *fault;
+  }
+  Judgement judgement = judge(seen);
+  census.hold(judgement, limit, "try another --seed");
+  return judgement;
 }
 
 void observe_single(Asker& asker) {
@@ -34,7 +58,7 @@ Judgement judge_single(const Seen& seen) {
   const Reply last = seen.exchange(fmt::format("measured/{}", warm_runs + measured_runs - 1)).reply;
   const Speeds speeds(seen.exchanges("measured"));
   if (std::isnan(speeds.first_token_seconds)) {
-    return {Verdict::inconclusive, "the replies are empty, so nothing was timed; see termination"};
+    return {Verdict::inconclusive, nothing_timed};
   }
   Judgement judgement{
       Verdict::measured,
@@ -50,8 +74,7 @@ Judgement judge_single(const Seen& seen) {
 }
 
 std::vector<size_t> arms_for(const Audit& audit) {
-  const size_t most = audit.options.concurrency ? audit.load() : 2 * audit.load();
-  const size_t top = audit.fitting_together(most, sweep_prompt + sweep_reply);
+  const size_t top = audit.load_under_test(2 * audit.load(), sweep_prompt + sweep_reply);
   std::vector<size_t> arms;
   for (size_t arm = 1; arm < top; arm *= 2) {
     arms.push_back(arm);
@@ -115,6 +138,9 @@ Judgement judge_sweep(const Seen& seen) {
       throw DataError(fmt::format("the arm of {} is missing", arm.dump()));
     }
     const Speeds speeds(exchanges);
+    if (std::isnan(speeds.first_token_seconds)) {
+      return {Verdict::inconclusive, nothing_timed};
+    }
     const size_t peak = peak_of(exchanges);
     const bool was_queued = peak < exchanges.size();
     table.push_back(fmt::format("{:>4}  {:>16.0f}  {:>4.0f}  {:>15.0f}{}", exchanges.size(),
@@ -142,7 +168,7 @@ std::vector<SuiteRecipe> speed_suites() {
       {.id = "speed/single",
        .description = "Time to the first token, and prefill and decode rates",
        .observe = observe_single,
-       .judge = judge_single,
+       .judge = [](const Seen& seen) { return with_openings_watched(seen, judge_single); },
        .cost =
            [](const Audit& audit) {
              constexpr int64_t runs = warm_runs + measured_runs;
@@ -151,7 +177,7 @@ std::vector<SuiteRecipe> speed_suites() {
       {.id = "speed/sweep",
        .description = "Throughput with ever more requests at once",
        .observe = observe_sweep,
-       .judge = judge_sweep,
+       .judge = [](const Seen& seen) { return with_openings_watched(seen, judge_sweep); },
        .cost =
            [](const Audit& audit) {
              const auto requests = static_cast<int64_t>(2 * arms_for(audit).back());

@@ -25,6 +25,7 @@ struct SuiteRecipe {
   bool counts_loops_itself = false;
   int64_t revision = 1;  // its judge still reads the first
   bool is_pack = false;
+  const char* shared_replies = nullptr;  // the name of those that it reads beside its own
 };
 
 // Its judging half, with what all checks share.

@@ -1,13 +1,17 @@
 #include "suites/suites.hpp"
 
+#include <algorithm>
+
 #include "suites/census.hpp"
+#include "suites/coverage.hpp"
+#include "suites/fork.hpp"
 #include "suites/liveness.hpp"
 #include "suites/packs/packs.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr int64_t judge_revision = 3;
+constexpr int64_t judge_revision = 4;
 
 std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
   std::vector<SuiteRecipe> all;
@@ -23,17 +27,35 @@ std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
 }
 
 Judgement judge(const SuiteRecipe& recipe, const Seen& seen) {
-  std::optional<Judgement> fault = judge_liveness(seen);
-  if (!fault && !recipe.counts_loops_itself) {
-    fault = Census(seen.exchanges()).fault(is_cycle, loop_limit(seen));
+  if (auto death = judge_liveness(seen)) {
+    return *death;
   }
-  return fault ? *fault : recipe.judge(seen);
+  std::vector<Exchange> watched;
+  if (!recipe.counts_loops_itself) {
+    watched = seen.exchanges();
+  }
+  if (recipe.shared_replies != nullptr) {
+    std::ranges::move(seen.exchanges(recipe.shared_replies), std::back_inserter(watched));
+  }
+  const Census census(watched);
+  for (const auto& fault : {census.fault(watch_limit(seen)), judge_logprobs(watched)}) {
+    if (fault) {
+      return *fault;
+    }
+  }
+  Judgement judgement = recipe.judge(seen);
+  census.hold(judgement, watch_limit(seen), "try another --seed");
+  hold_to_concurrency(judgement, seen);
+  return judgement;
 }
 
 void observe(const SuiteRecipe& recipe, Audit& audit, Recorder& recorder) {
   Asker asker(audit, recorder, recipe.id);
   if (audit.options.max_loop_rate) {
     asker.remember("/max-loop-rate", *audit.options.max_loop_rate);
+  }
+  if (audit.options.concurrency) {
+    asker.remember("/concurrency", *audit.options.concurrency);
   }
   try {
     observe_liveness(asker, recipe.observe);

@@ -93,19 +93,18 @@ Judgement judge(const Seen& seen) {
   // Untagged reasoning also runs to pages, so that counts only when no reply at all has ended.
   const size_t broken = counts[Outcome::looped] + counts[Outcome::empty] +
                         (counts[Outcome::answered] == 0 ? counts[Outcome::ran_on] : 0);
-  const size_t tolerated = most_tolerated(asked, loop_limit(seen));
+  const RateLimit limit = loop_limit(seen, audit_share::termination.level());
   if (counts[Outcome::answered] == asked) {
     judgement.verdict = Verdict::pass;
-  } else if (broken > tolerated) {
+  } else if (verdict_on_rate({broken, asked}, limit) == Verdict::fail) {
     judgement.verdict = Verdict::fail;
   } else if (counts[Outcome::ran_on] + counts[Outcome::out_of_budget] > 0) {
     judgement.summary +=
         fmt::format("; raise --max-tokens from {} to tell a verbose model from one that never ends",
                     seen.exchange("0").budget());
   } else {
-    judgement.summary += fmt::format(
-        "; a healthy model does that now and then, and {} would fail, so try another --seed",
-        tolerated + 1);
+    judgement.summary += fmt::format("; a healthy model does that now and then, and {} would fail",
+                                     most_tolerated(asked, limit) + 1);
   }
   return judgement;
 }

@@ -3,19 +3,34 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
+#include "suites/alarm_budget.hpp"
 #include "suites/recall.hpp"
 #include "suites/suite.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr size_t most_trials = 6;
+constexpr size_t usual_trials = 6;
+constexpr size_t trials_to_convict = 10;
 constexpr std::array<const char*, 2> ends = {"start", "end"};
 
 bool is_settled(const Recall& recall) {
   return recall.found.hits > recall.misses.size();
+}
+
+bool seems_lost(const Recall& own, const Recall& other) {
+  return own.found.hits == 0 && own.found.trials >= usual_trials && other.found.hits > 0;
+}
+
+// The fewest tokens that the server counted, or else those that were sent.
+int64_t counted_tokens(const Seen& seen, const Recall& start, const Recall& end) {
+  const int64_t sent = seen.at("plan").at("tokens").integer();
+  const int64_t fewest =
+      std::min(start.prompt_tokens.value_or(INT64_MAX), end.prompt_tokens.value_or(INT64_MAX));
+  return seen.at("plan").at("sized_by_server").boolean() && fewest < INT64_MAX ? fewest : sent;
 }
 
 void observe(Asker& asker) {
@@ -26,14 +41,29 @@ void observe(Asker& asker) {
   ruler.allow_for(asker.exchange("control/0-0"));
   const int64_t tokens = asker.audit().top_rung();
   asker.remember("plan", Json::Object{{"tokens", tokens}, {"sized_by_server", ruler.is_counted()}});
+  const auto recall_at = [&](size_t end) { return Recall(asker.exchanges(ends.at(end))); };
+  const auto ask = [&](size_t end, size_t trial) {
+    const std::string name = fmt::format("{}/{}", ends.at(end), trial);
+    const auto depth = static_cast<double>(end);
+    asker.ask(recall_query(asker, name,
+                           make_two_ended(ruler.words_for(tokens), depth, asker.random(name)),
+                           tokens, {{"depth", depth}}));
+  };
   for (size_t end = 0; end < ends.size(); ++end) {
-    for (size_t i = 0; i < most_trials && !is_settled(Recall(asker.exchanges(ends.at(end)))); ++i) {
-      const std::string name = fmt::format("{}/{}", ends.at(end), i);
-      const auto depth = static_cast<double>(end);
-      asker.ask(recall_query(asker, name,
-                             make_two_ended(ruler.words_for(tokens), depth, asker.random(name)),
-                             tokens, {{"depth", depth}}));
+    for (size_t trial = 0; trial < usual_trials && !is_settled(recall_at(end)); ++trial) {
+      ask(end, trial);
     }
+  }
+  // A model that is weak at this length may miss one end by chance, so both are asked as often.
+  const auto is_in_doubt = [&] {
+    const Recall start = recall_at(0);
+    const Recall end = recall_at(1);
+    return (seems_lost(start, end) || seems_lost(end, start)) &&
+           !was_cut(counted_tokens(asker, start, end), tokens);
+  };
+  for (size_t trial = 0; trial < trials_to_convict && is_in_doubt(); ++trial) {
+    ask(0, trial);
+    ask(1, trial);
   }
 }
 
@@ -45,13 +75,11 @@ Judgement judge(const Seen& seen) {
   const Recall start(seen.exchanges(ends[0]));
   const Recall end(seen.exchanges(ends[1]));
   const int64_t sent = seen.at("plan").at("tokens").integer();
-  const int64_t counted =
-      seen.at("plan").at("sized_by_server").boolean() ? start.prompt_tokens.value_or(sent) : sent;
-  const auto is_lost = [&](const Recall& recall) {
-    return recall.found.hits == 0 && recall.found.trials == most_trials;
-  };
-  const bool start_lost = is_lost(start) && end.found.hits > 0;
-  const bool end_lost = is_lost(end) && start.found.hits > 0;
+  const int64_t counted = counted_tokens(seen, start, end);
+  const bool start_lost = seems_lost(start, end);
+  const bool end_lost = seems_lost(end, start);
+  const double p_value =
+      std::min(fisher_less(start.found, end.found), fisher_less(end.found, start.found));
   Judgement judgement{
       .verdict = Verdict::fail,
       .summary = fmt::format("of about {} tokens, found {} codes at the start and {} at the end",
@@ -69,12 +97,15 @@ Judgement judge(const Seen& seen) {
     judgement.summary += fmt::format(
         ", and the server counted {}: it silently drops {} of the prompt; raise its context",
         counted, part);
-  } else if (start_lost || end_lost) {
+  } else if ((start_lost || end_lost) && p_value < audit_share::truncation.level(ends.size())) {
     judgement.summary += fmt::format(
         ": {} of the prompt is dropped or out of the model's reach; check the server's context",
         part);
   } else if (is_settled(start) && is_settled(end)) {
     judgement.verdict = Verdict::pass;
+    if (const size_t unanswered = start.unanswered + end.unanswered; unanswered > 0) {
+      judgement.summary += fmt::format("; {} more ran out of budget first", unanswered);
+    }
   } else {
     judgement.verdict = Verdict::inconclusive;
     judgement.summary += start.unanswered + end.unanswered > 0

@@ -7,6 +7,8 @@
 #include <array>
 
 #include "core/text.hpp"
+#include "suites/census.hpp"
+#include "suites/coverage.hpp"
 #include "suites/filler.hpp"
 #include "suites/fork.hpp"
 #include "suites/recall.hpp"
@@ -18,7 +20,12 @@ namespace {
 constexpr int64_t reply_tokens = 40;
 constexpr int top_logprobs = 10;
 constexpr size_t pairs_in_a_round = 4;
-constexpr double widest_noise = 1.5;  // nats; drift beyond this excuses nothing
+
+// Of each way, where no logprobs measure a fork. A server that does not repeat itself splits them
+// so by chance once in 2,048 pairs at most, and in two of eight pairs once in 150,000 audits.
+constexpr size_t repeats_to_convict = 6;
+static_assert(1.0 / 150'000 < audit_share::forks.level(3));
+
 constexpr std::array topics = {
     "how a sailing boat goes upwind", "why bread rises",      "what a hash table is",
     "how rivers shape valleys",       "why the sky is blue",  "how a bank makes money",
@@ -52,9 +59,7 @@ void send_under_load(Asker& asker, size_t round) {
   }
   // The batch's size chooses the kernels and the CUDA graph.
   while (twins.size() < asker.audit().load()) {
-    Query more = query_of(asker, twins.size(), fmt::format("load-{}", round));
-    more.expected = filler_mark();
-    twins.push_back(more);
+    twins.push_back(query_of(asker, twins.size(), fmt::format("load-{}", round)));
   }
   asker.ask_together(twins, asker.audit().load());
 }
@@ -74,31 +79,47 @@ void send_cached(Asker& asker, size_t round) {
   }
 }
 
+std::string repeat_of(std::string_view side, size_t repeat) {
+  return fmt::format("{}-again-{}", side, repeat);
+}
+
+// How many times each way has given its own text, or 0 once either gave another.
+size_t times_repeated(const Seen& seen, size_t pair) {
+  const auto name = [&](std::string_view side) { return fmt::format("{}/{}", side, pair); };
+  size_t times = 1;
+  for (; seen.has(name(repeat_of("twin", times))); ++times) {
+    for (const char* side : {"plain", "twin"}) {
+      if (find_fork(seen.exchange(name(side)), seen.exchange(name(repeat_of(side, times))))) {
+        return 0;
+      }
+    }
+  }
+  return times;
+}
+
 void send_unstreamed(Asker& asker, size_t round) {
   for (size_t i = 0; i < pairs_in_a_round; ++i) {
     const size_t pair = round * pairs_in_a_round + i;
-    const Exchange streamed = asker.ask(query_of(asker, pair, "plain"));
-    Query whole = query_of(asker, pair, "twin");
-    whole.request.streamed = false;
-    if (find_fork(streamed, asker.ask(whole))) {
-      asker.ask(query_of(asker, pair, "again"));
+    const auto ask_both = [&](std::string_view plain, std::string_view twin) {
+      const Exchange streamed = asker.ask(query_of(asker, pair, plain));
+      Query whole = query_of(asker, pair, twin);
+      whole.request.streamed = false;
+      return find_fork(streamed, asker.ask(whole));
+    };
+    const std::optional<Fork> fork = ask_both("plain", "twin");
+    for (size_t repeat = 1;
+         fork && !fork->nats && repeat < repeats_to_convict && times_repeated(asker, pair) > 0;
+         ++repeat) {
+      ask_both(repeat_of("plain", repeat), repeat_of("twin", repeat));
     }
   }
 }
-
-// Beyond rounding in a dense model, and beyond what the shared tokens show of this model's noise.
-struct Noise {
-  double drift = 0;
-
-  double near_tie() const { return std::clamp(2 * drift, rounding_nats, widest_noise); }
-  double corrupt() const { return 2 * near_tie(); }
-};
 
 struct Pairs {
   size_t sent = 0;
   size_t arose = 0;
   size_t empty = 0;
-  size_t unexplained_by_chance = 0;  // unmeasured forks whose plain reply came again unchanged
+  size_t unexplained_by_chance = 0;  // unmeasured forks where each way repeats itself
   Noise noise;
   std::vector<Fork> forks;
 
@@ -115,7 +136,8 @@ struct Pairs {
            count([&](const Fork& fork) { return fork.nats > noise.corrupt(); });
   }
   bool all_fork_at_once() const {
-    return count([](const Fork& fork) { return !fork.nats && fork.is_in_first_word(); }) == sent;
+    return forks_at_once_too_often(
+        {count([](const Fork& fork) { return !fork.nats && fork.is_in_first_word(); }), sent});
   }
 };
 
@@ -132,16 +154,14 @@ Pairs pairs_of(const Way& way, const Seen& seen) {
     const Exchange twin = seen.exchange(fmt::format("twin/{}", i));
     ++pairs.sent;
     pairs.arose += way.arose(plain, twin) ? 1 : 0;
-    pairs.empty += trim(plain.reply.text()).empty() ? 1 : 0;
-    pairs.noise.drift = std::max(pairs.noise.drift, drift_before_fork(plain.reply, twin.reply));
+    pairs.empty += trim(plain.reply.text()).empty() || trim(twin.reply.text()).empty() ? 1 : 0;
+    pairs.noise.add(plain.reply, twin.reply);
     const std::optional<Fork> fork = find_fork(plain, twin);
     if (!fork || differs_only_at_the_cut(*fork, plain.reply)) {
       continue;
     }
     pairs.forks.push_back(*fork);
-    const std::string again = fmt::format("again/{}", i);
-    pairs.unexplained_by_chance +=
-        !fork->nats && seen.has(again) && !find_fork(plain, seen.exchange(again)) ? 1 : 0;
+    pairs.unexplained_by_chance += times_repeated(seen, i) == repeats_to_convict ? 1 : 0;
   }
   return pairs;
 }
@@ -150,7 +170,7 @@ void observe(const Way& way, Asker& asker) {
   way.send(asker, 0);
   const Pairs pairs = pairs_of(way, asker);
   const bool in_doubt = pairs.near_ties() < pairs.forks.size() && pairs.corrupt() < 2;
-  if (in_doubt || asker.audit().options.profile != Profile::quick) {
+  if (in_doubt || watch_is_in_doubt(asker) || asker.audit().options.profile != Profile::quick) {
     way.send(asker, 1);
   }
 }
@@ -209,7 +229,8 @@ Judgement judge(const Way& way, const Seen& seen) {
   judgement.metrics["pairs_that_differ"] = static_cast<double>(pairs.forks.size());
   judgement.metrics["drift"] = pairs.noise.drift;
   judgement.reach =
-      fmt::format("Twins: greedy, up to {} output tokens.", seen.exchange("plain/0").budget());
+      fmt::format("Twins: greedy, up to {} output tokens{}.", longest_reply(seen.exchanges()),
+                  way.send == send_under_load ? ", " + Load(seen).text() : "");
   return judgement;
 }
 

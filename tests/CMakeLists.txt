@@ -13,6 +13,7 @@ add_library(test_support STATIC
   support/process.cpp
   support/product.cpp
   support/real_engine.cpp
+  support/simulated_audit.cpp
   support/simulated_gate.cpp
   support/solver.cpp
   support/toy_model.cpp
@@ -48,7 +49,9 @@ set_target_properties(fake_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
 
 quantgate_tests(audit_tests SOURCES
+  audit_budget_test.cpp
   audit_errors_test.cpp
+  audit_evidence_test.cpp
   audit_load_test.cpp
   audit_loops_test.cpp
   audit_recall_test.cpp

@@ -122,10 +122,11 @@ TEST(Speculation, ALookupThatVerifiesAtEveryStepIsJudgedOnCopiesAlone) {
 
 TEST(Speculation, PositionsAndKindsOfTextAreJudgedApart) {
   const Scene scene{{.name = "vllm", .drafts = true}};
-  const Outcome run =
-      expect_verdict(speculation, fail, "at draft position 2", accepting({0.8, 0.01, 0}), scene);
+  const Outcome run = expect_verdict(speculation, fail, "collapsed at draft position 2",
+                                     accepting({0.8, 0.01, 0}), scene);
   EXPECT_NEAR(run.check(speculation).metrics.at("acceptance_at_1"), 0.8, 0.02);
   expect_verdict(speculation, fail, "collapsed on code", accepting({0.01, 0, 0}, "Python"), scene);
+  expect_verdict(speculation, inconclusive, "may have collapsed", accepting({0.09, 0, 0}), scene);
   expect_verdict(speculation, pass, "", accepting({0.4, 0.15, 0.05}), scene);
 }
 
@@ -167,14 +168,14 @@ TEST(Soak, LoopsThatStartLateAreListedByRequest) {
                 .finish_reason = "length"};
     }
   };
-  const Outcome run = expect_verdict(soak, fail, "verbatim cycle", from_request(180, loops),
+  const Outcome run = expect_verdict(soak, fail, "verbatim cycle", from_request(185, loops),
                                      {{}, {"--soak", "200"}});
   EXPECT_NEAR(run.check(soak).metrics.at("first_failed_request"), 163, 24);
   EXPECT_THAT(run.out, HasSubstr("requests 0 to 24: 0 broke down"));
 }
 
 TEST(Soak, CanariesThatDieFail) {
-  expect_verdict(soak, fail, "0 of 5 after",
+  expect_verdict(soak, fail, "0 of 10 after",
                  from_request(50, missing_when([](const Question&) { return true; })),
                  {{}, {"--soak", "100"}});
 }

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <set>
 
 #include "core/files.hpp"
@@ -56,7 +57,7 @@ TEST(Loops, OtherBreakdownsFailByTheirRate) {
            {"malformed tool call",
             {.tool_calls = {{"1", "read_file", R"({"pa)"}}, .finish_reason = "tool_calls"}}}) {
     expect_verdict(loops, fail, symptom, sometimes(40, answer), full);
-    expect_verdict(loops, pass, "of 60 (95% interval", sometimes(6, answer), full);
+    expect_verdict(loops, pass, "(95% interval", sometimes(6, answer), full);
   }
 }
 
@@ -81,7 +82,8 @@ TEST(Loops, AToolThatIsCalledForEverFailsOnItsOwn) {
                     .finish_reason = "tool_calls"};
         }
       });
-  EXPECT_THAT(run.check(loops).summary, HasSubstr("7 of 7 replies: one shows repeated tool call"));
+  EXPECT_THAT(run.check(loops).summary,
+              HasSubstr("13 of 13 replies: one shows repeated tool call"));
 }
 
 TEST(Loops, RunWithoutToolsOrASystemPromptWhereThoseAreRefused) {
@@ -119,7 +121,7 @@ Change needing(int64_t tokens) {
 TEST(LongAnswers, VerboseIsToldFromEndless) {
   const Scene roomy{{.context = 65536}, {"--profile", "standard"}};
   expect_verdict(long_answers, pass, "at most 15000", needing(15'000), roomy);
-  expect_verdict(long_answers, fail, "never end: 8 of 20", needing(1'000'000), roomy);
+  expect_verdict(long_answers, fail, "never end: 20 of 20", needing(1'000'000), roomy);
 }
 
 TEST(LongAnswers, AreNotTestedByAShortProfileOrContext) {
@@ -178,6 +180,21 @@ TEST_F(Replay, SendsTheRequestAsItIsOverSeeds) {
     }
   }
   EXPECT_EQ(seeds.size(), 6U);
+}
+
+TEST_F(Replay, ARateOverTheLimitIsNoPassHoweverFewTheReplies) {
+  const auto expect_with = [&](size_t looping, const char* repeat, Verdict verdict) {
+    std::atomic<size_t> asked = 0;
+    expect_verdict(replay, verdict, "verbatim cycle",
+                   [&](const Question& question, Answer& answer) {
+                     answer = question.budget() > 1 && asked++ < looping ? a_cycle() : answer;
+                   },
+                   {{}, {"--request", path, "--repeat", repeat}});
+  };
+  expect_with(2, "20", pass);
+  expect_with(3, "20", inconclusive);
+  expect_with(1, "1", inconclusive);
+  expect_with(8, "20", fail);
 }
 
 TEST_F(Replay, CountsEachKindOfFailure) {

@@ -118,12 +118,19 @@ TEST(Needle, ListingEveryCodeIsNotFindingTheOne) {
                  });
 }
 
-TEST(Needle, ALoopOnAFailedControlIsAFailure) {
-  expect_verdict(
-      needle, fail, "even on an easy control", [](const Question& question, Answer& answer) {
-        answer.content =
-            question.number == 2 ? repeated("I am not sure about that. ", 9) : "No idea.";
-      });
+TEST(Needle, LoopsOnAFailedControlFailByTheirRate) {
+  const std::string loop = repeated("I am not sure about that. ", 9);
+  expect_verdict(needle, fail, "loops in 5 of 5", replying({.content = loop}));
+  expect_verdict(needle, inconclusive, "loops in 1 of 5",
+                 [&](const Question& question, Answer& answer) {
+                   answer.content = question.number == 2 ? loop : "No idea.";
+                 });
+}
+
+TEST(Needle, APartialLossIsConfirmedBeforeItFails) {
+  expect_verdict(needle, fail, "found 8 of 20", missing_when([](const Question& question) {
+                   return is_long(question) && depth_of(question) < 0.6;
+                 }));
 }
 
 // Keeps 2,048 tokens, from the start or from the end.
@@ -190,6 +197,10 @@ TEST(ShortPrompts, NearTiesDoNotFail) {
                  [](const Question& question, Answer& answer) {
                    answer.content = question.number % 5 == 0 ? " some other words" : answer.content;
                  });
+}
+
+TEST(ShortPrompts, OneTextForEveryPromptProvesNothing) {
+  expect_verdict(short_prompts, inconclusive, "every prompt", replying({.content = " of of of"}));
 }
 
 TEST(ShortPrompts, AreSkippedWithoutPlainCompletions) {

@@ -79,7 +79,7 @@ TEST(Audit, AServerThatSaysNothingPassesNoCheck) {
   const Outcome run = run_recorded({"audit", server.url()});
   EXPECT_THAT(ids_with(pass, run), testing::IsEmpty());
   EXPECT_THAT(ids_with(error, run), testing::IsEmpty());
-  EXPECT_THAT(run.check(termination).summary, HasSubstr("8 stopped with no answer"));
+  EXPECT_THAT(run.check(termination).summary, HasSubstr("8 of 8 replies: one shows empty output"));
 }
 
 TEST(Audit, ACheckSendsTheSameRequestsWhenRunAlone) {
@@ -131,6 +131,19 @@ Change alternating(double lead, bool logprobs = true) {
 TEST(Determinism, AForkFailsUnlessItIsANearTie) {
   expect_verdict(greedy, fail, "after 7 bytes, at token 3", alternating(3));
   expect_verdict(greedy, pass, "near-ties", alternating(0.02));
+}
+
+TEST(Determinism, WhereKernelsDoNotRepeatOneWideGapIsNotEnough) {
+  const auto forking_on = [](const char* words) {
+    return [words](const Question& question, Answer& answer) {
+      answer.best = -0.7 - 0.05 * static_cast<double>(question.number % 2);
+      if (question.holds(words)) {
+        alternating(2)(question, answer);
+      }
+    };
+  };
+  expect_verdict(greedy, inconclusive, "drift by 0.05", forking_on("lighthouse"));
+  expect_verdict(greedy, fail, "no near-tie", forking_on(" a "));
 }
 
 TEST(Determinism, ATokenMissingFromAFlatListIsNotShownToBeANearTie) {
@@ -200,6 +213,12 @@ TEST(Twins, AStreamThatLosesTextFailsWithoutLogprobs) {
                                                                           : "A café au lait.",
                              .logprobs = false};
                  });
+}
+
+TEST(Twins, AServerThatDoesNotRepeatItselfIsNotBlamedOnItsStream) {
+  expect_verdict(
+      "determinism/stream", inconclusive, "no logprobs",
+      forking_when([](const Question& question) { return question.number % 3 == 0; }, 0.1, false));
 }
 
 TEST(Twins, AreSkippedWhereTheirConditionNeverArose) {

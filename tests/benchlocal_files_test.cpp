@@ -113,15 +113,18 @@ TEST(UserPacks, AreGradedWhateverTheDoubtsWhichStandBesideTheScore) {
        replace_all(phrase_scenario("WEAK", ".+"), R"(required_phrase", "value)",
                    R"(format_regex", "pattern)")});
   const Outcome run = run_recorded({"audit", server.url(), "--pack", path});
-  EXPECT_EQ(run.exit_code, 0);
-  EXPECT_THAT(run.check("pack/mine").summary, HasSubstr("1 of 2 passed"));
+  EXPECT_EQ(run.exit_code, 3);
+  EXPECT_THAT(run.check("pack/mine").summary,
+              testing::ContainsRegex("1 of 2 passed.*loops in 2 of 2"));
+  EXPECT_EQ(run_recorded({"audit", server.url(), "--pack", path, "--max-loop-rate", "0"}).exit_code,
+            1);
   const std::string warnings = run.check("pack/mine").evidence.at("warnings").dump();
   for (const char* doubt : {"junk passes the grader of WEAK,", "counts 4 scenarios", "drops tools",
-                            "2 of 2 replies flood", "no reply shows any"}) {
+                            "no reply shows any"}) {
     EXPECT_THAT(warnings, HasSubstr(doubt));
   }
   EXPECT_THAT(run.out, HasSubstr("Warnings:"));
-  EXPECT_THAT(run.out, Not(HasSubstr("STRICT")));
+  EXPECT_THAT(warnings, Not(HasSubstr("STRICT")));
 }
 
 TEST(UserPacks, AreAskedAsBenchlocalAsks) {

@@ -67,8 +67,20 @@ TEST(Import, SetsInfrastructureFailuresApartAndScalesNothingUp) {
   EXPECT_EQ(broken.metrics.at("infrastructure"), 1);
   EXPECT_EQ(broken.metrics.at("out_of_budget"), 1);
   EXPECT_EQ(broken.metrics.at("wrong_answer"), 0);
+  EXPECT_EQ(run.record.summary(), "2 checks: 2 inconclusive");
   EXPECT_FALSE(run.check("pack/subset").metrics.contains("score"));
   EXPECT_THAT(run.out, testing::Not(HasSubstr("100%")));
+}
+
+TEST(Import, LoopsAreJudgedThoughTheGraderPassesThem) {
+  const std::string loop = repeated("Let me say yes once more. ", 20);
+  Words rows;
+  for (const char* id : {"1", "2", "3", "4", "5"}) {
+    rows.push_back(replace_all(row(id, "passed", loop.c_str()), "\"request\"", "\"other\""));
+  }
+  const Outcome run = import_packs({pack("a", 5, rows)});
+  EXPECT_EQ(run.exit_code, 1);
+  EXPECT_THAT(run.check("pack/a").summary, HasSubstr("loops in 5 of 5"));
 }
 
 TEST(Import, RefusesWhatIsNotItsResults) {

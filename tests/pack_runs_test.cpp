@@ -72,12 +72,13 @@ TEST(Packs, AModelThatKnowsNoneScores0AndOnlyPacksRun) {
 TEST(Packs, FailuresAreTypedAndALoopIsCancelled) {
   const Outcome run = expect_verdict(
       "pack/reasonmath", Verdict::measured, "11 of 15 passed: 73% (95% interval 45% to 92%)",
-      solving_but({{"discount", [](Answer& answer) { answer.content += "1"; }},
-                   {"rates", [](Answer& answer) { std::swap(answer.content, answer.reasoning); }},
-                   {"area", [](Answer& answer) { answer.finish_reason = "length"; }},
-                   {"queue", [](Answer& answer) {
-                      answer = {.content = " Let me see again.", .endless = true};
-                    }}}));
+      solving_but(
+          {{"discount", [](Answer& answer) { answer.content += "1"; }},
+           {"rates", [](Answer& answer) { std::swap(answer.content, answer.reasoning); }},
+           {"area", [](Answer& answer) { answer.finish_reason = "length"; }},
+           {"queue",
+            [](Answer& answer) { answer = {.content = " Let me see again.", .endless = true}; }}}),
+      {{}, {"--max-loop-rate", "0.2"}});
   const Judgement& pack = run.check("pack/reasonmath");
   for (const auto& [family, failure] :
        std::map<std::string, std::string>{{"discount", "wrong_answer"},
@@ -91,14 +92,36 @@ TEST(Packs, FailuresAreTypedAndALoopIsCancelled) {
 }
 
 TEST(Packs, AServerThatFloodsFails) {
-  expect_verdict("pack/dataextract", Verdict::fail, "breaks down in 15 of 15",
+  expect_verdict("pack/dataextract", Verdict::fail, "loops in 15 of 15",
                  replying({.content = repeated("!", 300), .finish_reason = "length"}));
-  const Outcome once = expect_verdict("pack/dataextract", Verdict::measured, "14 of 15",
+  const Outcome once = expect_verdict("pack/dataextract", Verdict::inconclusive, "14 of 15",
                                       solving_but({{"patch", [](Answer& answer) {
                                                       answer = {.content = repeated("!", 300),
                                                                 .finish_reason = "length"};
                                                     }}}));
-  EXPECT_THAT(once.out, HasSubstr("1 of 15 replies flood"));
+  EXPECT_THAT(once.check("pack/dataextract").summary, HasSubstr("token flood"));
+}
+
+TEST(Packs, BreakdownsAreHeldToTheDefaultLimit) {
+  const Answer loop{.content = repeated("Let me see that again. ", 20)};
+  const auto looping = [&](Answer& answer) { answer = loop; };
+  constexpr const char* pack = "pack/reasonmath";
+  expect_verdict(pack, Verdict::fail, "loops in 15 of 15", replying(loop));
+  expect_verdict(pack, Verdict::fail, "empty output", replying({}));
+  expect_verdict(pack, Verdict::measured, "14 of 15", solving_but({{"queue", looping}}));
+  const Change twice = solving_but({{"queue", looping}, {"area", looping}});
+  expect_verdict(pack, Verdict::inconclusive, "loops in 2 of 15", twice);
+  // Greedy repeats of two scenarios are still two.
+  expect_verdict(pack, Verdict::inconclusive, "loops in 20 of 150", twice,
+                 {{}, {"--repeat", "10"}});
+}
+
+TEST(Packs, AContextThatTheServerCutsIsNotMeasured) {
+  expect_verdict("pack/reasonmath", Verdict::inconclusive, "counted only 2048",
+                 [](const Question& question, Answer& answer) {
+                   answer.prompt_tokens = std::min<int64_t>(question.tokens, 2048);
+                 },
+                 {{.context = 32768}, {"--context", "6000"}});
 }
 
 TEST(Packs, ToolsThatAreDroppedOrRefusedAreSaidSoNotScored) {
@@ -283,6 +306,15 @@ TEST(Packs, AScenarioLongerThanTheContextIsSetApart) {
     EXPECT_THAT(run.out, Not(HasSubstr("--needle-tokens")));
   }
   EXPECT_EQ(run_pack(refusing(is_queue, "seed is not valid"), "pack/reasonmath").exit_code, 4);
+}
+
+TEST(Packs, ManyScenariosSetApartOrAnyUnderContextLeaveItInconclusive) {
+  const auto half = [](const Json& body) {
+    return mentions(body, "ANSWER") && body["seed"].integer() % 2 == 0;
+  };
+  EXPECT_THAT(run_pack(refusing(half), "pack/reasonmath").check("pack/reasonmath").summary,
+              HasSubstr("over a tenth"));
+  EXPECT_EQ(run_pack(refusing(is_queue), "pack/reasonmath", {"--context", "300"}).exit_code, 3);
 }
 
 TEST(Packs, APackOfWhichNothingFitsIsInconclusive) {

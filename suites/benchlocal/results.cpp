@@ -18,7 +18,7 @@
 namespace quantgate::benchlocal {
 namespace {
 
-constexpr const char* source = "benchlocal results";
+constexpr const char* source = imported_source.data();
 
 bool can_grade(const Json& row) {
   try {
@@ -45,13 +45,14 @@ class PackImport {
 
   std::string id() const { return std::string(pack_prefix) + pack_["pack_id"].text(); }
 
-  void run(int64_t repeats) {
+  void run(int64_t repeats, size_t among) {
     const Json::Array rows = pack_["scenarios"].items_or_none();
     if (rows.empty() || pack_["skipped"] == Json(true)) {
       store("skipped", "benchlocal did not run it: " + pack_["status"].text_or("no status"));
       return;
     }
     plan_.repeats = static_cast<size_t>(repeats);
+    plan_.among = among;
     for (const Json& row : rows) {
       add(row);
     }
@@ -147,7 +148,8 @@ ImportedResults import_results(const std::string& path) {
     ImportedResults imported{.target = target_of(results)};
     for (const Json& pack : results["packs"].items()) {
       PackImport one(pack, imported.observations);
-      one.run(std::max<int64_t>(results["repeat"].if_integer().value_or(1), 1));
+      one.run(std::max<int64_t>(results["repeat"].if_integer().value_or(1), 1),
+              results["packs"].items().size());
       imported.check_ids.push_back(one.id());
     }
     return imported;

@@ -54,7 +54,8 @@ void observe_pack(Asker& asker, const PackFile& pack) {
                 .revision = pack.revision,
                 .repeats = audit.options.packs.repeats,
                 .thinking = thinks(audit, pack),
-                .warnings = pack.warnings};
+                .warnings = pack.warnings,
+                .among = audit.options.packs.files.size()};
   int64_t largest = 0;
   for (const FileScenario& scenario : pack.scenarios) {
     plan.ids.push_back(scenario.id());

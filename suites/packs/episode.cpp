@@ -10,6 +10,7 @@
 #include <semaphore>
 
 #include "core/parallel.hpp"
+#include "suites/coverage.hpp"
 
 namespace quantgate {
 namespace {
@@ -113,6 +114,7 @@ class Stage {
     const Place place = asking_.extract(number).mapped();
     const Episode& episode = place->episode;
     asker_.audit().forecast.add(asker_.id(), reply, concurrency_);
+    place->stored["load"] = gauge_.add(reply);
     // Ollama cuts a long prompt short, and llama.cpp the reply to one, where others refuse.
     const int64_t context = asker_.audit().count("context_tokens").value_or(INT64_MAX);
     if (reply.prompt_tokens &&
@@ -250,6 +252,7 @@ class Stage {
   const PackPlan& plan_;
   size_t concurrency_;
   const Maker& make_;
+  LoadGauge gauge_{std::min(concurrency_, total())};
   size_t threads_ = available_threads();
   Processors processors_{static_cast<ptrdiff_t>(threads_)};  // time limits assume one for each run
   std::list<Playing> playing_;

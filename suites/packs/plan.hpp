@@ -10,6 +10,7 @@ namespace quantgate {
 
 inline constexpr std::string_view pack_prefix = "pack/";
 inline constexpr std::string_view built_in_source = "built-in";
+inline constexpr std::string_view imported_source = "benchlocal results";
 
 // What a pack sets out to ask. It is stored first, so that a judge knows what is missing.
 struct PackPlan {
@@ -21,6 +22,7 @@ struct PackPlan {
   int64_t context = 0;
   std::optional<bool> thinking;  // none: as the server does
   std::vector<std::string> warnings;
+  size_t among = 0;  // the packs of its file or command line, where they are not built in
 };
 
 Json to_json(const PackPlan& plan);

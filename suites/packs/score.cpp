@@ -2,9 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "suites/census.hpp"
+#include "suites/coverage.hpp"
+#include "suites/detector/detector.hpp"
+#include "suites/packs/catalog.hpp"
 #include "suites/packs/grade.hpp"
 #include "suites/packs/plan.hpp"
 
@@ -55,6 +60,19 @@ struct Sheet {
     too_long.push_back(id);
   }
 
+  void count_ending(const std::string& id, const Exchange& exchange, bool passed) {
+    const Reply& reply = exchange.reply;
+    if (reply.finish_reason.empty() && reply.text_bytes() == 0) {
+      return;  // a sandbox asked the model itself, or an import holds only the verdict
+    }
+    Symptom symptom = classify(reply, exchange.request);
+    // An agent that has done its work needs no last word.
+    if (passed && exchange.turns > 1 && symptom.kind <= Ending::empty) {
+      symptom = {};
+    }
+    census.add(symptom, exchange.key, id);
+  }
+
   void note(const Exchange& exchange) {
     const std::string grader = exchange.expected.at("grader").text();
     grader_revisions[grader] = grader_revision(grader);
@@ -62,7 +80,6 @@ struct Sheet {
       return;
     }
     const Reply& reply = exchange.reply;
-    census.add(exchange);
     with_reasoning += reply.thoughts().empty() ? 0 : 1;
     with_tools += exchange.request["tools"].items_or_none().empty() ? 0 : 1;
     with_calls += !reply.tool_calls.empty() || exchange.turns > 1 ? 1 : 0;
@@ -79,16 +96,20 @@ struct Sheet {
 Sheet grade_all(const Seen& seen, const PackPlan& plan) {
   Sheet sheet;
   for (const std::string& id : plan.ids) {
-    if (is_too_long(seen, id, plan.repeats)) {
+    const bool is_set_apart = is_too_long(seen, id, plan.repeats);
+    if (is_set_apart) {
       sheet.set_apart(id, plan.repeats);
-      continue;
     }
     for (size_t repeat = 1; repeat <= plan.repeats; ++repeat) {
       if (seen.has(result_name(id, repeat))) {
         const Exchange exchange = seen.exchange(result_name(id, repeat));
-        sheet.add(id, repeat, grade(exchange));
-        sheet.note(exchange);
-      } else if (seen.has(mishap_name(id, repeat))) {
+        const Grade result = grade(exchange);
+        sheet.count_ending(id, exchange, result.passed());
+        if (!is_set_apart) {
+          sheet.add(id, repeat, result);
+          sheet.note(exchange);
+        }
+      } else if (!is_set_apart && seen.has(mishap_name(id, repeat))) {
         sheet.add(id, repeat, {Miss::infrastructure, seen.at(mishap_name(id, repeat)).text()});
       }
     }
@@ -106,9 +127,6 @@ std::vector<std::string> doubts_about(Sheet& sheet, const PackPlan& plan) {
   };
   doubt(!sheet.too_long.empty(), fmt::format("not run, as too long for the server's context: {}",
                                              excerpt(join(sheet.too_long, ", "), 300)));
-  const size_t unhealthy = sheet.census.count(is_never_healthy);
-  doubt(unhealthy > 0, fmt::format("{} of {} replies flood, are garbage or leak: {}", unhealthy,
-                                   replies, sheet.census.example()));
   doubt(sheet.with_tools >= 5 && sheet.with_calls == 0,
         "no reply held a tool call; check that the server has a tool parser for this model");
   doubt(4 * sheet.counts[Miss::out_of_budget] > sheet.graded,
@@ -150,6 +168,10 @@ void add_score(Judgement& judgement, Sheet& sheet, const PackPlan& plan) {
   if (sheet.graded < planned) {
     judgement.summary = fmt::format("no score: {} of {} were graded, and {} of those passed",
                                     sheet.graded, planned, passed);
+    // A run of ours that lacks some is unfinished, or was stopped by a comparison that is settled.
+    if (plan.source == imported_source) {
+      judgement.verdict = std::max(judgement.verdict, Verdict::inconclusive);
+    }
     return;
   }
   const Interval interval = repeated_rate_interval({passed, planned}, plan.repeats);
@@ -164,20 +186,45 @@ void add_score(Judgement& judgement, Sheet& sheet, const PackPlan& plan) {
   }
 }
 
-// A weak model loops on tasks that are beyond it, so loops count only against the user's own limit.
-void fail_if_broken(Judgement& judgement, Sheet& sheet, const Seen& seen) {
-  const size_t loops = seen.has("/max-loop-rate") ? sheet.census.count(is_cycle) : 0;
-  const size_t broken = sheet.census.count(is_never_healthy) + loops;
-  const size_t tolerated = most_tolerated(sheet.census.replies(), loop_limit(seen));
-  if (broken > tolerated) {
-    judgement.verdict = Verdict::fail;
-    judgement.summary = fmt::format("the model breaks down in {} of {} replies: {}", broken,
-                                    sheet.census.replies(), sheet.census.example());
-    judgement.metrics["breakdowns"] = static_cast<double>(broken);
-    judgement.bounds["breakdowns"] = {static_cast<double>(tolerated),
-                                      fmt::format("more shows a rate over {:g}% at p < {}",
-                                                  100 * loop_limit(seen), significance)};
+// The score is of the scenarios that fit, which are the easier ones.
+void hold_to_the_plan(Judgement& judgement, const Sheet& sheet, const PackPlan& plan) {
+  if (judgement.verdict != Verdict::measured) {
+    return;
   }
+  if (10 * sheet.too_long.size() > (plan.context > 0 ? 0 : plan.ids.size())) {
+    withhold_pass(judgement, plan.context > 0 ? "lower --context"
+                                              : "that is over a tenth, so serve a longer one");
+  }
+  // Sizing is rough, and a prompt has its task beside the material.
+  if (const auto shortest = std::ranges::min_element(sheet.prompt_tokens);
+      shortest != sheet.prompt_tokens.end() &&
+      *shortest < 0.7 * static_cast<double>(plan.context)) {
+    withhold_pass(judgement, fmt::format("the server counted only {:.0f} tokens of a prompt, so "
+                                         "raise its context or lower --context from {}",
+                                         *shortest, plan.context));
+  }
+}
+
+std::string reach_of(const Sheet& sheet, const PackPlan& plan) {
+  std::string length;
+  if (plan.context > 0) {
+    length =
+        sheet.prompt_tokens.empty()
+            ? fmt::format(", in about {} tokens of other material, which the server did not count",
+                          plan.context)
+            : fmt::format(", in prompts of a median of {:.0f} tokens", median(sheet.prompt_tokens));
+  }
+  return fmt::format(
+      "Pack: {}, {}{}. A score alone is neither good nor bad.",
+      count_of((sheet.graded + plan.repeats - 1) / plan.repeats, "scenario", "scenarios"),
+      count_of(plan.repeats, "time", "times"), length);
+}
+
+RateLimit limit_of(const Seen& seen, const PackPlan& plan) {
+  RateLimit limit =
+      loop_limit(seen, audit_share::packs.level(std::max(plan.among, built_in_packs().size())));
+  limit.one_flood_fails = false;  // a weak model does that on tasks that are beyond it
+  return limit;
 }
 
 }  // namespace
@@ -205,14 +252,10 @@ Judgement judge_pack(const Seen& seen) {
                         {"pack_source", plan.source},
                         {"pack_revision", plan.revision},
                         {"grader_revisions", sheet.grader_revisions}};
-  judgement.reach = fmt::format(
-      "Pack: {}, {}{}. A score alone is neither good nor bad.",
-      count_of(plan.ids.size() - sheet.too_long.size(), "scenario", "scenarios"),
-      count_of(plan.repeats, "time", "times"),
-      plan.context > 0 ? fmt::format(", in {} tokens of other material", plan.context) : "");
-  if (plan.source == built_in_source) {
-    fail_if_broken(judgement, sheet, seen);
-  }
+  judgement.reach = reach_of(sheet, plan);
+  hold_to_the_plan(judgement, sheet, plan);
+  sheet.census.hold(judgement, limit_of(seen, plan),
+                    "run more scenarios, or give a weak model a higher --max-loop-rate");
   return judgement;
 }
 

@@ -122,9 +122,9 @@ Json logprobs_of(const std::vector<std::string>& words, const Answer& answer) {
   for (const std::string& word : words) {
     const auto rival = answer.rival.find(word);
     const Json::Array top = {
-        Object{{"token", word}, {"logprob", -0.7}},
+        Object{{"token", word}, {"logprob", answer.best}},
         Object{{"token", rival == answer.rival.end() ? "other" : rival->second},
-               {"logprob", -0.7 - answer.lead}}};
+               {"logprob", answer.best - answer.lead}}};
     entries.emplace_back(Object{{"token", word}, {"top_logprobs", top}});
   }
   return answer.logprobs ? Json(Object{{"content", entries}}) : Json();

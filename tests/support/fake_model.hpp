@@ -43,6 +43,7 @@ struct Answer {
   bool logprobs = true;
   std::map<std::string, std::string> rival;
   double lead = 5;
+  double best = -0.7;
 
   // Under speculation: the share of drafts that is accepted at each position.
   std::vector<double> accepted_at = {0.8, 0.6, 0.4};
