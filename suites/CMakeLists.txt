@@ -23,6 +23,7 @@ quantgate_layer(suites
   capture/streams.cpp
   census.cpp
   copy.cpp
+  coverage.cpp
   detector/detector.cpp
   detector/garbage.cpp
   detector/recycling.cpp
