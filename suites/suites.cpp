@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/evidence.hpp"
 #include "suites/census.hpp"
 #include "suites/coverage.hpp"
 #include "suites/fork.hpp"
@@ -39,10 +40,13 @@ Judgement judge(const SuiteRecipe& recipe, const Seen& seen) {
     std::ranges::move(seen.exchanges(recipe.shared_replies), std::back_inserter(watched));
   }
   const Census census(watched);
-  for (const auto& fault : {census.fault(watch_limit(seen)), judge_logprobs(watched)}) {
-    if (fault) {
-      return *fault;
-    }
+  std::optional<Judgement> breakdowns = census.fault(watch_limit(seen));
+  const std::optional<Judgement> bad_logprobs = judge_logprobs(watched);
+  if (breakdowns && bad_logprobs) {
+    add_finding(*breakdowns, *bad_logprobs);
+  }
+  if (breakdowns || bad_logprobs) {
+    return breakdowns ? *breakdowns : *bad_logprobs;
   }
   Judgement judgement = recipe.judge(seen);
   census.hold(judgement, watch_limit(seen), "try another --seed");
