@@ -104,8 +104,9 @@ void run_job(const Job& job, RunRecord& record, RunFile& file,
     }
     judge_record(record, job.checks);
   }
-  if (job.left_undone && exit_code(record.verdict()) == 0) {
+  if (job.left_undone && !record.partial() && record.verdict() <= Verdict::inconclusive) {
     record.error = job.left_undone(record);
+    judge_record(record, job.checks);  // beside an error, a skipped check stays so
   }
   file.finish(record);
 }

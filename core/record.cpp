@@ -77,7 +77,7 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
     const bool narrowed = name == "files" && file != check.judgement.evidence.end();
     alone.values[name] = narrowed ? std::vector{file->second.text_or("")} : values;
   }
-  alone.values["only"] = {check.id};
+  alone.values["only"] = {Json(check.judgement.evidence)["rerun_only"].text_or(check.id)};
   if (is_a_problem) {
     for (const Flag& flag : idle_flags(command, options, {check.id})) {
       if (!flag.is(Flag::pervades)) {

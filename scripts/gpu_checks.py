@@ -129,7 +129,11 @@ def set_up(options: argparse.Namespace, steps: list[Step]) -> Setup:
 
 def judge(run: Run, record: dict[str, Any], host: bool) -> Outcome:
     summary, checks = record["summary"], record["checks"]
-    verdicts = {check["verdict"] for check in checks}
+    # A run is inconclusive if all that one of its globs asks for is skipped, as on an older GPU.
+    verdicts = {
+        "skipped" if "and it was skipped" in check["summary"] else check["verdict"]
+        for check in checks
+    }
     if record["error"] and not record["observations"]:
         return NOT_RUN, record["error"]
     if verdicts == {"skipped"}:
@@ -143,7 +147,7 @@ def judge(run: Run, record: dict[str, Any], host: bool) -> Outcome:
     if run.cause:
         as_wanted = run.cause in causes and "error" not in verdicts and not record["partial"]
         return (OK if as_wanted else WRONG), f"{summary} (it must fail with {run.cause})"
-    if record["verdict"] == "pass":
+    if "pass" in verdicts and verdicts <= {"pass", "measured", "skipped"} and not record["error"]:
         return OK, summary
     return WRONG, "; ".join([summary, *sorted(filter(None, [*causes, record["error"]]))])
 

@@ -359,7 +359,7 @@ std::optional<Judgement> find_leaks(const Scenario& scenario, const Seen& seen) 
   }
   if (auto stale = judge_leaks(replies, owners, scenario.setting, 0.2 * level);
       stale && (!leak || stale->verdict == Verdict::fail)) {
-    stale->summary += "; that is an earlier check's, so rerun it with --only 'isolation/*'";
+    stale->summary += "; that is an earlier check's";
     stale->evidence["rerun_only"] = "isolation/*";
     return stale;
   }

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <mutex>
+
 #include "tests/support/auditing.hpp"
 
 namespace quantgate::test {
@@ -47,6 +49,25 @@ TEST(Isolation, ALeakFailsEvenInTheReasoningOfAWeakModel) {
                              .reasoning = needle_in(a_neighbour(question))};
                  },
                  {paced()});
+}
+
+TEST(Isolation, ACodeOfAnEarlierCheckFailsAndIsRerunWithThatCheck) {
+  std::mutex mutex;
+  std::string first_code;
+  const FakeServer server({.answer =
+                               [&](const Question& question, Answer& answer) {
+                                 const std::scoped_lock lock(mutex);
+                                 if (first_code.empty() && !question.others.empty()) {
+                                   first_code = question.needle();
+                                 } else if (question.cached_tokens > 100) {
+                                   answer.content += " " + first_code;
+                                 }
+                               }},
+                          paced());
+  const Outcome run = run_recorded(
+      {"audit", server.url(), "--only", "isolation/concurrent", "--only", "isolation/aba"});
+  EXPECT_THAT(run.check("isolation/aba").summary, HasSubstr("an earlier check's"));
+  EXPECT_THAT(run.out, HasSubstr("--only 'isolation/*'"));
 }
 
 TEST(Isolation, AFloodOnTheSharedControlFails) {

@@ -86,7 +86,7 @@ TEST(UserPacks, FlagsThatCannotApplyAreRefused) {
   for (const auto& [flags, says] : std::map<Arguments, std::string>{
            {{"--pack", path, "--context", "1000"}, "one or the other"},
            {{"--pack", path, "--pack", path}, "two packs are called mine"},
-           {{"--pack", path, "--out", path}, "also a file to read"},
+           {{"--pack", path, "--out", path}, "also read by --pack"},
            {{"--pack", path, "--sandbox-url", "localhost:1"}, "needs a sandbox"},
            {{"--pack", "cli"}, "--only pack/cli"},
            {{"--pack", write_lines(folder / "empty.jsonl", {header})}, "has no scenario"},
@@ -184,7 +184,7 @@ TEST(UserPacks, ARunIsNotResumedWithAChangedFile) {
   write_lines(path, {phrase_scenario("a", "y"), phrase_scenario("b", "x")});
   const Finished resumed = run_quantgate({"audit", "--resume", folder / "r"});
   EXPECT_EQ(resumed.exit_code, 2);
-  EXPECT_THAT(resumed.err, HasSubstr("cannot resume: pack p was"));
+  EXPECT_THAT(resumed.err, HasSubstr("p.jsonl has changed since the run began"));
 }
 
 }  // namespace

@@ -126,7 +126,11 @@ TEST_F(OwnPack, ABaselineThatPassesLittleProvesNothing) {
 TEST_F(OwnPack, AnEditedPackIsRefused) {
   record_pack(5, [](int) { return false; });
   write_lines(folder / "mine.jsonl", {phrase_scenario("q0", "green")});
-  expect(compare({}), "paired/packs", Verdict::error, "other prompts");
+  const Finished inherited = run_quantgate({"compare", base, FakeServer().url()});
+  EXPECT_EQ(inherited.exit_code, 2);
+  EXPECT_THAT(inherited.err, HasSubstr("mine.jsonl has changed since"));
+  expect(compare({}, {"--pack", folder / "mine.jsonl"}), "paired/packs", Verdict::error,
+         "other prompts");
 }
 
 TEST_F(Outcomes, SavedRunsOfOtherSeedsDoNotPairUp) {

@@ -26,10 +26,10 @@ TEST(RouteTrials, ACompletionThatIsTemplatedIsSkippedAndSaidSoFirst) {
   const FakeServer server({}, {.name = "ollama"});
   const Outcome run = run_recorded({"audit", server.url(), "--only", "termination/short*", "--only",
                                     "boundaries/short-prompts", "--only", "drift/*"});
-  EXPECT_EQ(run.exit_code, 0) << run.out;
-  EXPECT_EQ(run.check("boundaries/short-prompts").verdict, skipped);
+  EXPECT_EQ(run.exit_code, 3) << run.out;
+  EXPECT_THAT(run.check("boundaries/short-prompts").summary, HasSubstr("it was skipped"));
   EXPECT_THAT(run.check("boundaries/short-prompts").summary, HasSubstr("into its chat template"));
-  EXPECT_EQ(run.check("drift/baseline").verdict, skipped);
+  EXPECT_THAT(run.check("drift/baseline").summary, HasSubstr("it was skipped"));
   EXPECT_THAT(run.check("drift/baseline").summary, HasSubstr("does not continue"));
   for (const char* note : {"own API is not used", "into its chat template", "does not continue"}) {
     EXPECT_LT(run.err.find(note), run.err.find("[2/3]")) << note << run.err;
