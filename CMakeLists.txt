@@ -40,9 +40,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)  # GCC 12 warns falsely of "text" + std::string
 endif()
 
-# One static library a folder, named quantgate::FOLDER.
+# One static library a folder, named quantgate::FOLDER, of every source file in it.
 function(quantgate_layer name)
-  add_library(quantgate_${name} STATIC ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(FILTER sources EXCLUDE REGEX "^kernels/cuda/")  # a program of its own
+  add_library(quantgate_${name} STATIC ${sources})
   add_library(quantgate::${name} ALIAS quantgate_${name})
   target_include_directories(quantgate_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   set_target_properties(quantgate_${name} PROPERTIES EXPORT_NAME ${name})
@@ -70,6 +72,7 @@ add_subdirectory(reports)
 if(QUANTGATE_PROGRAM)
   add_subdirectory(suites)
   add_subdirectory(gate)
+  add_subdirectory(commands)
   add_subdirectory(cli)
 endif()
 if(PROJECT_IS_TOP_LEVEL)

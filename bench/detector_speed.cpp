@@ -12,7 +12,7 @@
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "suites/detector/detector.hpp"
-#include "suites/filler.hpp"
+#include "suites/common/filler.hpp"
 
 namespace quantgate {
 namespace {

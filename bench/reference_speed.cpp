@@ -18,7 +18,7 @@
 #include "reference/ggml_blocks.hpp"
 #include "reference/nvfp4.hpp"
 #include "reference/squared_error.hpp"
-#include "runners/kernels/ggml_library.hpp"
+#include "runners/kernels/ggml/library.hpp"
 
 namespace quantgate {
 namespace {

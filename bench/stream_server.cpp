@@ -17,7 +17,7 @@
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "suites/filler.hpp"
+#include "suites/common/filler.hpp"
 
 namespace quantgate {
 namespace {

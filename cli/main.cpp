@@ -1,12 +1,12 @@
 #include <exception>
 
 #include "cli/command.hpp"
-#include "cli/output.hpp"
-#include "cli/report_files.hpp"
+#include "commands/common/output.hpp"
+#include "commands/common/report_files.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "core/verdict.hpp"
-#include "runners/redaction.hpp"
+#include "runners/secrets/redaction.hpp"
 
 int main(int argc, char** argv) {
   using namespace quantgate;

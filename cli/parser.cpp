@@ -2,12 +2,12 @@
 #include <algorithm>
 
 #include "cli/command.hpp"
-#include "cli/version.hpp"
+#include "commands/common/version.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/flags.hpp"
 #include "core/text.hpp"
-#include "runners/redaction.hpp"
+#include "runners/secrets/redaction.hpp"
 
 namespace quantgate {
 namespace {

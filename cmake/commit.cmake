@@ -8,6 +8,6 @@ if(NOT commit MATCHES "^[0-9a-f]+(-dirty)?$")
   set(commit "")
 endif()
 file(CONFIGURE OUTPUT commit.cpp CONTENT [[
-#include "cli/version.hpp"
+#include "commands/common/version.hpp"
 std::string quantgate::build_commit() { return "@commit@"; }
 ]] @ONLY)

@@ -7,9 +7,23 @@ set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/quantgate)
 foreach(layer IN LISTS layers)
   install(TARGETS quantgate_${layer} EXPORT quantgate COMPONENT dev
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/quantgate)
-  install(DIRECTORY ${layer} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/quantgate COMPONENT dev
-    FILES_MATCHING PATTERN *.hpp PATTERN assets EXCLUDE)
 endforeach()
+
+# The headers of docs/reference.md, and all that they include.
+file(GLOB pending RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/reference/*.hpp)
+list(APPEND pending probes/run_probes.hpp reports/terminal.hpp runners/kernels/transcriber.hpp)
+while(pending)
+  list(POP_FRONT pending header)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/quantgate/${folder} COMPONENT dev)
+  list(APPEND installed_headers ${header})
+  file(STRINGS ${header} included REGEX "^#include \"")
+  list(TRANSFORM included REPLACE "^#include \"(.*)\".*" "\\1")
+  list(APPEND pending ${included})
+  list(REMOVE_DUPLICATES pending)
+  list(REMOVE_ITEM pending ${installed_headers})
+endwhile()
+
 install(EXPORT quantgate NAMESPACE quantgate:: FILE quantgate-targets.cmake
   DESTINATION ${config_folder} COMPONENT dev)
 write_basic_package_version_file(quantgate-config-version.cmake COMPATIBILITY AnyNewerVersion)

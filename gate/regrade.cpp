@@ -1,15 +1,15 @@
 #include "gate/regrade.hpp"
 
-#include "gate/arm_checks.hpp"
-#include "gate/compare_checks.hpp"
+#include "gate/matrix/arm_checks.hpp"
+#include "gate/compare/checks.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
 #include "suites/packs/packs.hpp"
 #include "suites/packs/plan.hpp"
-#include "suites/scan.hpp"
-#include "suites/suites.hpp"
+#include "suites/scan/scan.hpp"
+#include "suites/all_checks.hpp"
 
 namespace quantgate {
 namespace {

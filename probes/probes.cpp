@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "probes/failure_alone.hpp"
-#include "probes/kinds.hpp"
+#include "probes/common/failure_alone.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

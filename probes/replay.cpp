@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "probes/attention/calls.hpp"
-#include "probes/cache_write.hpp"
-#include "probes/kinds.hpp"
-#include "probes/quantizer/quantization.hpp"
-#include "probes/writer/rounding.hpp"
-#include "runners/adapter/conventions.hpp"
+#include "probes/common/cache_write.hpp"
+#include "probes/probe_list.hpp"
+#include "probes/quantize/quantization.hpp"
+#include "probes/common/rounding.hpp"
+#include "runners/kernels/adapter/conventions.hpp"
 
 namespace quantgate {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
-#include "probes/planted_faults.hpp"
-#include "runners/kernels/emulated_backend.hpp"
+#include "probes/faults/planted_faults.hpp"
+#include "runners/kernels/emulated/backend.hpp"
 
 namespace quantgate {
 namespace {

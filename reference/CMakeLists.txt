@@ -1,23 +1,4 @@
-quantgate_layer(reference
-  attention.cpp
-  block_format.cpp
-  dense_attention.cpp
-  dense_attention_simd.cpp
-  encoding.cpp
-  format_json.cpp
-  gemm.cpp
-  ggml_blocks.cpp
-  global_scales.cpp
-  minifloat.cpp
-  moe.cpp
-  nvfp4_simd.cpp
-  paged_cache.cpp
-  precision.cpp
-  routing.cpp
-  scale_layout.cpp
-  squared_error.cpp
-  visibility.cpp
-  weights.cpp)
+quantgate_layer(reference)
 target_link_libraries(quantgate_reference PUBLIC quantgate::core
   PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:quantgate_simd> hwy::hwy)
 

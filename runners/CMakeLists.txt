@@ -1,75 +1,12 @@
-quantgate_layer(runners
-  adapter/adapter_backend.cpp
-  adapter/adapter_process.cpp
-  adapter/conventions.cpp
-  adapter/declaration.cpp
-  adapter/from_request.cpp
-  adapter/launchers.cpp
-  adapter/message.cpp
-  adapter/saved_cases.cpp
-  adapter/serve.cpp
-  adapter/to_request.cpp
-  checkpoint/checkpoint.cpp
-  checkpoint/mapped_bytes.cpp
-  checkpoint/revision.cpp
-  child_process.cpp
-  endpoint/batch.cpp
-  endpoint/chunk.cpp
-  endpoint/configuration.cpp
-  endpoint/connection.cpp
-  endpoint/credentials.cpp
-  endpoint/dialect.cpp
-  endpoint/dialects/llama_cpp.cpp
-  endpoint/dialects/ollama.cpp
-  endpoint/dialects/sglang.cpp
-  endpoint/dialects/tensorrt_llm.cpp
-  endpoint/dialects/vllm.cpp
-  endpoint/endpoint.cpp
-  endpoint/failure.cpp
-  endpoint/http.cpp
-  endpoint/model_list.cpp
-  endpoint/ollama_api.cpp
-  endpoint/prometheus.cpp
-  endpoint/refusal.cpp
-  endpoint/reply.cpp
-  endpoint/reply_stream.cpp
-  endpoint/request.cpp
-  endpoint/request_fitting.cpp
-  endpoint/secrets.cpp
-  endpoint/served_formats.cpp
-  endpoint/server_log.cpp
-  endpoint/server_url.cpp
-  endpoint/sse.cpp
-  endpoint/thinking.cpp
-  gpu/gpu_watch.cpp
-  gpu/nvml.cpp
-  kernels/backend.cpp
-  kernels/backends.cpp
-  kernels/emulated_arithmetic.cpp
-  kernels/emulated_backend.cpp
-  kernels/emulated_cache_kernels.cpp
-  kernels/emulated_weight_kernels.cpp
-  kernels/ggml_backend.cpp
-  kernels/ggml_cache_operations.cpp
-  kernels/ggml_device.cpp
-  kernels/ggml_graph.cpp
-  kernels/ggml_library.cpp
-  kernels/ggml_weight_operations.cpp
-  kernels/paired_backend.cpp
-  launch/running_container.cpp
-  launch/running_process.cpp
-  launch/server_process.cpp
-  redaction.cpp
-  sandbox/sandbox.cpp
-  sandbox/verifier.cpp)
+quantgate_layer(runners)
 target_link_libraries(quantgate_runners
   PUBLIC quantgate::reference
   PRIVATE CURL::libcurl PkgConfig::re2 simdjson::simdjson ${CMAKE_DL_LIBS})
 
-quantgate_embed(runners python_sources runners/adapter/python_sources.hpp
+quantgate_embed(runners python_sources runners/kernels/adapter/python_sources.hpp
   adapters/quantgate_adapters/*.py)
-quantgate_embed(runners sandbox_sources runners/adapter/python_sources.hpp runners/sandbox/*.py)
+quantgate_embed(runners sandbox_sources runners/kernels/adapter/python_sources.hpp runners/sandbox/*.py)
 
 if(QUANTGATE_PROGRAM)
-  add_subdirectory(cuda)
+  add_subdirectory(kernels/cuda)
 endif()

@@ -8,8 +8,8 @@
 #include "core/observations.hpp"
 #include "runners/endpoint/endpoint.hpp"
 #include "runners/gpu/gpu_watch.hpp"
-#include "suites/benchlocal/pack_file.hpp"
-#include "suites/forecast.hpp"
+#include "suites/packs/benchlocal/pack_file.hpp"
+#include "suites/common/forecast.hpp"
 
 namespace quantgate {
 

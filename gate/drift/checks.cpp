@@ -8,7 +8,7 @@
 #include "gate/drift/cost.hpp"
 #include "gate/drift/signs.hpp"
 #include "suites/drift/coverage.hpp"
-#include "suites/liveness.hpp"
+#include "suites/common/liveness.hpp"
 
 namespace quantgate {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "gate/comparison.hpp"
+#include "gate/compare/comparison.hpp"
 #include "suites/drift/kv_format.hpp"
 #include "suites/drift/reading.hpp"
 

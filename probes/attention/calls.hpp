@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "probes/comparison.hpp"
-#include "probes/inputs.hpp"
+#include "probes/common/comparison.hpp"
+#include "probes/common/inputs.hpp"
 
 // Making calls of attention.
 namespace quantgate {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "core/text.hpp"
-#include "probes/trials.hpp"
+#include "probes/common/trials.hpp"
 
 namespace quantgate {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/json.hpp"
-#include "probes/causes.hpp"
+#include "probes/common/finding.hpp"
 
 namespace quantgate {
 

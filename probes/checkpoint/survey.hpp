@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "probes/causes.hpp"
+#include "probes/common/finding.hpp"
 #include "probes/checkpoint/checks.hpp"
 
 namespace quantgate {

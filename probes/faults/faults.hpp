@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "probes/kernel_output.hpp"
-#include "probes/planted_faults.hpp"
+#include "probes/common/kernel_output.hpp"
+#include "probes/faults/planted_faults.hpp"
 
 // The planted faults, a file for each family, and what they are made with. Most follow a public
 // report; docs/self-test.md says which.

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "core/interrupt.hpp"
-#include "probes/causes.hpp"
-#include "probes/kernel_output.hpp"
+#include "probes/common/finding.hpp"
+#include "probes/common/kernel_output.hpp"
 #include "probes/shrink/lone_failure.hpp"
 #include "probes/shrink/smaller_calls.hpp"
-#include "runners/adapter/saved_cases.hpp"
+#include "runners/kernels/adapter/saved_cases.hpp"
 
 namespace quantgate {
 namespace {

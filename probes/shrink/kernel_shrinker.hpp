@@ -5,7 +5,7 @@
 
 #include "core/reproduction.hpp"
 #include "probes/probes.hpp"
-#include "runners/adapter/requests.hpp"
+#include "runners/kernels/adapter/requests.hpp"
 #include "runners/kernels/forwarding_backend.hpp"
 #include "runners/kernels/transcriber.hpp"
 

@@ -7,8 +7,8 @@
 
 #include "core/evidence.hpp"
 #include "core/text.hpp"
-#include "probes/cache_write.hpp"
-#include "probes/comparison.hpp"
+#include "probes/common/cache_write.hpp"
+#include "probes/common/comparison.hpp"
 #include "probes/replay.hpp"
 
 namespace quantgate {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runners/adapter/requests.hpp"
+#include "runners/kernels/adapter/requests.hpp"
 
 namespace quantgate {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runners/adapter/requests.hpp"
+#include "runners/kernels/adapter/requests.hpp"
 
 namespace quantgate {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "runners/endpoint/credentials.hpp"
+#include "runners/secrets/credentials.hpp"
 #include "runners/endpoint/dialect.hpp"
 
 namespace quantgate {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "runners/endpoint/http.hpp"
-#include "runners/endpoint/secrets.hpp"
+#include "runners/secrets/secrets.hpp"
 
 namespace quantgate {
 

@@ -9,7 +9,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "runners/redaction.hpp"
+#include "runners/secrets/redaction.hpp"
 
 namespace quantgate {
 namespace {

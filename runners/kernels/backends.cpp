@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
-#include "runners/adapter/adapter_backend.hpp"
-#include "runners/kernels/emulated_backend.hpp"
-#include "runners/kernels/ggml_backend.hpp"
+#include "runners/kernels/adapter/adapter_backend.hpp"
+#include "runners/kernels/emulated/backend.hpp"
+#include "runners/kernels/ggml/backend.hpp"
 
 namespace quantgate {
 

@@ -7,8 +7,8 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "runners/adapter/python_sources.hpp"
-#include "runners/child_process.hpp"
+#include "runners/kernels/adapter/python_sources.hpp"
+#include "runners/process/child_process.hpp"
 
 namespace quantgate {
 namespace {

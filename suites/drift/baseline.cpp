@@ -11,8 +11,8 @@
 #include "suites/drift/coverage.hpp"
 #include "suites/drift/recording.hpp"
 #include "suites/drift/route.hpp"
-#include "suites/route_trials.hpp"
-#include "suites/suite.hpp"
+#include "suites/common/route_trials.hpp"
+#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace drift {

@@ -1,7 +1,7 @@
 #include "suites/drift/prompts.hpp"
 
 #include "core/text.hpp"
-#include "suites/filler.hpp"
+#include "suites/common/filler.hpp"
 #include "suites/packs/material.hpp"
 
 namespace quantgate::drift {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/paired.hpp"
-#include "suites/drift/anchor.hpp"
+#include "suites/drift/reference_answers.hpp"
 
 // How far one server's trail lies from the reference's answers. No thresholds are here.
 namespace quantgate::drift {

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "core/environment.hpp"
-#include "suites/drift/anchor.hpp"
+#include "suites/drift/reference_answers.hpp"
 #include "suites/drift/prompts.hpp"
 #include "suites/drift/route.hpp"
-#include "suites/drift/walker.hpp"
+#include "suites/drift/teacher_forcer.hpp"
 #include "suites/packs/material.hpp"
 
 namespace quantgate::drift {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "suites/asker.hpp"
+#include "suites/common/audit_client.hpp"
 
 // The halves of the drift checks that need a server.
 namespace quantgate::drift {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "suites/route_trials.hpp"
+#include "suites/common/route_trials.hpp"
 
 namespace quantgate::drift {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "suites/asker.hpp"
+#include "suites/common/audit_client.hpp"
 #include "suites/drift/passage.hpp"
 
 namespace quantgate::drift {

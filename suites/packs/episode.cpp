@@ -10,7 +10,7 @@
 
 #include "core/parallel.hpp"
 #include "runners/endpoint/refusal.hpp"
-#include "suites/coverage.hpp"
+#include "suites/common/coverage.hpp"
 
 namespace quantgate {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "suites/asker.hpp"
+#include "suites/common/audit_client.hpp"
 #include "suites/packs/plan.hpp"
 
 // Scenarios, asked side by side, each for as many turns as it takes.

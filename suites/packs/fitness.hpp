@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "suites/asker.hpp"
+#include "suites/common/audit_client.hpp"
 
 // What packs find out about a server before they ask it anything.
 namespace quantgate {

@@ -4,7 +4,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "suites/benchlocal/grading.hpp"
+#include "suites/packs/benchlocal/grading.hpp"
 #include "suites/detector/detector.hpp"
 #include "suites/packs/graders/answer.hpp"
 #include "suites/packs/graders/graders.hpp"

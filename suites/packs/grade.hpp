@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "suites/seen.hpp"
+#include "suites/common/check_results.hpp"
 
 namespace quantgate {
 

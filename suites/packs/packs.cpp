@@ -1,6 +1,6 @@
 #include "suites/packs/packs.hpp"
 
-#include "suites/benchlocal/running.hpp"
+#include "suites/packs/benchlocal/running.hpp"
 #include "suites/packs/built_in.hpp"
 #include "suites/packs/fitness.hpp"
 #include "suites/packs/score.hpp"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "suites/suite.hpp"
+#include "suites/audit_check.hpp"
 
 namespace quantgate {
 

@@ -6,8 +6,8 @@
 
 #include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "suites/census.hpp"
-#include "suites/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
+#include "suites/common/coverage.hpp"
 #include "suites/detector/detector.hpp"
 #include "suites/packs/catalog.hpp"
 #include "suites/packs/grade.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/record.hpp"
-#include "suites/seen.hpp"
+#include "suites/common/check_results.hpp"
 
 namespace quantgate {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runners/sandbox/sandbox.hpp"
-#include "suites/packs/dice.hpp"
+#include "suites/packs/task_random.hpp"
 #include "suites/packs/tools.hpp"
 
 namespace quantgate {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "runners/launch/server_process.hpp"
+#include "runners/process/server_process.hpp"
 #include "tests/support/process.hpp"
 
 // vLLM and Ollama, as scripts/fetch-servers installs them. Each takes one core.

@@ -1,7 +1,7 @@
 #include "tests/support/fake_model.hpp"
 
 #include "core/text.hpp"
-#include "suites/filler.hpp"
+#include "suites/common/filler.hpp"
 
 namespace quantgate::test {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "runners/kernels/emulated_backend.hpp"
-#include "runners/kernels/ggml_backend.hpp"
+#include "runners/kernels/emulated/backend.hpp"
+#include "runners/kernels/ggml/backend.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "probes/planted_faults.hpp"
+#include "probes/faults/planted_faults.hpp"
 #include "probes/probes.hpp"
 
 // Running probes in the test's own process, on a backend that the test made.

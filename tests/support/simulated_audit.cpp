@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "suites/benchlocal/grading.hpp"
-#include "suites/filler.hpp"
+#include "suites/packs/benchlocal/grading.hpp"
+#include "suites/common/filler.hpp"
 #include "suites/packs/packs.hpp"
 #include "suites/packs/plan.hpp"
 #include "tests/support/fake_model.hpp"

@@ -6,8 +6,8 @@
 
 #include "core/random.hpp"
 #include "gate/drift/checks.hpp"
-#include "gate/outcomes.hpp"
-#include "gate/rates.hpp"
+#include "gate/compare/paired.hpp"
+#include "gate/compare/rates.hpp"
 
 namespace quantgate::test {
 namespace {

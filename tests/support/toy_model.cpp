@@ -8,7 +8,7 @@
 #include "core/errors.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
-#include "suites/filler.hpp"
+#include "suites/common/filler.hpp"
 
 namespace quantgate::test {
 namespace {

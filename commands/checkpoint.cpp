@@ -1,0 +1,52 @@
+#include "commands/common/run.hpp"
+#include "core/dtypes.hpp"
+#include "core/errors.hpp"
+#include "core/text.hpp"
+#include "probes/checkpoint/checks.hpp"
+
+namespace quantgate {
+namespace {
+
+Inspected open_folders(const Options& options) {
+  const std::optional<std::string> folder = options.text("folder");
+  if (!folder) {
+    throw UsageError("no folder was given; give the model's, as in `quantgate checkpoint ./model`");
+  }
+  Inspected inspected{.checkpoint = Checkpoint(*folder),
+                      .kv_dtype = options.text("kv-dtype").value_or("")};
+  if (const std::optional<std::string> original = options.text("against")) {
+    inspected.original.emplace(*original);
+  }
+  return inspected;
+}
+
+void refuse_unknown_kv_dtype(const Options& given) {
+  if (const std::string dtype = given.text("kv-dtype").value_or("auto");
+      lower_case(trim(dtype)) != "auto" && find_dtype(dtype) == nullptr) {
+    throw UsageError("there is no --kv-dtype '" + dtype +
+                     "'; give auto, or one of: " + join(dtype_spellings(), ", "));
+  }
+}
+
+int checkpoint(const Invocation& invocation) {
+  refuse_unknown_kv_dtype(invocation.given);
+  Run run("checkpoint", invocation);
+  Inspected inspected = open_folders(run.options());
+  const std::vector<CheckpointCheck> checks = checkpoint_checks();
+  return run.execute(
+      {.checks = judges_of(checks),
+       .connect = [&] { return describe(inspected); },
+       .observe = [&](size_t i, Recorder& recorder) { checks[i].observe(inspected, recorder); }});
+}
+
+}  // namespace
+
+Command checkpoint_command() {
+  return {"checkpoint",
+          "Check a quantized checkpoint's scales before it is served",
+          {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
+           "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
+          checkpoint};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,168 @@
+#include "commands/common/audit_options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "commands/common/local_server.hpp"
+#include "commands/common/pack_options.hpp"
+#include "core/environment.hpp"
+#include "core/errors.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "runners/secrets/credentials.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr size_t max_request_bytes = size_t{16} << 20;
+
+Json object_in(std::string_view text, const std::string& what, std::string_view example) {
+  std::string problem = "it is not an object";
+  try {
+    if (Json json = Json::parse(text); json.is_object()) {
+      return json;
+    }
+  } catch (const DataError& error) {
+    problem = error.what();
+  }
+  throw UsageError(fmt::format("cannot read {}: {}; give JSON such as {}", what, problem, example));
+}
+
+Json::Object extra_body(const Options& options) {
+  const std::optional<std::string> given = options.text("extra-body");
+  Json::Object fields = given ? extra_body_in(*given).members() : Json::Object();
+  for (const char* ours : {"messages", "prompt", "stream", "model", "seed", "n"}) {
+    if (fields.contains(ours)) {
+      throw UsageError(
+          fmt::format("--extra-body sets \"{}\", which the checks set; leave it out", ours));
+    }
+  }
+  return fields;
+}
+
+Json::Object sampler(const Options& options) {
+  Json::Object fields;
+  for (const auto& [name, text] : options.pairs("sampler", "temperature=0.6")) {
+    const std::optional<double> value = parse_number(text);
+    if (!value) {
+      throw UsageError(
+          fmt::format("--sampler {} is '{}'; give a number, as in top_k=20", name, text));
+    }
+    const bool whole = *value == std::floor(*value) && std::abs(*value) < 1e15;
+    fields[name] = whole ? Json(static_cast<int64_t>(*value)) : Json(*value);
+  }
+  return fields;
+}
+
+Json captured_request(const std::string& path) {
+  const Json saved =
+      object_in(read_text_file(path, max_request_bytes), path, R"({"messages":[...]})");
+  // Proxies and batch files wrap the body, and so does our own record.
+  for (const Json& body : {saved, saved["body"], saved["request"]}) {
+    if (!body["messages"].items_or_none().empty()) {
+      return body;
+    }
+  }
+  throw UsageError(fmt::format("{} has no \"messages\"; give the body of a chat request", path));
+}
+
+}  // namespace
+
+std::map<std::string, std::vector<std::string>> audit_choices() {
+  return {{"--profile", {"quick", "standard", "full"}}, {"--engine", names_of(all_dialects())}};
+}
+
+Json extra_body_in(const std::string& text) {
+  return object_in(text, "--extra-body", R"({"top_k":20})");
+}
+
+EndpointOptions endpoint_options(const Options& options, const Json& captured) {
+  EndpointOptions chosen{.model = options.text("model"),
+                         .engine = options.text("engine"),
+                         .server_log = options.text("server-log"),
+                         .sampler = sampler(options),
+                         .extra_body = extra_body(options)};
+  ConnectionOptions& connection = chosen.connection;
+  connection.body_credentials = credentials_in(Json::Array{chosen.extra_body, captured});
+  if (const auto variable = options.text("api-key-env")) {
+    // Not quoted: a user who misread the flag has typed the key itself.
+    if (environment_variable(*variable).empty()) {
+      throw UsageError(
+          "the variable that --api-key-env names is not set; export the key in it, "
+          "and give the variable's name");
+    }
+    connection.key_variable = *variable;
+  }
+  connection.headers = options.all("header");
+  connection.network.proxy = options.text("proxy").value_or("");
+  if (const auto path = options.text("ca-cert")) {
+    if (read_file(*path).find("-----BEGIN ") == std::string::npos) {
+      throw UsageError(fmt::format("{} holds no certificate; give --ca-cert a PEM file", *path));
+    }
+    connection.network.ca_file = *path;
+  }
+  if (const auto seconds = options.integer("timeout")) {
+    connection.stall_timeout = std::chrono::seconds(*seconds);
+  }
+  if (const auto thinking = options.text("thinking")) {
+    chosen.thinking = Thinking::parse(*thinking);
+  }
+  return chosen;
+}
+
+AuditOptions audit_options(const Options& options) {
+  AuditOptions chosen{.max_tokens = options.integer("max-tokens"),
+                      .needle_tokens = options.integer("needle-tokens"),
+                      .client_max_tokens = options.integer("client-max-tokens"),
+                      .min_free_mib = options.integer("min-free-mib"),
+                      .concurrency = options.integer("concurrency"),
+                      .soak = options.integer("soak"),
+                      .max_loop_rate = options.number("max-loop-rate"),
+                      .drift_tokens = options.integer("drift-tokens"),
+                      .packs = pack_options(options)};
+  chosen.drift_rounds = options.integer("drift-rounds").value_or(chosen.drift_rounds);
+  if (chosen.concurrency == 1 && !only_packs_run(options)) {
+    throw UsageError(
+        "--concurrency is 1, which is no load; give a number from 2 to 256, or run only packs");
+  }
+  chosen.has_a_profile = options.has("profile");
+  if (const std::string profile = options.text("profile").value_or("quick"); profile != "quick") {
+    chosen.profile = profile == "standard" ? Profile::standard : Profile::full;
+  }
+  if (chosen.max_loop_rate && (*chosen.max_loop_rate < 0 || *chosen.max_loop_rate >= 1)) {
+    throw UsageError(
+        fmt::format("--max-loop-rate is {}; give a share from 0 to under 1, as in 0.05",
+                    *chosen.max_loop_rate));
+  }
+  if (const auto path = options.text("request")) {
+    chosen.captured = captured_request(*path);
+    chosen.repeat = options.integer("repeat").value_or(chosen.repeat);
+  } else if (options.has("repeat") && !chosen.packs.wanted && !only_packs_run(options)) {
+    throw UsageError("--repeat has nothing to repeat; give --request FILE or a pack with it");
+  }
+  return chosen;
+}
+
+std::unique_ptr<GpuWatch> gpu_watch(const Options& options, const ServerUrl& url) {
+  std::set<unsigned> indices;
+  for (const std::string& text : options.all("gpu")) {
+    if (text.empty() || text.size() > 3 ||
+        text.find_first_not_of("0123456789") != std::string::npos) {
+      throw UsageError(fmt::format("--gpu is '{}'; give an index that nvidia-smi shows", text));
+    }
+    indices.insert(static_cast<unsigned>(std::stoul(text)));
+  }
+  std::unique_ptr<Nvml> nvml = url.is_loopback() || !indices.empty() ? Nvml::open() : nullptr;
+  if (!nvml && !indices.empty()) {
+    throw UsageError(
+        "--gpu needs NVML, and libnvidia-ml.so.1 or its driver is missing; leave the flag out");
+  }
+  if (nvml && indices.empty() && is_a_tunnel(url)) {
+    return nullptr;
+  }
+  return nvml ? std::make_unique<GpuWatch>(std::move(nvml), indices) : nullptr;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,72 @@
+#include "commands/common/live_audit.hpp"
+
+#include <fmt/core.h>
+
+#include "commands/common/audit_options.hpp"
+#include "commands/common/output.hpp"
+#include "core/requested_checks.hpp"
+#include "core/text.hpp"
+#include "runners/endpoint/configuration.hpp"
+#include "runners/secrets/redaction.hpp"
+#include "suites/shrink/request_shrinker.hpp"
+#include "suites/all_checks.hpp"
+
+namespace quantgate {
+namespace {
+
+Audit audit_of(const ServerUrl& url, const Options& options) {
+  const AuditOptions wanted = audit_options(options);
+  return {Endpoint(url, endpoint_options(options, wanted.captured)), wanted,
+          gpu_watch(options, url)};
+}
+
+}  // namespace
+
+LiveAudit::LiveAudit(const std::string& url, Options options)
+    : audit(audit_of(ServerUrl(url), options)),
+      options_(std::move(options)),
+      expected_(options_.pairs("expect", "kv_dtype=nvfp4")) {
+  check_expectable(expected_);
+  audit.tell = [](const std::string& line) { print_note("note: " + line); };
+}
+
+std::vector<std::string> LiveAudit::planned_checks() const {
+  return ids_of(requested_checks("audit", options_, judges_of(all_suites(audit.options.packs)),
+                                 usual_suites(audit)));
+}
+
+Settings LiveAudit::connect() {
+  Settings settings = audit.endpoint.connect();
+  if (audit.gpus) {
+    settings.merge(audit.gpus->begin());
+  }
+  check_expected(settings, expected_);
+  if (options_.has("sampler")) {
+    settings["sampler"] = {join(options_.all("sampler"), " "), "the command line"};
+  }
+  // So that a run is not resumed with a file that has changed.
+  for (const benchlocal::PackFile& pack : audit.options.packs.files) {
+    settings["pack " + pack.name] = {pack.revision, "its file"};
+  }
+  audit.settings =
+      with_declared(without_secrets(settings), options_.pairs("declare", "kv_dtype=fp8"));
+  audit.last_counters = audit.endpoint.counters();
+  return settings;
+}
+
+Shrinker LiveAudit::shrinker() const {
+  return [this](const RunRecord& record, const CheckRow& check, ShrinkDeadline deadline) {
+    return shrink_request(audit, record, check, deadline);
+  };
+}
+
+void LiveAudit::print_estimate() const {
+  constexpr double usual_rate = 60;
+  const Cost cost = audit.forecast.left();
+  print_note(fmt::format(
+      "estimate: {} prompt and {} output tokens ({} at {:g} tokens/s), plus any reasoning",
+      cost.prompt_tokens, cost.output_tokens,
+      duration_text(static_cast<double>(cost.output_tokens) / usual_rate), usual_rate));
+}
+
+}  // namespace quantgate

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "core/user_files.hpp"
+#include "runners/endpoint/server_url.hpp"
+#include "runners/process/running_server.hpp"
+
+// What this machine shows of a server on loopback, beyond what the server tells.
+namespace quantgate {
+
+// The processes on its port, then the containers.
+std::vector<RunningServer> servers_at(const ServerUrl& url);
+
+// Another machine's server, which this one's GPUs say nothing of.
+bool is_a_tunnel(const ServerUrl& url);
+
+inline constexpr const char* launch_key = "the way that the server was started";
+
+// Of its image, and of the flags and variables that bear on its arithmetic. Empty if it is not
+// seen.
+Digests digest_of_launch(const ServerUrl& url);
+
+}  // namespace quantgate

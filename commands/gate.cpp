@@ -1,0 +1,144 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "commands/gate/arm_options.hpp"
+#include "commands/gate/gate_runner.hpp"
+#include "commands/common/live_audit.hpp"
+#include "commands/common/run.hpp"
+#include "core/errors.hpp"
+#include "core/text.hpp"
+#include "gate/matrix/arm_checks.hpp"
+#include "gate/compare/checks.hpp"
+#include "runners/secrets/redaction.hpp"
+#include "suites/drift/recording.hpp"
+#include "suites/all_checks.hpp"
+
+namespace quantgate {
+namespace {
+
+// On a server with a context of 32K tokens.
+Cost cost_of(const GateFile& gate, const Arm& arm) {
+  LiveAudit live("localhost", as_an_audit(command_of(gate, arm)));
+  Audit& audit = live.audit;
+  audit.settings["context_tokens"] = {"32768"};
+  const std::vector<Check> checks = judges_of(all_suites(audit.options.packs));
+  Cost total;
+  for (const std::string& id : live.planned_checks()) {
+    const Cost cost = id == anchor_id && arm.role != Arm::Role::baseline
+                          ? drift::cost_of_replaying(audit)
+                          : cost_of_suite(audit, find_check(checks, id) - checks.data());
+    total.prompt_tokens += cost.prompt_tokens;
+    total.output_tokens += cost.output_tokens;
+  }
+  return total;
+}
+
+int dry_run(const GateFile& gate) {
+  const InFolder there(gate.folder);
+  std::string text;
+  for (const GateStep& step : gate.steps) {
+    text += fmt::format("step {}\n    quantgate {}\n", step.name,
+                        printable(without_secrets(join(step.arguments, " "))));
+  }
+  Cost total;
+  size_t boots = 0;
+  std::string serving;
+  for (const Arm& arm : gate.arms) {
+    const Cost cost = arm.run.empty() ? cost_of(gate, arm) : Cost();
+    total = {total.prompt_tokens + cost.prompt_tokens, total.output_tokens + cost.output_tokens};
+    std::string source = arm.run;
+    if (!arm.launch.empty()) {
+      source = arm.server() == serving ? "the same server" : without_secrets(arm.command());
+      boots += arm.server() == serving ? 0 : 1;
+    } else if (arm.run.empty()) {
+      source = ServerUrl(with_variables(arm.url)).shown();
+    }
+    serving = arm.server();
+    text += fmt::format("{} {}: {} prompt and {} output tokens\n    {}\n", name_of(arm.role),
+                        arm.name, cost.prompt_tokens, cost.output_tokens, printable(source));
+  }
+  print_result(fmt::format("{}\n{}, {}: about {} prompt and {} output tokens, plus any reasoning\n",
+                           text, count_of(gate.arms.size(), "arm", "arms"),
+                           count_of(boots, "boot", "boots"), total.prompt_tokens,
+                           total.output_tokens));
+  return 0;
+}
+
+// --arm NAME is --only arm/NAME.
+void select_arms(Options& options, const GateFile& gate) {
+  const std::vector<std::string> names = names_of(gate.arms);
+  for (const std::string& name : options.all("arm")) {
+    if (std::ranges::count(names, name) == 0) {
+      throw UsageError(
+          fmt::format("there is no arm '{}'; did you mean '{}'?", name, nearest(name, names)));
+    }
+    options.values["only"].push_back("arm/" + name);
+  }
+  options.values.erase("arm");
+}
+
+// Before anything can print one of its secrets.
+GateFile open_gate_file(const std::string& path) {
+  GateFile gate = read_gate_file(path);
+  for (const GateStep& step : gate.steps) {
+    remember_secrets(secrets_named_in(join(step.arguments, " ")));
+  }
+  for (const Arm& arm : gate.arms) {
+    remember_secrets(secrets_of(arm));
+  }
+  return gate;
+}
+
+void validate_for(const Options& options, const GateFile& file) {
+  const InFolder there(file.folder);
+  validate(file, !options.has("judge"));
+}
+
+int gate(const Invocation& typed) {
+  Invocation invocation = typed;
+  std::optional<GateFile> file;
+  if (const std::optional<std::string> path = typed.given.text("files")) {
+    file = open_gate_file(*path);
+    select_arms(invocation.given, *file);
+    validate_for(typed.given, *file);
+    if (typed.given.has("dry-run")) {
+      return dry_run(*file);
+    }
+  } else if (!typed.given.has("resume") || typed.given.has("dry-run")) {
+    throw UsageError("gate needs a gate file; `quantgate init URL` writes one to start from");
+  } else if (typed.given.has("arm")) {
+    throw UsageError("--arm needs the gate file; give it too, or resume without --arm");
+  }
+  Run run("gate", invocation);
+  run.forget_seed();
+  if (!file) {
+    file = open_gate_file(run.options().text("files").value_or(""));
+    if (run.record().partial()) {
+      validate_for(run.options(), *file);
+    }
+  }
+  GateRunner runner(*file, run.options());
+  std::vector<Check> checks;
+  for (const std::string& id : runner.ids()) {
+    checks.push_back(gate_check(id));
+  }
+  run.plan(checks);
+  runner.begin(run);
+  return run.execute(
+      {.checks = checks,
+       .connect = [] { return Settings(); },
+       .observe = [&](size_t i, Recorder& recorder) { runner.observe(checks[i].id, recorder); }});
+}
+
+}  // namespace
+
+Command gate_command() {
+  return {"gate",
+          "Launch each configuration in turn, and judge it: the entry for CI",
+          {"quantgate gate gate.toml --dry-run", "quantgate gate gate.toml --out gate.json",
+           "quantgate gate gate.toml --arm nvfp4", "quantgate gate gate.toml --judge"},
+          gate};
+}
+
+}  // namespace quantgate

@@ -1,0 +1,301 @@
+#include "commands/gate/gate_runner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "commands/gate/arm_options.hpp"
+#include "core/errors.hpp"
+#include "core/interrupt.hpp"
+#include "core/requested_checks.hpp"
+#include "core/text.hpp"
+#include "gate/matrix/arm_checks.hpp"
+#include "gate/matrix/provenance.hpp"
+#include "gate/compare/saved_runs.hpp"
+#include "runners/endpoint/configuration.hpp"
+#include "runners/secrets/redaction.hpp"
+
+namespace quantgate {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+// Throws CheckError unless the record is finished, or has found a fault.
+RunRecord run_nested(const NestedCommand& command, const std::string& path,
+                     const Digests& made_from) {
+  fs::remove(path + ".journal");  // its server is gone, so it starts again
+  command.run(path, made_from);
+  throw_if_interrupted();
+  RunRecord record = load_record(path);
+  if (record.partial() && record.verdict() != Verdict::fail) {
+    throw CheckError(why_unfinished(record));
+  }
+  return record;
+}
+
+std::optional<std::string> failed_step(const Observations& observations) {
+  for (const auto& [id, stored] : observations.under("step")) {
+    if (gate_check(id).judge(observations).verdict == Verdict::fail) {
+      return id;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+GateRunner::GateRunner(GateFile gate, Options options)
+    : gate_(std::move(gate)),
+      options_(std::move(options)),
+      runs_(gate_, options_),
+      judges_only_(options_.has("judge")),
+      // A failure that is expected must not cut short what may hide another.
+      keeps_going_(options_.has("keep-going") || options_.has("expect-failures")) {}
+
+std::vector<std::string> GateRunner::ids() const {
+  std::vector<std::string> ids;
+  ids.reserve(gate_.steps.size() + gate_.arms.size());
+  for (const GateStep& step : gate_.steps) {
+    ids.push_back(id_of(step));
+  }
+  for (const Arm& arm : gate_.arms) {
+    ids.push_back(id_of(arm));
+  }
+  ids.emplace_back(arms_table_id);
+  return ids;
+}
+
+void GateRunner::refuse_changes(const RunRecord& record) const {
+  const auto refuse = [](const std::string& id, const std::string& how) {
+    return UsageError(
+        fmt::format("cannot resume: {} {}; restore it, or start with another --out", id, how));
+  };
+  std::vector<Check> checks;
+  std::ranges::transform(ids(), std::back_inserter(checks), gate_check);
+  for (const CheckRow& row : requested_checks("gate", options_, checks, {})) {
+    if (!planned_.contains(row.id)) {
+      throw refuse(row.id, "was added since the run began");
+    }
+  }
+  const InFolder there(gate_.folder);
+  const auto check = [&](const auto& part, const Options& options) {
+    const std::string id = id_of(part);
+    const std::string changed =
+        record.observations.contains(id)
+            ? change_since(record.observations.at(id), part,
+                           with_terms(provenance_of(part, options), options))
+            : "";
+    if (!changed.empty()) {
+      throw refuse(id, fmt::format("has changed since it ran ({})", changed));
+    }
+  };
+  for (const GateStep& step : gate_.steps) {
+    check(step, command_of(step).options);
+  }
+  for (const Arm& arm : gate_.arms) {
+    check(arm, command_of(gate_, arm).options);
+  }
+}
+
+// A declaration is not verified, so the same server would pass as something else.
+void GateRunner::refuse_two_claims_of_one_server() const {
+  std::map<std::string, const Arm*> first_of;
+  for (const Arm& arm : gate_.arms) {
+    if (!runs_.is_live(arm) || !planned_.contains(id_of(arm))) {
+      continue;
+    }
+    const Arm& first =
+        *first_of.try_emplace(arm.server() + Json(arm.flags).dump(), &arm).first->second;
+    for (const auto& [name, value] : arm.declare) {
+      if (!first.declare.contains(name) || first.declare.at(name) != value) {
+        throw UsageError(fmt::format(
+            "{} has the same server as {}, and declares another {}; give it the args, env or url "
+            "that make it so",
+            arm.name, first.name, excerpt(name, 60)));
+      }
+    }
+  }
+}
+
+void GateRunner::begin(Run& run) {
+  const RunRecord& record = run.record();
+  std::ranges::copy(ids_of(record.checks), std::inserter(planned_, planned_.end()));
+  runs_.check_files(run);
+  refuse_changes(record);
+  refuse_two_claims_of_one_server();
+  if (record.partial()) {
+    runs_.claim(run);
+  }
+}
+
+Digests GateRunner::with_rerun(Digests made_from, const std::string& id) const {
+  made_from[gate_command_key] =
+      RunRecord{.command = "gate", .options = options_}.rerun_command({id});
+  return made_from;
+}
+
+// One that this run does not make. Throws CheckError and UsageError.
+GateRunner::ArmRecord GateRunner::saved_record(const Arm& arm, const RunRecord* baseline) const {
+  if (!arm.run.empty()) {
+    return {arm.run, load_record(arm.run)};
+  }
+  const std::string path = runs_.path_of(arm.name, ".json");
+  const Digests own = provenance_of(arm, command_of(gate_, arm).options);
+  return {path, runs_.load(path, baseline != nullptr ? with_baseline(own, *baseline) : own,
+                           "--arm " + arm.name)};
+}
+
+GateRunner::ArmRecord GateRunner::baseline_record(const Observations& observations) const {
+  const Arm& arm = gate_.arms.front();
+  if (planned_.contains(id_of(arm)) && !observations.contains(id_of(arm))) {
+    throw CheckError(
+        fmt::format("the baseline has no run; make one first, with --arm {}", arm.name));
+  }
+  const std::string path = planned_.contains(id_of(arm)) && runs_.is_live(arm)
+                               ? runs_.output_of(arm)
+                               : saved_record(arm, nullptr).path;
+  return {path, SavedRun::load_baseline(path).record};
+}
+
+// Those that come before the arm. False if one has yet to run.
+bool GateRunner::add_controls(Options& options, const Arm& arm, const RunRecord& baseline,
+                              const Observations& observations) const {
+  bool has_all = true;
+  for (const Arm* other = &gate_.arms[1]; other < &arm && other->role == Arm::Role::control;
+       ++other) {
+    if (observations.contains(id_of(*other))) {
+      options.values["control"].push_back(runs_.output_of(*other));
+    } else if (planned_.contains(id_of(*other))) {
+      continue;  // its own row has the error
+    } else if (!other->run.empty() || fs::exists(runs_.path_of(other->name, ".json"))) {
+      options.values["control"].push_back(saved_record(*other, &baseline).path);
+    } else {
+      has_all = false;
+    }
+  }
+  return has_all;
+}
+
+Json GateRunner::run_step(const GateStep& step) const {
+  const std::string path = runs_.path_of(step.name, ".step.json");
+  const NestedCommand command = command_of(step);
+  const Digests made_from = provenance_of(step, command.options);
+  const RunRecord record = judges_only_
+                               ? runs_.load(path, made_from, "--only " + id_of(step))
+                               : run_nested(command, path, with_rerun(made_from, id_of(step)));
+  return stored_step(step, {runs_.shown(path), to_json(record), made_from});
+}
+
+Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
+  NestedCommand command = command_of(gate_, arm);
+  Digests made_from = provenance_of(arm, command.options);
+  PartOfGate part{.made_from = with_terms(made_from, command.options)};
+  if (arm.role == Arm::Role::baseline && !runs_.is_live(arm)) {
+    const ArmRecord saved = saved_record(arm, nullptr);
+    check_expected(SavedRun::load_baseline(saved.path).record.target, arm.expect);
+    return stored_arm(arm, {runs_.shown(saved.path), to_json(saved.record), part.made_from});
+  }
+  if (arm.role != Arm::Role::baseline) {
+    baseline_record(observations);  // before a boot that may take minutes
+  }
+  if (runs_.is_live(arm)) {
+    print_note(
+        fmt::format("{}: {}", arm.name, arm.launch.empty() ? "testing it" : "starting its server"));
+    server_.serve(
+        arm, runs_.path_of(arm.name, ".log"),
+        {command.options.text("proxy").value_or(""), command.options.text("ca-cert").value_or("")});
+    if (!server_.log().empty()) {
+      command.options.values.try_emplace("server-log", Words{server_.log()});
+    }
+  }
+  if (arm.role == Arm::Role::baseline) {
+    command.options.values["url"] = {server_.url()};
+  } else {
+    const ArmRecord baseline = baseline_record(observations);
+    made_from = with_baseline(made_from, baseline.record);
+    std::string source = server_.url();
+    if (!runs_.is_live(arm)) {
+      const ArmRecord saved = saved_record(arm, &baseline.record);
+      command = for_a_saved_run(command, saved.record);
+      source = saved.path;
+    }
+    command.options.values["files"] = {baseline.path, source};
+    // Another sampler is compared on outcomes only, of which a control says nothing.
+    const Words sampler = command.options.all("sampler");
+    if (sampler.empty() || sampler == baseline.record.options.all("sampler")) {
+      part.awaits_controls = !add_controls(command.options, arm, baseline.record, observations);
+    }
+    if (keeps_going_) {
+      command.options.values["keep-going"];
+    }
+  }
+  const RunRecord record =
+      run_nested(command, runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
+  if (runs_.is_live(arm) && record.verdict() != Verdict::fail) {
+    try {
+      server_.confirm_it_was_ours();
+    } catch (const CheckError&) {
+      set_aside(runs_.output_of(arm));  // or --judge would take it
+      throw;
+    }
+  }
+  part.path = runs_.shown(runs_.output_of(arm));
+  part.run = to_json(record);
+  return stored_arm(arm, part);
+}
+
+void GateRunner::observe_arm(const Arm& arm, Recorder& recorder) {
+  const std::string id = id_of(arm);
+  const Observations& observations = recorder.observations();
+  const auto give_up = [&](const std::string& why) {
+    const std::vector<std::string> output = server_.last_output();
+    server_.stop();
+    recorder.observe(attempt_key(id, observations),
+                     [&] { return stored_attempt(arm, why, output); });
+    throw CheckError(why);
+  };
+  const std::optional<std::string> failed = keeps_going_ ? std::nullopt : failed_step(observations);
+  Json result;
+  try {
+    result = failed ? stored_skip(*failed + " has failed; --keep-going starts the servers anyway")
+                    : run_arm(arm, observations);
+  } catch (const RunError& error) {
+    give_up(without_secrets(error.what()));
+  } catch (const UsageError& error) {
+    give_up(without_secrets(error.what()));
+  }
+  recorder.observe(id, [&] { return result; });
+}
+
+void GateRunner::observe(const std::string& id, Recorder& recorder) {
+  const InFolder there(gate_.folder);
+  if (recorder.observations().contains(id)) {
+    return;
+  }
+  for (const GateStep& step : gate_.steps) {
+    try {
+      if (id == id_of(step)) {
+        recorder.observe(id, [&] { return run_step(step); });
+      }
+    } catch (const UsageError& error) {
+      throw CheckError(without_secrets(error.what()));
+    }
+  }
+  Words names;
+  for (const Arm& arm : gate_.arms) {
+    names.push_back(arm.name);
+    if (id == id_of(arm)) {
+      observe_arm(arm, recorder);
+    }
+  }
+  if (id == arms_table_id) {
+    server_.stop();
+    std::erase_if(names,
+                  [&](const std::string& name) { return !planned_.contains("arm/" + name); });
+    recorder.observe(id, [&] { return names; });
+  }
+}
+
+}  // namespace quantgate

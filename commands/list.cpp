@@ -1,0 +1,74 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "cli/command.hpp"
+#include "commands/common/output.hpp"
+#include "core/causes.hpp"
+#include "gate/compare/checks.hpp"
+#include "probes/checkpoint/checks.hpp"
+#include "probes/faults/planted_faults.hpp"
+#include "probes/probes.hpp"
+#include "runners/kernels/backends.hpp"
+#include "runners/kernels/emulated/backend.hpp"
+#include "suites/packs/catalog.hpp"
+#include "suites/all_checks.hpp"
+
+namespace quantgate {
+namespace {
+
+template <class Item, class Name>
+std::string section(std::string_view title, const std::vector<Item>& items, Name name) {
+  std::string text = fmt::format("{}:\n", title);
+  for (const Item& item : items) {
+    text += fmt::format("  {:<33} {}\n", item.*name, item.description);
+  }
+  return text;
+}
+
+std::string pack_section() {
+  std::string text = "Packs (scenarios of the usual 150, and task families):\n";
+  for (const BuiltInPack& pack : built_in_packs()) {
+    std::string line = fmt::format("  {:<15} {}", pack.name, pack.usual_count);
+    for (const Family& family : pack.families) {
+      if (line.size() + family.name.size() >= 80) {
+        text += std::exchange(line, std::string(20, ' ')) + '\n';
+      }
+      line += " " + family.name;
+    }
+    text += line + '\n';
+  }
+  return text;
+}
+
+std::string cause_section() {
+  std::string text = "Causes, as reports show them and --expect-failures takes them:\n";
+  for (const auto& [name, meaning] : all_causes) {
+    text += fmt::format("  {:<33} {}\n", name, meaning);
+  }
+  return text;
+}
+
+int list(const Invocation& /*none*/) {
+  print_result(
+      section("Checks of probe", all_probes(), &Check::id) + '\n' +
+      section("Checks of audit", all_suites(), &Check::id) + '\n' +
+      section("Checks that compare adds", comparing_checks(), &Check::id) + '\n' +
+      section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' + pack_section() +
+      '\n' + section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
+      section("Emulations", emulations(), &Emulation::name) + '\n' +
+      section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name) +
+      '\n' + cause_section());
+  return 0;
+}
+
+}  // namespace
+
+Command list_command() {
+  return {"list",
+          "Show the checks, packs, backends, planted faults and causes",
+          {"quantgate list"},
+          list};
+}
+
+}  // namespace quantgate

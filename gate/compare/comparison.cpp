@@ -1,0 +1,85 @@
+#include "gate/compare/comparison.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr const char* plan_key = "compare/plan";
+constexpr const char* baseline_key = "compare/baseline";
+constexpr const char* controls_key = "compare/controls";
+
+}  // namespace
+
+Json to_json(const ComparedRun& side) {
+  return Json::Object{{"name", side.name},
+                      {"started_at", side.started_at},
+                      {"seed", side.seed},
+                      {"target", to_json(side.target)},
+                      {"checks", side.checks},
+                      {"drift_verdict", name_of(side.drift_verdict)},
+                      {"observations", side.observations.by_key}};
+}
+
+ComparedRun side_from_json(const Json& json) {
+  return {json.at("name").text(),
+          json.at("started_at").text(),
+          json.at("seed").integer(),
+          settings_from_json(json.at("target")),
+          json.at("checks").texts(),
+          parse_verdict(json.at("drift_verdict").text()),
+          {json.at("observations").members()}};
+}
+
+Observations RunComparison::stored() const {
+  Json::Array others;
+  for (const ComparedRun& control : controls) {
+    others.push_back(to_json(control));
+  }
+  const Json::Object plan = {{"checks", checks},
+                             {"no_anchor", no_anchor},
+                             {"false_alarms", terms.false_alarms},
+                             {"max_ratio", terms.max_ratio},
+                             {"speed_margin", terms.speed_margin},
+                             {"max_kl", terms.max_kl},
+                             {"margin", terms.margin},
+                             {"must_differ", terms.must_differ},
+                             {"trusts_baseline", terms.trusts_baseline},
+                             {"demands_ratio", terms.demands_ratio},
+                             {"demands_speed", terms.demands_speed}};
+  return {{{plan_key, plan}, {baseline_key, to_json(baseline)}, {controls_key, others}}};
+}
+
+RunComparison RunComparison::read(const Observations& observations) {
+  const Json& plan = observations.at(plan_key);
+  RunComparison comparison{
+      .terms = {plan.at("false_alarms").number(), plan.at("max_ratio").number(),
+                plan.at("speed_margin").number(), plan.at("max_kl").if_number(),
+                plan.at("margin").if_number(), plan.at("must_differ").boolean(),
+                plan.at("trusts_baseline").boolean(), plan["demands_ratio"] == Json(true),
+                plan["demands_speed"] == Json(true)},
+      .checks = plan.at("checks").texts(),
+      .no_anchor = plan.at("no_anchor").text(),
+      .baseline = side_from_json(observations.at(baseline_key))};
+  for (const Json& control : observations.at(controls_key).items()) {
+    comparison.controls.push_back(side_from_json(control));
+  }
+  return comparison;
+}
+
+ComparedRun read_candidate(const Observations& observations) {
+  return side_from_json(observations.at(candidate_key));
+}
+
+std::string not_run_key(const std::string& id) {
+  return "compare/not-run/" + id;
+}
+
+std::string why_outcomes_only(const RunComparison& comparison, const ComparedRun& candidate) {
+  if (!comparison.no_anchor.empty()) {
+    return comparison.no_anchor;
+  }
+  return value_of(comparison.baseline.target, "sampler") != value_of(candidate.target, "sampler")
+             ? "the two have different samplers"
+             : "";
+}
+
+}  // namespace quantgate

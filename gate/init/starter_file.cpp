@@ -1,0 +1,132 @@
+#include "gate/init/starter_file.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/dtypes.hpp"
+#include "core/text.hpp"
+#include "gate/init/launch_line.hpp"
+
+namespace quantgate {
+namespace {
+
+// JSON's strings are TOML's too.
+std::string quoted(std::string_view text) {
+  return Json(text).dump();
+}
+
+int bits_of_cache(const Settings& server) {
+  const Dtype* dtype = find_dtype(value_of(server, "kv_dtype").value_or(""));
+  return dtype != nullptr ? dtype->bits : 0;
+}
+
+// A quantized checkpoint may make `auto` a quantized cache.
+std::string wide_cache(const LaunchRecipe& recipe, const Settings& server) {
+  const bool is_auto_wide = value_of(server, "weight_format").value_or("none") == "none" ||
+                            (describes(server, "kv_dtype", "auto") && bits_of_cache(server) >= 16);
+  const bool can_name_one = recipe.wide_cache == "auto" && recipe.engine != "tensorrt-llm";
+  return is_auto_wide || !can_name_one ? recipe.wide_cache
+                                       : value_of(server, "model_dtype").value_or("bfloat16");
+}
+
+std::string candidate_cache(const LaunchRecipe& recipe, const Settings& server) {
+  const int bits = bits_of_cache(server);
+  const bool is_chosen = bits > 0 && bits < 16 && !describes(server, "kv_dtype", "auto");
+  return is_chosen ? value_of(server, "kv_dtype").value_or("") : recipe.eight_bit_cache;
+}
+
+std::string server_table(const LaunchLine& line, bool tells_its_cache) {
+  std::string text = fmt::format(
+      "# The running server's command, from {}. The gate starts it once for each arm, on a\n"
+      "# free port, so stop the running one if it holds the GPU.\n",
+      line.origin);
+  for (const std::string& missing : line.left_out) {
+    text += fmt::format("# Left out: {}.\n", printable(excerpt(missing, 200)));
+  }
+  text += fmt::format("[server]\nlaunch = {}\n", quoted(line.command));
+  text += line.teardown.empty() ? "" : fmt::format("teardown = {}\n", quoted(line.teardown));
+  text += tells_its_cache ? "" : "declare = { kv_dtype = \"{kv_dtype}\" }   # it does not tell\n";
+  text += "# boot_seconds = 900\n";
+  text += line.environment.empty() ? "" : "\n[server.env]\n";
+  for (const auto& [name, value] : line.environment) {
+    text += fmt::format("{} = {}\n", quoted(name), quoted(value));
+  }
+  return text;
+}
+
+std::string launched_arms(const LaunchRecipe& recipe, const Settings& server) {
+  const std::string control = R"(
+# Tells what a 4-bit cache should cost. It runs only for a candidate of under 8 bits.
+[[control]]
+kv_dtype = {}
+if_needed = true
+)";
+  // q8_0 drifts too little to predict from.
+  const bool has_a_control = agrees("fp8", recipe.eight_bit_cache);
+  return fmt::format(
+      R"(
+# What you trust. `kv_dtype` goes into the command, and is checked on the server.
+[baseline]
+kv_dtype = {}
+{}
+# What you want to ship. `args` adds flags of its own.
+[[candidate]]
+kv_dtype = {}
+)",
+      quoted(wide_cache(recipe, server)),
+      has_a_control ? replace_all(control, "{}", quoted(recipe.eight_bit_cache)) : "",
+      quoted(candidate_cache(recipe, server)));
+}
+
+std::string running_arms(const std::string& url) {
+  return fmt::format(
+      R"(# What you trust. An arm is a `url`, a saved `run`, or a `launch` command with {{port}} in it.
+[baseline]
+url = {}
+
+# What you want to ship. Put in its URL, and declare what its server does not tell.
+[[candidate]]
+url = "http://localhost:8001/v1"
+# declare = {{ kv_dtype = "fp8" }}
+)",
+      quoted(url));
+}
+
+}  // namespace
+
+std::string starter_file(const ServerAccount& account,
+                         const std::vector<RunningServer>& on_its_port,
+                         const std::vector<std::string>& flags) {
+  const Settings& server = account.settings;
+  std::string text = "# For `quantgate gate`. The server that this was written from has:\n";
+  for (const auto& [name, setting] : server) {
+    if (setting.known() && name != "boot_warnings") {
+      text += fmt::format("#   {} = {}\n", printable(name), printable(excerpt(setting.value, 70)));
+    }
+  }
+  text += R"(
+# Drift decides a pass. Leave `checks` out to pair the whole quick audit as well.
+checks = ["drift/*", "termination/short-answers", "speed/single"]
+# drift_tokens = 32768   # the longest context
+# speed_margin = 0.25    # the most speed that may be lost
+)";
+  text += flags.empty() ? "\n" : fmt::format("flags = {}\n\n", Json(flags).dump());
+  if (const LaunchRecipe* recipe = find_launch_recipe(value_of(server, "engine").value_or(""))) {
+    // The others tell it in the log, which the gate has.
+    const bool tells_its_cache = recipe->engine != "tensorrt-llm" || value_of(server, "kv_dtype") ||
+                                 value_of(server, "kv_dtype_asked");
+    text += server_table(launch_line(*recipe, on_its_port, account), tells_its_cache) +
+            launched_arms(*recipe, server);
+  } else {
+    text += running_arms(value_of(server, "url").value_or(""));
+  }
+  return text + R"(
+# A matrix has a candidate for each combination of its knobs' values.
+# [matrix.sampler]
+# greedy = {}
+# warm = { sampler = { temperature = 0.6 } }
+)";
+}
+
+}  // namespace quantgate

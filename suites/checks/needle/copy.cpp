@@ -1,0 +1,226 @@
+// Can the model copy a long list of random codes? Recall reads a few tokens once. A copy reads
+// hundreds, each through a decode step, and none can be guessed. A weak model skips lines or stops
+// early, so only a copy that writes what the list does not hold counts against the stack.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "core/text.hpp"
+#include "suites/common/ending_counts.hpp"
+#include "suites/common/coverage.hpp"
+#include "suites/common/filler.hpp"
+#include "suites/audit_check.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr size_t words_in_a_line = 3;
+constexpr int64_t tokens_in_a_line = 12;  // where each digit is a token
+constexpr size_t control_lines = 4;
+constexpr size_t first_controls = 3;
+constexpr size_t most_trials = 8;
+
+// A model that slips once in so many lines spoils long lists more often than short ones. So slips
+// are counted by the line, against this many times as many lines of short lists.
+constexpr size_t control_lines_for_each = 3;
+constexpr size_t most_control_slips = 1;  // with more, no count of lines can show a fault
+
+size_t lines_for(const Audit& audit) {
+  return std::min(audit.by_profile<int64_t>(20, 80, 240),
+                  std::max<int64_t>(audit.longest_prompt() / (3 * tokens_in_a_line), 8));
+}
+
+void ask_copy(Asker& asker, const std::string& name, size_t lines) {
+  Random random = asker.random(name);
+  const std::vector<std::string> nouns = filler_nouns();
+  const std::vector<size_t> order = random.permutation(nouns.size());
+  std::string list;
+  for (size_t i = 0; i < lines; ++i) {
+    list += fmt::format("\n{}. {} {}", i + 1, nouns[order[i % order.size()]],
+                        10000 + random.below(90000));
+  }
+  const Audit& audit = asker.audit();
+  const int64_t tokens = tokens_in_a_line * static_cast<int64_t>(lines) + 50;
+  // Reasoning may rehearse the whole list.
+  const int64_t budget = audit.budget_after(tokens, 2 * tokens + audit.answer_budget());
+  asker.ask({name,
+             {.prompt = "Repeat this text exactly, word for word.\n" + list,
+              .max_tokens = budget,
+              .seed = asker.sampler_seed(name),
+              .cache_group = asker.key(name),
+              .cold = true},
+             Json::Object{{"text", list}}});
+}
+
+std::vector<std::string> words_of(const std::string& text) {
+  std::vector<std::string> words(1);
+  for (const char c : lower_case(text) + " ") {
+    if (std::isalnum(static_cast<unsigned char>(c)) != 0 || static_cast<uint8_t>(c) >= 0x80) {
+      words.back() += c;
+    } else if (!words.back().empty()) {
+      words.emplace_back();
+    }
+  }
+  words.pop_back();
+  return words;
+}
+
+struct Copies {
+  size_t asked = 0;
+  size_t exact = 0;
+  size_t lines = 0;     // of exact copies, and of miscopies up to their slip
+  int64_t longest = 0;  // in tokens, of the exact copies
+  Json::Array miscopies;
+
+  explicit Copies(const std::vector<Exchange>& exchanges) : asked(exchanges.size()) {
+    for (const Exchange& exchange : exchanges) {
+      add(exchange);
+    }
+  }
+
+  Tally telling() const { return {exact, exact + miscopies.size()}; }
+  bool are_good() const { return exact >= 2 && exact >= 3 * miscopies.size(); }
+
+ private:
+  void add(const Exchange& exchange) {
+    const std::vector<std::string> list = words_of(exchange.expected.at("text").text());
+    std::vector<std::string> copy = words_of(exchange.reply.answer());
+    if (std::search(copy.begin(), copy.end(), list.begin(), list.end()) != copy.end()) {
+      ++exact;
+      lines += list.size() / words_in_a_line;
+      longest = std::max(longest, tokens_reached(exchange));
+      return;
+    }
+    if (!exchange.reply.stopped_by_itself() && !copy.empty()) {
+      copy.pop_back();  // the budget may have cut it
+    }
+    std::set<std::pair<std::string, std::string>> steps;
+    std::set<std::string> codes;  // after which it may go on at any line
+    std::set<std::string> line_numbers;
+    for (size_t i = 0; i + words_in_a_line <= list.size(); i += words_in_a_line) {
+      steps.insert({{list[i], list[i + 1]}, {list[i + 1], list[i + 2]}});
+      line_numbers.insert(list[i]);
+      codes.insert(list[i + 2]);
+    }
+    bool began = false;
+    for (size_t i = 1; i < copy.size(); ++i) {
+      const bool follows = steps.contains({copy[i - 1], copy[i]});
+      if (began && !follows && !(codes.contains(copy[i - 1]) && line_numbers.contains(copy[i]))) {
+        miscopies.emplace_back(Json::Object{{"observation", exchange.key},
+                                            {"line", i / words_in_a_line + 1},
+                                            {"wrote", excerpt(copy[i - 1] + " " + copy[i], 60)}});
+        lines += std::min(i / words_in_a_line + 1, list.size() / words_in_a_line);
+        return;
+      }
+      began = began || follows;
+    }
+  }
+};
+
+// The chance that so many of the slips fall in long lists, if any line is as hard as any other.
+double chance_of(const Copies& copies, const Copies& control) {
+  if (copies.miscopies.empty()) {
+    return 1;
+  }
+  return binomial_upper_tail(
+      {copies.miscopies.size(), copies.miscopies.size() + control.miscopies.size()},
+      static_cast<double>(copies.lines) / static_cast<double>(copies.lines + control.lines));
+}
+
+bool shows_ability(const Seen& seen) {
+  std::vector<Exchange> first;
+  first.reserve(first_controls);
+  for (size_t i = 0; i < first_controls; ++i) {
+    first.push_back(seen.exchange(fmt::format("control/{}", i)));
+  }
+  return Copies(first).exact + 1 >= first_controls;
+}
+
+void observe(Asker& asker) {
+  for (size_t i = 0; i < first_controls; ++i) {
+    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+  }
+  if (!shows_ability(asker)) {
+    for (size_t i = watch_is_in_doubt(asker) ? first_controls : most_trials; i < most_trials; ++i) {
+      ask_copy(asker, fmt::format("control/{}", i), control_lines);
+    }
+    return;
+  }
+  const size_t lines = lines_for(asker.audit());
+  asker.remember("plan", Json::Object{{"lines", lines}});
+  for (size_t i = 0; i < most_trials && !Copies(asker.exchanges("long")).are_good(); ++i) {
+    ask_copy(asker, fmt::format("long/{}", i), lines);
+    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+  }
+  const Copies copies(asker.exchanges("long"));
+  const auto controls = [&] { return Copies(asker.exchanges("control")); };
+  if (copies.are_good() ||
+      fisher_less(copies.telling(), controls().telling()) >= worth_confirming) {
+    return;
+  }
+  const size_t wanted = control_lines_for_each * copies.lines / control_lines;
+  for (size_t i = most_trials; i < wanted; ++i) {
+    if (i % most_trials == 0 && controls().miscopies.size() > most_control_slips) {
+      break;
+    }
+    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+  }
+}
+
+Judgement judge(const Seen& seen) {
+  const Copies control(seen.exchanges("control"));
+  if (!shows_ability(seen)) {
+    return judge_failed_control(seen.exchanges("control"),
+                                fmt::format("the model copied only {} of {} lists of {} lines",
+                                            control.exact, control.asked, control_lines));
+  }
+  const Copies copies(seen.exchanges("long"));
+  const int64_t lines = seen.at("plan").at("lines").integer();
+  const double p_value = chance_of(copies, control);
+  Judgement judgement{.verdict = Verdict::inconclusive,
+                      .summary = fmt::format("copied {} of {} lists of {} codes exactly",
+                                             copies.exact, copies.asked, lines),
+                      .metrics = {{"exact", static_cast<double>(copies.exact)},
+                                  {"miscopied", static_cast<double>(copies.miscopies.size())},
+                                  {"asked", static_cast<double>(copies.asked)},
+                                  {"p_value", p_value}},
+                      .evidence = {{"miscopies", copies.miscopies}},
+                      .reach = copies.exact > 0
+                                   ? fmt::format("Copy: up to {} output tokens.", copies.longest)
+                                   : ""};
+  if (!copies.miscopies.empty()) {
+    const Json& first = copies.miscopies.front();
+    judgement.summary +=
+        fmt::format(R"(; {} went wrong, one near line {} with "{}")", copies.miscopies.size(),
+                    first["line"].dump(), printable(first["wrote"].text()));
+  }
+  if (copies.are_good()) {
+    judgement.verdict = Verdict::pass;
+  } else if (copies.asked == most_trials && p_value < audit_share::copy.level()) {
+    judgement.verdict = Verdict::fail;
+    judgement.summary += fmt::format(", while {} of {} short lists were exact (p = {:.2g})",
+                                     control.exact, control.asked, p_value);
+  } else {
+    judgement.summary += ": a weak model does that too, so audit it unquantized to compare";
+  }
+  return judgement;
+}
+
+}  // namespace
+
+std::vector<SuiteRecipe> copy_suites() {
+  return {{.id = "needle/copy",
+           .description = "A long list of random codes is copied exactly",
+           .observe = observe,
+           .judge = judge,
+           .cost = [](const Audit& audit) {
+             const auto lines =
+                 static_cast<int64_t>(2 * lines_for(audit) + first_controls * control_lines);
+             return Cost{lines * tokens_in_a_line + 250, lines * tokens_in_a_line};
+           }}};
+}
+
+}  // namespace quantgate

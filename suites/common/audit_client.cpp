@@ -1,0 +1,191 @@
+#include "suites/common/audit_client.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "suites/common/coverage.hpp"
+#include "suites/detector/detector.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr size_t end_kept = 2048;
+constexpr size_t most_long_requests = 256;
+
+Json::Object moved(const Json& before, const Json::Object& after) {
+  Json::Object moves;
+  for (const auto& [name, now] : after) {
+    if (now.if_number() && before[name].if_number()) {
+      moves[name] = now.number() - before[name].number();
+    } else if (now.is_array()) {
+      std::vector<double> each = now.numbers();
+      const Json::Array was = before[name].items_or_none();
+      for (size_t i = 0; i < std::min(each.size(), was.size()); ++i) {
+        each[i] -= was[i].number();
+      }
+      moves[name] = each;
+    }
+  }
+  return moves;
+}
+
+}  // namespace
+
+ChatRequest watched(ChatRequest request) {
+  request.reason_to_cancel = [suite_reason = request.reason_to_cancel, watch = LiveWatch()](
+                                 const Reply& reply) mutable -> std::optional<std::string> {
+    if (const std::optional<Symptom> symptom = watch.look(reply)) {
+      return symptom->kind == Ending::garbage ? "it is garbage" : "it is looping";
+    }
+    return suite_reason ? suite_reason(reply) : std::nullopt;
+  };
+  return request;
+}
+
+Json abridged(const Json& body, size_t longest) {
+  Json::Array messages = body["messages"].items_or_none();
+  bool changed = false;
+  for (Json& message : messages) {
+    if (const std::string text = message["content"].text_or(""); text.size() > longest) {
+      Json::Object members = message.members();
+      members["content"] =
+          fmt::format("{}[{} bytes left out]{}", text.substr(0, end_kept),
+                      text.size() - 2 * end_kept, text.substr(text.size() - end_kept));
+      message = members;
+      changed = true;
+    }
+  }
+  if (!changed) {
+    return body;
+  }
+  Json::Object members = body.members();
+  members["messages"] = messages;
+  return members;
+}
+
+int64_t Asker::sampler_seed(std::string_view name) const {
+  return 1 + static_cast<int64_t>(random(name).below(1'000'000'000));
+}
+
+Json Asker::remember(std::string_view name, const Json& value) {
+  return recorder_.observe(key(name), [&] { return value; });
+}
+
+void Asker::send(const std::vector<const Query*>& queries, size_t concurrency,
+                 const std::function<void(const Query&, Json::Object)>& on_exchange) {
+  std::vector<ChatRequest> requests;
+  requests.reserve(queries.size());
+  for (const Query* query : queries) {
+    requests.push_back(watched(query->request));
+  }
+  LoadGauge gauge(std::min(concurrency, queries.size()));
+  const auto on_reply = [&](size_t index, const Json& body, const Reply& reply) {
+    audit_.forecast.add(id(), reply, std::min(concurrency, queries.size()));
+    const Query& query = *queries[index];
+    const Json stored = abridged(body);
+    if (stored != body && audit_.long_requests.size() < most_long_requests) {
+      audit_.long_requests[key(query.name)] = body;
+    }
+    on_exchange(query, {{"request", stored},
+                        {"expected", query.expected},
+                        {"reply", to_json(reply)},
+                        {"load", gauge.add(reply)}});
+  };
+  audit_.chat(requests, concurrency, on_reply);
+}
+
+std::vector<Exchange> Asker::stored(const std::vector<Query>& queries) const {
+  std::vector<Exchange> all;
+  for (const Query& query : queries) {
+    if (!query.request.background || has(query.name)) {
+      all.push_back(exchange(query.name));
+    }
+  }
+  return all;
+}
+
+Exchange Asker::ask(const Query& query) {
+  return ask_all({query}).front();
+}
+
+std::vector<Exchange> Asker::ask_all(const std::vector<Query>& queries, size_t concurrency) {
+  std::vector<const Query*> missing;
+  for (const Query& query : queries) {
+    if (!has(query.name)) {
+      missing.push_back(&query);
+    }
+  }
+  send(missing, concurrency,
+       [&](const Query& query, const Json::Object& exchange) { remember(query.name, exchange); });
+  return stored(queries);
+}
+
+std::vector<Exchange> Asker::ask_together(const std::vector<Query>& queries, size_t concurrency) {
+  if (std::all_of(queries.begin(), queries.end(), [&](const Query& query) {
+        return query.request.background || has(query.name);
+      })) {
+    return stored(queries);
+  }
+  std::vector<const Query*> all;
+  all.reserve(queries.size());
+  for (const Query& query : queries) {
+    all.push_back(&query);
+  }
+  const Json before = audit_.endpoint.counters();
+  std::map<std::string, Json::Object> exchanges;
+  send(all, concurrency, [&](const Query& query, Json::Object exchange) {
+    exchanges[query.name] = std::move(exchange);
+  });
+  Json::Object counted = moved(before, audit_.endpoint.counters());
+  counted["requests"] = queries.size();
+  for (auto& [name, exchange] : exchanges) {
+    exchange["counted"] = counted;
+    remember(name, exchange);
+  }
+  return stored(queries);
+}
+
+bool Asker::accepts(std::string_view feature, ChatRequest request) {
+  request.max_tokens = 1;
+  const auto trial = [&] {
+    try_out(request);
+    return "";
+  };
+  return obstacle(feature, trial).empty();
+}
+
+std::string Asker::obstacle(std::string_view feature, const std::function<std::string()>& trial) {
+  const std::string name = fmt::format("/accepts/{}", feature);
+  if (!has(name)) {
+    Json::Object found;
+    std::string why;
+    try {
+      why = trial();
+    } catch (const RequestFailed& failed) {
+      // Some engines turn logprobs down only once the stream has begun.
+      const bool is_refusal = dynamic_cast<const RequestRefused*>(&failed) != nullptr ||
+                              std::string_view(failed.what()).find("logprob") != std::string::npos;
+      if (!is_refusal) {
+        throw;
+      }
+      why = failed.what();
+      found["request"] = failed.request;
+    }
+    found["refusal"] = why.empty() ? Json() : Json(why);
+    remember(name, found);
+    if (!why.empty()) {
+      audit_.tell(fmt::format("the trial of {} failed: {}", feature, why));
+    }
+  }
+  return at(name)["refusal"].text_or("");
+}
+
+Reply Asker::try_out(const ChatRequest& request) {
+  Reply only;
+  audit_.chat({watched(request)}, 1,
+              [&](size_t, const Json&, Reply reply) { only = std::move(reply); });
+  return only;
+}
+
+}  // namespace quantgate

@@ -1,0 +1,153 @@
+#include "suites/common/liveness.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "suites/common/route_trials.hpp"
+#include "suites/audit_check.hpp"
+
+namespace quantgate {
+namespace {
+
+constexpr std::string_view died_suffix = "/server-died";
+constexpr std::string_view watch_part = "/watch/";
+constexpr size_t replica_tries = 6;
+constexpr size_t log_lines_shown = 8;
+
+// The sign that the second counters are another process's.
+std::optional<std::string> sign_of_restart(const Json& before, const Json& after) {
+  const auto in_both = [&](const char* name) {
+    return !before[name].is_null() && !after[name].is_null();
+  };
+  if (in_both("boots") && after["boots"].number() > before["boots"].number()) {
+    return "its log shows another boot";
+  }
+  if (in_both("started") && after["started"] != before["started"]) {
+    return "its start time changed";
+  }
+  if (in_both("tokens") && after["tokens"].number() < before["tokens"].number()) {
+    return "its count of tokens fell";
+  }
+  return std::nullopt;
+}
+
+// A resumed check keeps what its earlier attempts saw.
+std::string unused_name(const Asker& asker, std::string_view suffix) {
+  for (size_t attempt = 0;; ++attempt) {
+    if (std::string name = fmt::format("watch/{}{}", attempt, suffix); !asker.has(name)) {
+      return name;
+    }
+  }
+}
+
+void store_counters(Asker& asker) {
+  Audit& audit = asker.audit();
+  const Json before = audit.last_counters;
+  Json::Object after = audit.endpoint.counters();
+  // Behind a load balancer, another replica's counters look like a restart.
+  for (size_t i = 0; i < replica_tries && sign_of_restart(before, after); ++i) {
+    if (Json::Object again = audit.endpoint.counters(true); !again.empty()) {
+      after = std::move(again);
+    }
+  }
+  if (after.empty()) {
+    return;
+  }
+  Json::Object watch{{"before", before}, {"after", after}};
+  if (sign_of_restart(before, after)) {
+    watch["log_tail"] = audit.endpoint.log_tail();
+  }
+  asker.remember(unused_name(asker, ""), watch);
+  audit.last_counters = after;
+}
+
+Judgement failure_with_log(const std::string& summary, const Json& stored) {
+  const Json::Array log = stored["log_tail"].items_or_none();
+  const auto shown = static_cast<ptrdiff_t>(std::min(log.size(), log_lines_shown));
+  return {.verdict = Verdict::fail,
+          .summary = summary,
+          .evidence = {{"log_tail", log}, {"figure", Json::Array(log.end() - shown, log.end())}}};
+}
+
+Judgement judge_preemptions(const Seen& seen) {
+  std::optional<double> total;
+  std::vector<std::string> during;
+  for (const auto& [key, watch] : seen.observations().by_key) {
+    const size_t end_of_id = key.find(watch_part);
+    const std::optional<double> before = watch["before"]["preemptions"].if_number();
+    const std::optional<double> after = watch["after"]["preemptions"].if_number();
+    if (end_of_id != std::string::npos && before && after) {
+      total = total.value_or(0) + std::max(*after - *before, 0.0);
+      if (*after > *before) {
+        during.push_back(key.substr(0, end_of_id));
+      }
+    }
+  }
+  if (!total) {
+    return {Verdict::skipped, "the server does not count preemptions"};
+  }
+  return {Verdict::measured,
+          during.empty() ? "no request was preempted"
+                         : fmt::format("{:.0f} preemptions, during {}: the KV cache was full",
+                                       *total, join(during, ", ")),
+          {{"preemptions", *total}}};
+}
+
+}  // namespace
+
+void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe) {
+  try {
+    try_the_routes(asker);
+    observe(asker);
+  } catch (const ServerDied& death) {
+    Json::Array requests;
+    for (const Json& body : death.in_flight) {
+      requests.push_back(abridged(body));
+    }
+    asker.remember(unused_name(asker, died_suffix),
+                   Json::Object{{"requests", requests},
+                                {"message", death.what()},
+                                {"log_tail", asker.audit().endpoint.log_tail()}});
+    throw;
+  } catch (const RequestFailed& failure) {
+    asker.remember(
+        unused_name(asker, "/failed-request"),
+        Json::Object{{"request", abridged(failure.request)}, {"message", failure.what()}});
+    store_counters(asker);
+    throw;
+  } catch (const RunError&) {
+    store_counters(asker);  // a supervisor may have brought it back already
+    throw;
+  }
+  store_counters(asker);
+}
+
+std::optional<Judgement> judge_liveness(const Seen& seen) {
+  for (const auto& [key, stored] : seen.observations().under(seen.id())) {
+    if (key.ends_with(died_suffix)) {
+      // The earliest records had one request in flight.
+      const Json::Array requests = stored["requests"].is_null() ? Json::Array{stored.at("request")}
+                                                                : stored["requests"].items();
+      Judgement judgement = failure_with_log(stored.at("message").text(), stored);
+      judgement.evidence["request_in_flight"] = requests.empty() ? Json() : requests.front();
+      judgement.evidence["requests_in_flight"] = requests;
+      return judgement;
+    }
+    if (const auto sign = sign_of_restart(stored["before"], stored["after"]);
+        sign && key.find(watch_part) != std::string::npos) {
+      return failure_with_log(
+          fmt::format("the server restarted during valid requests: {}; read its log", *sign),
+          stored);
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<SuiteRecipe> preemption_suites() {
+  return {{.id = "server/preemptions",
+           .description = "Requests that were preempted during the audit",
+           .observe = [](Asker&) {},
+           .judge = judge_preemptions}};
+}
+
+}  // namespace quantgate

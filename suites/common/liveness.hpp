@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "core/record.hpp"
+#include "suites/common/audit_client.hpp"
+
+// Whether the server stayed up while a check ran.
+namespace quantgate {
+
+// Runs `observe`, and stores the server's counters around it, or how the server died.
+void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe);
+
+// None if it did.
+std::optional<Judgement> judge_liveness(const Seen& seen);
+
+}  // namespace quantgate
