@@ -114,13 +114,13 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {unnamed_cause, "A failure for which the check names no cause"},
 });
 
-// For constants: a name that is not on the list does not compile.
-consteval std::string_view listed_cause(std::string_view name) {
+// "v-scale-swizzle"_cause. A name that is not on the list does not compile.
+consteval std::string_view operator""_cause(const char* name, size_t size) {
   size_t index = 0;
-  while (all_causes.at(index).name != name) {
+  while (all_causes.at(index).name != std::string_view(name, size)) {
     ++index;
   }
-  return name;
+  return {name, size};
 }
 
 // "token-flood", of that or "token_flood".

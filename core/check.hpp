@@ -19,13 +19,9 @@ struct Check {
   // A pure function. It throws DataError when an observation that it needs is missing.
   std::function<Judgement(const Observations&)> judge;
 
-  int64_t oldest_revision = 0;          // that `judge` can still read; 0 is `revision`
   bool keeps_partial_evidence = false;  // its judge tells what is missing, and scales nothing up
 
-  bool reads(int64_t row_revision) const {
-    return row_revision <= revision &&
-           row_revision >= (oldest_revision == 0 ? revision : oldest_revision);
-  }
+  bool reads(int64_t row_revision) const { return row_revision >= 1 && row_revision <= revision; }
 };
 
 // A whole check, with the half that runs something on a Subject.

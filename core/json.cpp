@@ -236,6 +236,11 @@ bool Json::operator==(const Json& other) const {
   return Access::get(*this) == Access::get(other);
 }
 
+Json with_default(const Json& object, const std::string& key, const Json& value) {
+  Json::Object members = object.members();
+  return members.emplace(key, value).second ? members : object;
+}
+
 std::string with_null_for_python_floats(std::string_view text) {
   return respell_non_finite(text, [](double) { return "null"; });
 }

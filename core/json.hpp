@@ -77,6 +77,9 @@ class Json {
   std::shared_ptr<const void> value_;
 };
 
+// An object with this member, unless it has one. Throws DataError.
+Json with_default(const Json& object, const std::string& key, const Json& value);
+
 // Python writes NaN, Infinity and -Infinity, which JSON lacks. Throws DataError.
 std::string with_null_for_python_floats(std::string_view text);
 

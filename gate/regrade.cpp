@@ -2,6 +2,7 @@
 
 #include "gate/matrix/arm_checks.hpp"
 #include "gate/compare/checks.hpp"
+#include "gate/migration.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
@@ -59,7 +60,7 @@ RunRecord regrade(RunRecord record) {
   for (auto& [key, stored] : record.observations.by_key) {
     if (record.command == "gate" && stored["run"].is_object()) {
       Json::Object members = stored.members();
-      members["run"] = to_json(judged_again(record_from_json(stored["run"])));
+      members["run"] = to_json(judged_again(migrated(record_from_json(stored["run"]))));
       stored = members;
     }
   }

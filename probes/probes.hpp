@@ -15,9 +15,4 @@ enum class Depth { standard, full };
 // Every check of `quantgate probe`, named OPERATION/FORMAT/PROBE, in running order.
 std::vector<Probe> all_probes(Depth depth = Depth::standard);
 
-// Three of the writer's checks, alone.
-Probe rel_l2_probe(const BlockFormat& format);
-Probe scale_map_probe(const BlockFormat& format, Depth depth = Depth::standard);
-Probe scale_sweep_probe(const BlockFormat& format);
-
 }  // namespace quantgate

@@ -48,9 +48,9 @@ Json::Object replay(KernelBackend& backend, const PagedWrite& call) {
     untouched.store(token.side, token.stored, token.slot);
   });
   if (wrong > 0 && !finding) {
-    finding = {cause::unknown, fmt::format("{} groups are over their bound", wrong)};
+    finding = {no_cause, fmt::format("{} groups are over their bound", wrong)};
   } else if (wrong == 0 && untouched.bytes != written.bytes) {
-    finding = {cause::overrun, "bytes that no token was sent to have changed"};
+    finding = {"overrun"_cause, "bytes that no token was sent to have changed"};
   }
   return {{"groups_over_bound", wrong}, {"finding", to_json(finding)}};
 }

@@ -13,18 +13,17 @@
 namespace quantgate {
 namespace {
 
-constexpr int64_t judge_revision = 4;
+constexpr int64_t shared_judge_changes = 3;
 
+// The user's own packs take the place of ours.
 std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
   std::vector<SuiteRecipe> all;
-  for (const std::vector<SuiteRecipe>& family :
-       {termination_suites(), determinism_suites(), twin_suites(), needle_suites(),
-        truncation_suites(), copy_suites(), isolation_suites(), short_prompt_suites(),
-        edge_suites(), loop_suites(), long_answer_suites(), replay_suites(), speculation_suites(),
-        speed_suites(), drift_suites(), pack_suites(packs), soak_suites(), gpu_suites(),
-        preemption_suites()}) {
-    all.insert(all.end(), family.begin(), family.end());
+#define QUANTGATE_ADDRESS(name) name,
+  for (auto* family : {QUANTGATE_AUDIT_CHECKS(QUANTGATE_ADDRESS)}) {
+    const bool is_replaced = family == pack_checks && !packs.files.empty();
+    std::ranges::move(is_replaced ? own_pack_checks(packs) : family(), std::back_inserter(all));
   }
+#undef QUANTGATE_ADDRESS
   return all;
 }
 
@@ -77,13 +76,12 @@ Check check_of(const SuiteRecipe& recipe) {
   return {.id = recipe.id,
           .description = recipe.description,
           .revision = recipe.revision,
-          .judge_revision = judge_revision,
+          .judge_revision = recipe.judge_revision + shared_judge_changes,
           .judge =
               [recipe](const Observations& all) {
                 const Seen seen(all, recipe.id);
                 return with_further_faults(judge(recipe, seen), recipe, seen);
               },
-          .oldest_revision = 1,
           .keeps_partial_evidence = recipe.is_pack};
 }
 

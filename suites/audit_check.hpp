@@ -7,9 +7,34 @@
 #include "core/check.hpp"
 #include "suites/common/audit_client.hpp"
 
+// Every check of `quantgate audit`, in running order. needle_copy() gives the check needle/copy, and
+// is in checks/needle/copy.cpp. Variations of one check share a file.
+// clang-format off
+#define QUANTGATE_AUDIT_CHECKS(X) \
+  X(termination_short_answers) \
+  X(determinism_greedy_seed) \
+  X(determinism_load_cache_stream) \
+  X(needle_recall) \
+  X(needle_truncation) \
+  X(needle_copy) \
+  X(isolation_checks) \
+  X(boundaries_short_prompts) \
+  X(boundaries_edges) \
+  X(loops_provoked) \
+  X(termination_long_answers) \
+  X(replay_request) \
+  X(speculation_acceptance) \
+  X(speed_checks) \
+  X(drift_baseline) \
+  X(pack_checks) \
+  X(soak_conversations) \
+  X(gpu_checks) \
+  X(server_preemptions)
+// clang-format on
+
 namespace quantgate {
 
-// One check of `quantgate audit`, as its own file states it. suites.cpp adds what all share.
+// One check of `quantgate audit`, as its own file states it. all_checks.cpp adds what all share.
 struct SuiteRecipe {
   std::string id;
   std::string description;
@@ -23,7 +48,11 @@ struct SuiteRecipe {
   Profile from_profile = Profile::quick;
   bool (*is_wanted)(const Audit&) = nullptr;  // for one that needs a flag or a GPU
   bool counts_loops_itself = false;
-  int64_t revision = 1;  // its judge still reads the first
+
+  // As in Check. A record has the second plus the changes to what all the judges share.
+  int64_t revision = 1;
+  int64_t judge_revision = 1;
+
   bool is_pack = false;
   const char* shared_replies = nullptr;  // the name of those that it reads beside its own
 };
@@ -31,23 +60,8 @@ struct SuiteRecipe {
 // Its judging half, with what all checks share.
 Check check_of(const SuiteRecipe& recipe);
 
-std::vector<SuiteRecipe> termination_suites();
-std::vector<SuiteRecipe> determinism_suites();
-std::vector<SuiteRecipe> drift_suites();
-std::vector<SuiteRecipe> twin_suites();
-std::vector<SuiteRecipe> needle_suites();
-std::vector<SuiteRecipe> truncation_suites();
-std::vector<SuiteRecipe> copy_suites();
-std::vector<SuiteRecipe> isolation_suites();
-std::vector<SuiteRecipe> short_prompt_suites();
-std::vector<SuiteRecipe> edge_suites();
-std::vector<SuiteRecipe> loop_suites();
-std::vector<SuiteRecipe> long_answer_suites();
-std::vector<SuiteRecipe> replay_suites();
-std::vector<SuiteRecipe> speculation_suites();
-std::vector<SuiteRecipe> speed_suites();
-std::vector<SuiteRecipe> soak_suites();
-std::vector<SuiteRecipe> gpu_suites();
-std::vector<SuiteRecipe> preemption_suites();
+#define QUANTGATE_DECLARE(name) std::vector<SuiteRecipe> name();
+QUANTGATE_AUDIT_CHECKS(QUANTGATE_DECLARE)
+#undef QUANTGATE_DECLARE
 
 }  // namespace quantgate

@@ -7,6 +7,7 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "gate/compare/checks.hpp"
+#include "gate/migration.hpp"
 #include "gate/drift/checks.hpp"
 #include "gate/compare/audit_checks.hpp"
 #include "suites/drift/reference_answers.hpp"
@@ -46,7 +47,7 @@ ComparedRun as_control(const SavedRun& control, const SavedRun& baseline) {
 }  // namespace
 
 SavedRun SavedRun::load(const std::string& path) {
-  SavedRun run{path, load_record(path)};
+  SavedRun run{path, open_record(path)};
   const std::string& command = run.record.command;
   if (command != "audit" && command != "compare" && command != "import") {
     throw UsageError(fmt::format("{} is a run of `{}`; give one of audit, compare or import", path,

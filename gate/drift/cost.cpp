@@ -57,14 +57,14 @@ void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
     judgement.evidence["cause"] = cause;
     judgement.summary += ". " + mechanism;
   };
-  if (worst != nullptr && worst->cause == std::string_view("under-load") &&
+  if (worst != nullptr && worst->cause == std::string_view("under-load"_cause) &&
       is_sound_alone(expected)) {
     return say(worst->cause, "It is so only under load, so look at how requests are batched");
   }
   // The last sign, lost recall, goes with every bad fault and says little of where it is.
   for (const Judgement& sign : signs) {
     const Json cause = Json(sign.evidence)["cause"];
-    if (cause.is_text() && cause != Json("lost-recall")) {
+    if (cause.is_text() && cause != Json("lost-recall"_cause)) {
       return say(cause, "A sign of the cause: " + sign.summary);
     }
   }
@@ -76,7 +76,7 @@ void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
   if (worst != nullptr && worst->ratio.value() > part_allowance * judgement.metrics.at("ratio")) {
     return say(worst->cause, "It is worst " + worst->where);
   }
-  say("stored-values",
+  say("stored-values"_cause,
       "No sign ties it to a slot, a length or the decode path, so the cache's values are wrong "
       "throughout: suspect its scales, as in the V-scale swizzle, which `quantgate probe` tests "
       "for");

@@ -185,7 +185,7 @@ Judgement judge_page_period(const DriftEvidence& evidence) {
   if (worst.contrast >= page_contrast && p_value < suggestive &&
       (worst.period == page || recurs(worst, readings, noise))) {
     judgement =
-        found(p_value <= evidence.level(alarm_share::each_of_four_signs), "page-edge",
+        found(p_value <= evidence.level(alarm_share::each_of_four_signs), "page-edge"_cause,
               fmt::format("drift has a period of {} tokens: at slot {} of a page it is {:.1f} "
                           "times that elsewhere (p = {:.1g}), so that slot or the one before "
                           "is lost or misplaced",

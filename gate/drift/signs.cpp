@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/statistics.hpp"
+#include "runners/endpoint/dialect.hpp"
 
 namespace quantgate::drift {
 namespace {
@@ -64,7 +65,7 @@ Judgement judge_length_step(const DriftEvidence& evidence) {
     const double steepest = std::max(step, worst.metrics["step"]);
     if (step > step_contrast) {
       worst =
-          found(p_value <= evidence.level(alarm_share::each_of_four_signs), "length-step",
+          found(p_value <= evidence.level(alarm_share::each_of_four_signs), "length-step"_cause,
                 fmt::format("drift is {:.0f} times as high at {} as at {}, so something breaks "
                             "between those lengths: a chunk, a window, a graph's size or an index",
                             step, length_of(rungs[i]), length_of(rungs[i - 1])));
@@ -90,9 +91,9 @@ bool drifts_in_decode_alone(const DriftEvidence& evidence, double level) {
 
 Mechanism behind_decode_drift(const DriftEvidence& evidence) {
   if (prefill_reads_cache(evidence.candidate_target) || evidence.candidate.format.bits >= 16) {
-    return {"decode-path", "so look at the decode kernel, its graph or the draft verifier"};
+    return {"decode-path"_cause, "so look at the decode kernel, its graph or the draft verifier"};
   }
-  return {"stored-values-or-decode",
+  return {"stored-values-or-decode"_cause,
           "and this server's prefill may not read the cache, so either the stored values or the "
           "decode kernel is wrong; `quantgate probe` tells them apart"};
 }
@@ -122,10 +123,8 @@ Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
   // The reference's noise is an estimate too.
   const Ratio spread = own.against(before).exists() ? own.against(before) : own;
   const auto is_over = [&](double chance) {
-    // llama.cpp's prefill reads the cache as its decode does. Others may quantize Q in decode
-    // alone.
     return (allowed && nats > *allowed && nats * spread.low(chance) / spread.value() > *allowed) ||
-           (value_of(evidence.candidate_target, "engine") == "llama.cpp" &&
+           (dialect_of(evidence.candidate_target).prefills_as_it_decodes &&
             !evidence.shows_no_noise() && drifts_in_decode_alone(evidence, chance));
   };
   Judgement judgement{
@@ -172,7 +171,7 @@ Judgement judge_known_answers(const DriftEvidence& evidence) {
   Judgement judgement{Verdict::pass, summary};
   if (share.value() > most) {
     judgement =
-        found(share.low(evidence.level(alarm_share::each_of_four_signs)) > most, "lost-recall",
+        found(share.low(evidence.level(alarm_share::each_of_four_signs)) > most, "lost-recall"_cause,
               summary + ", so the cache does not give back what it was given");
   }
   const bool may_be_narrow = (format.bits == 0 || before.bits == 0) && !evidence.has_same_format();

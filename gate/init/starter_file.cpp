@@ -7,6 +7,7 @@
 #include "core/dtypes.hpp"
 #include "core/text.hpp"
 #include "gate/init/launch_line.hpp"
+#include "runners/endpoint/dialect.hpp"
 
 namespace quantgate {
 namespace {
@@ -25,7 +26,7 @@ int bits_of_cache(const Settings& server) {
 std::string wide_cache(const LaunchRecipe& recipe, const Settings& server) {
   const bool is_auto_wide = value_of(server, "weight_format").value_or("none") == "none" ||
                             (describes(server, "kv_dtype", "auto") && bits_of_cache(server) >= 16);
-  const bool can_name_one = recipe.wide_cache == "auto" && recipe.engine != "tensorrt-llm";
+  const bool can_name_one = recipe.wide_cache == "auto" && recipe.takes_model_dtype;
   return is_auto_wide || !can_name_one ? recipe.wide_cache
                                        : value_of(server, "model_dtype").value_or("bfloat16");
 }
@@ -112,9 +113,8 @@ checks = ["drift/*", "termination/short-answers", "speed/single"]
 # speed_margin = 0.25    # the most speed that may be lost
 )";
   text += flags.empty() ? "\n" : fmt::format("flags = {}\n\n", Json(flags).dump());
-  if (const LaunchRecipe* recipe = find_launch_recipe(value_of(server, "engine").value_or(""))) {
-    // The others tell it in the log, which the gate has.
-    const bool tells_its_cache = recipe->engine != "tensorrt-llm" || value_of(server, "kv_dtype") ||
+  if (const std::optional<LaunchRecipe>& recipe = dialect_of(server).launch) {
+    const bool tells_its_cache = recipe->logs_its_cache || value_of(server, "kv_dtype") ||
                                  value_of(server, "kv_dtype_asked");
     text += server_table(launch_line(*recipe, on_its_port, account), tells_its_cache) +
             launched_arms(*recipe, server);

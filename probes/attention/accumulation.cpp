@@ -83,7 +83,7 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind attention_accumulation() {
-  return {"accumulation", "The error does not grow with the context",
+  return {"attention/accumulation", "The error does not grow with the context",
           "Attention sums: 32K keys in decode and 8K in prefill; 128K with --full.", observe,
           judge_drift};
 }

@@ -6,7 +6,6 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/probe_list.hpp"
-#include "probes/common/repeatability.hpp"
 #include "probes/common/scale_route.hpp"
 
 namespace quantgate {
@@ -77,12 +76,12 @@ void shrink_into_subnormals(PagedAttention& call, KeysAndValues& values) {
   call.scale *= 32;
 }
 
-void observe_accuracy(Trials& trials) {
+void observe(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
   const Leads<PagedAttention> leads = {
-      {cause::page_table, "the output is right only when the pages are in order",
+      {"page-table"_cause, "the output is right only when the pages are in order",
        put_pages_in_order, Lead<PagedAttention>::Test::kernel},
-      {cause::element_order, "K's neighbouring elements have changed places",
+      {"element-order"_cause, "K's neighbouring elements have changed places",
        swap_neighbours_of_q}};
   const std::vector<Batch> all = batches(trials, conventions.smallest_head);
   for (const Batch& batch : all) {
@@ -105,47 +104,13 @@ void observe_accuracy(Trials& trials) {
   });
 }
 
-void observe_repeats(Trials& trials) {
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
-  trials.run("a ragged batch", [&](Random& random) {
-    const PagedAttention call =
-        random_call(conventions, {"", {{1, 50}, {4, 90}, {1, 33}, {1, 140}}}, random);
-    RepeatPlan<PagedAttention> plan{call, conventions.repeatable,
-                                    random_call(conventions, {"", {{9, 70}, {1, 200}}}, random)};
-    plan.disturbance.cache.write(Side::v, draw(random, plan.disturbance.cache.shape.values(), 64));
-    const float* q = call.q.data();
-    for (const Sequence& sequence : call.sequences) {
-      plan.alone.push_back(call);
-      plan.alone.back().sequences = {sequence};
-      plan.alone.back().q.assign(q, q + sequence.queries * call.row_values());
-      q += plan.alone.back().q.size();
-    }
-    const auto changed = [&](const char* what) -> PagedAttention& {
-      return plan.changes.emplace_back(what, call).second;
-    };
-    changed("lengths").sequences[0].keys += 9;
-    changed("window").window = 20;
-    changed("softmax scale").scale *= 0.5;
-    std::vector<Sequence>& swapped = changed("page table").sequences;
-    std::swap(swapped[0].pages[0], swapped[1].pages[0]);
-    std::ranges::for_each(changed("global scales").cache.global(Side::v).values,
-                          [](float& scale) { scale *= 2; });
-    return measure_repeats(trials, plan);
-  });
-}
-
 }  // namespace
 
 ProbeKind attention_accuracy() {
-  return {"accuracy", "Attention is as close to the truth as BF16 allows",
+  return {"attention/accuracy", "Attention is as close to the truth as BF16 allows",
           "Attention error: decode, prefill, drafts and windows over shuffled pages, at 12 shapes, "
           "up to 257 keys.",
-          observe_accuracy, judge_comparisons};
-}
-
-ProbeKind attention_repeat() {
-  return {"repeat", "Attention does not depend on the run, earlier calls or the batch",
-          repeat_reach("Attention"), observe_repeats, judge_repeats};
+          observe, judge_comparisons};
 }
 
 }  // namespace quantgate

@@ -123,4 +123,20 @@ std::vector<float> read_value_row(KernelBackend& backend, const ReaderConvention
   return run_kernel(backend, call).values;
 }
 
+void compare_on_each_path(Trials& trials, const Lead<PagedAttention>::Change& set_option,
+                          const Leads<PagedAttention>& leads) {
+  const ReaderConventions conventions = trials.backend.reader(trials.format);
+  for (const Batch& batch :
+       {Batch{"decode", {{1, 150}, {1, 21}}}, Batch{"prefill", {{66, 70}}, 2, 1, 64},
+        Batch{.name = "drafts of 4", .lengths = {{4, 45}}, .draft = Draft::causal},
+        Batch{.name = "window of 40", .lengths = {{1, 55}, {5, 90}}, .window = 40},
+        Batch{"decode of 300 keys", {{1, 300}}, 4, 1, 64}}) {
+    trials.run(batch.name, [&](Random& random) {
+      PagedAttention call = random_call(conventions, batch, random);
+      set_option(call);
+      return compare(trials.backend, call, leads);
+    });
+  }
+}
+
 }  // namespace quantgate

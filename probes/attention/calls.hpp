@@ -53,6 +53,11 @@ void fit_global_scales(PagedCache& cache, const KeysAndValues& values,
 // For probes that read numbers back through the output. Throws Unsupported if it is too coarse.
 ReaderConventions precise_reader(Trials& trials);
 
+// Kernels take different paths for decode, prefill and drafts, and may lose an option on one alone.
+// Size the option so that it changes the output by far more than rounding does.
+void compare_on_each_path(Trials& trials, const Lead<PagedAttention>::Change& set_option,
+                          const Leads<PagedAttention>& leads);
+
 // A graph's replay against the reference, beside the same call run eagerly.
 Json::Object compare_with_eager(KernelBackend& backend, const GraphReplay& call);
 

@@ -45,17 +45,17 @@ Leads<PagedAttention> frozen_parts(const PagedAttention& captured) {
     };
   };
   return {
-      {cause::graph_replay, "a replay keeps the lengths of the capture",
+      {"graph-replay"_cause, "a replay keeps the lengths of the capture",
        each([](Sequence& now, const Sequence& then, size_t) { now.keys = then.keys; })},
-      {cause::graph_replay, "a replay reads no more keys than the capture's longest sequence had",
+      {"graph-replay"_cause, "a replay reads no more keys than the capture's longest sequence had",
        each([](Sequence& now, const Sequence&, size_t longest) {
          now.keys = std::min(now.keys, longest);
        })},
-      {cause::graph_replay, "a replay keeps the page table of the capture",
+      {"graph-replay"_cause, "a replay keeps the page table of the capture",
        each([](Sequence& now, const Sequence& then, size_t) { now.pages = then.pages; })},
-      {cause::graph_replay, "a replay keeps the queries of the capture",
+      {"graph-replay"_cause, "a replay keeps the queries of the capture",
        [&captured](PagedAttention& call) { call.q = captured.q; }},
-      {cause::graph_replay, "a replay reads a copy of the cache from the capture",
+      {"graph-replay"_cause, "a replay reads a copy of the cache from the capture",
        [&captured](PagedAttention& call) { call.cache = captured.cache; }}};
 }
 
@@ -79,7 +79,7 @@ Judgement judge(const Cases& cases) {
     differing += static_cast<double>(size_at(seen, "differing_from_eager"));
     if (const Deviation eager = deviation_from_json(seen.at("eager")); !eager.within_bounds()) {
       judgement.evidence.erase("cause");
-      return failed({cause::unknown, fmt::format("wrong even without a graph: rel-L2 {:.3g} ({})",
+      return failed({no_cause, fmt::format("wrong even without a graph: rel-L2 {:.3g} ({})",
                                                  eager.whole.error, seen.at("case").text())},
                     judgement);
     }
@@ -90,7 +90,7 @@ Judgement judge(const Cases& cases) {
     judgement.summary += differing == 0 ? "; the same as eager, to the bit" : "; as close as eager";
   } else if (!judgement.evidence.contains("cause")) {
     return failed(
-        {cause::graph_replay, "right in eager mode, and wrong in a replay: " + judgement.summary},
+        {"graph-replay"_cause, "right in eager mode, and wrong in a replay: " + judgement.summary},
         judgement);
   }
   return judgement;
@@ -108,7 +108,7 @@ Json::Object compare_with_eager(KernelBackend& backend, const GraphReplay& call)
 }
 
 ProbeKind attention_graph() {
-  return {"graph", "A replayed CUDA graph sees new inputs and lengths",
+  return {"attention/graph", "A replayed CUDA graph sees new inputs and lengths",
           "Graphs: decode, drafts and a window, replayed with other values, pages and lengths.",
           observe, judge};
 }

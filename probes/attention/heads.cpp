@@ -84,18 +84,18 @@ Finding explain(const Json& stray) {
   };
   const size_t other = channels.empty() ? own : channels[0] / page_size;
   if (reads([&](size_t token) { return other * page_size + token; })) {
-    return {cause::head_mapping,
+    return {"head-mapping"_cause,
             fmt::format("query head {} reads KV head {}, not {}", head, other, own)};
   }
   if (reads([&](size_t token) {
         return (own * page_size + token) % heads * page_size + (own * page_size + token) / heads;
       })) {
-    return {cause::row_order, "pages are stored token by token (NHD) and read head by head (HND)"};
+    return {"row-order"_cause, "pages are stored token by token (NHD) and read head by head (HND)"};
   }
   if (reads([&](size_t token) { return token * heads + own; })) {
-    return {cause::row_order, "pages are stored head by head (HND) and read token by token (NHD)"};
+    return {"row-order"_cause, "pages are stored head by head (HND) and read token by token (NHD)"};
   }
-  return {cause::unknown, fmt::format("query head {} gives the values of no one KV head", head)};
+  return {no_cause, fmt::format("query head {} gives the values of no one KV head", head)};
 }
 
 Judgement judge(const Cases& cases) {
@@ -108,7 +108,7 @@ Judgement judge(const Cases& cases) {
   }
   for (const Json& seen : cases) {
     if (seen["wrong_weights"].if_integer().value_or(0) > 0) {
-      return failed({cause::unknown,
+      return failed({no_cause,
                      fmt::format("each query head reads its own KV head, but does not give the "
                                  "mean of its rows ({})",
                                  seen.at("case").text())});
@@ -120,7 +120,7 @@ Judgement judge(const Cases& cases) {
 }  // namespace
 
 ProbeKind attention_heads() {
-  return {"heads", "Each query head reads its own KV head's rows",
+  return {"attention/heads", "Each query head reads its own KV head's rows",
           "Head mapping: 1 to 8 KV heads, in groups of 1, 4 and 7.", observe, judge};
 }
 

@@ -209,7 +209,7 @@ Judgement judge(const Cases& cases) {
   // A kernel that hides a lone key cannot show that it reads values; but then it sees too few.
   if (!seen.at("values_read_back").boolean() && !difference.only_hides()) {
     return failed(
-        {cause::unknown, "values are misread even with one key, so no mask can be read from them"},
+        {no_cause, "values are misread even with one key, so no mask can be read from them"},
         judgement);
   }
   std::ranges::for_each(faulty, [](Json& one) { one = one.at("case"); });
@@ -225,7 +225,7 @@ Judgement judge(const Cases& cases) {
 }  // namespace
 
 ProbeKind attention_mask() {
-  return {"mask", "Each query sees just the keys that it should",
+  return {"attention/mask", "Each query sees just the keys that it should",
           "Masks: causal, windows, and up to 33 drafts, over shuffled pages; up to 128K keys.",
           observe, judge};
 }

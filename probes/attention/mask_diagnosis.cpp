@@ -56,20 +56,20 @@ class Diagnosis {
 
   Finding find() const {
     if (d_.unused_pages + d_.other_sequences > 0) {
-      return {cause::page_table,
+      return {"page-table"_cause,
               fmt::format("pages are read that are not in the sequence's table: {} sees {} slots "
                           "of other sequences, and {} of unused pages",
                           row_, d_.other_sequences, d_.unused_pages)};
     }
     if (d_.repeats && !d_.missing.empty()) {
-      return {cause::page_table,
+      return {"page-table"_cause,
               fmt::format(
                   "some pages are read in place of others: {} sees keys twice, and does not see {}",
                   row_, describe(d_.missing))};
     }
     if (d_.past_the_end > 0) {
       return {
-          cause::last_page,
+          "last-page"_cause,
           fmt::format("the last page is read past the sequence's end: {} sees {} after its {} keys",
                       row_, count_of(d_.past_the_end, "slot", "slots"), d_.keys)};
     }
@@ -83,17 +83,17 @@ class Diagnosis {
     if (d_.extra.empty() && !d_.missing.empty()) {
       const bool blind = keys_in(d_.missing) > position_;
       return {
-          blind ? cause::unknown : cause::keys_dropped,
+          blind ? no_cause : "keys-dropped"_cause,
           fmt::format("{} does not see {} of its {}", row_, describe(d_.missing), position_ + 1)};
     }
     if (!d_.extra.empty()) {
-      return {cause::unknown, fmt::format("{} wrongly sees {}", row_, describe(d_.extra))};
+      return {no_cause, fmt::format("{} wrongly sees {}", row_, describe(d_.extra))};
     }
     if (!d_.partly.empty()) {
-      return {cause::unknown, fmt::format("{} gives {} weight to {}", row_,
+      return {no_cause, fmt::format("{} gives {} weight to {}", row_,
                                           d_.repeats ? "more" : "another", describe(d_.partly))};
     }
-    return {cause::unknown,
+    return {no_cause,
             fmt::format("{} sees the right keys, but their weights add up to {:.3g}", row_,
                         d_.total_weight)};
   }
@@ -114,12 +114,12 @@ class Diagnosis {
       const std::string is = extra->first == 0 && extra->size() > 1
                                  ? "is ignored"
                                  : fmt::format("is W+{}", extra->size());
-      return Finding{cause::window, fmt::format("the window {}: {} sees {} keys, not {}", is, row_,
+      return Finding{"window"_cause, fmt::format("the window {}: {} sees {} keys, not {}", is, row_,
                                                 d_.window + extra->size(), d_.window)};
     }
     if (const auto missing = only_missing();
         missing && missing->first == edge && missing->end <= position_) {
-      return Finding{cause::window,
+      return Finding{"window"_cause,
                      fmt::format("the window is W-{}: {} sees {} keys, not {}", missing->size(),
                                  row_, position_ + 1 - missing->end, position_ + 1 - edge)};
     }
@@ -130,7 +130,7 @@ class Diagnosis {
     const auto missing = only_missing();
     if (missing && missing->end > position_ && d_.page_size > 0 &&
         missing->first == (d_.keys - 1) / d_.page_size * d_.page_size && missing->size() > 1) {
-      return Finding{cause::last_page, fmt::format("the last page is dropped: {} does not see {}",
+      return Finding{"last-page"_cause, fmt::format("the last page is dropped: {} does not see {}",
                                                    row_, describe(d_.missing))};
     }
     return std::nullopt;
@@ -141,7 +141,7 @@ class Diagnosis {
       return std::nullopt;
     }
     const bool all = keys_in(d_.extra) == d_.keys - 1 - position_;
-    return Finding{d_.has_draft_mask ? cause::draft_mask : cause::causal_mask,
+    return Finding{d_.has_draft_mask ? "draft-mask"_cause : "causal-mask"_cause,
                    fmt::format("the {} mask is {}: {} sees {}",
                                d_.has_draft_mask ? "draft" : "causal", all ? "missing" : "wrong",
                                row_, count_of(keys_in(d_.extra), "future token", "future tokens"))};
@@ -158,7 +158,7 @@ class Diagnosis {
     const bool causal = (d_.extra.empty() || d_.extra.back().end <= position_) &&
                         (d_.missing.empty() || d_.missing.front().first > position_);
     return Finding{
-        cause::draft_mask,
+        "draft-mask"_cause,
         fmt::format("the draft mask is {}: {} sees {} that it hides, and misses {} that it shows",
                     causal ? "taken as causal" : "misread", row_,
                     count_of(keys_in(d_.extra), "draft", "drafts"), keys_in(d_.missing))};
@@ -168,16 +168,16 @@ class Diagnosis {
     const auto missing = only_missing();
     if (missing && !d_.causal && missing->first == position_ + 1) {
       return Finding{
-          cause::causal_mask,
+          "causal-mask"_cause,
           fmt::format("the mask is causal though it was not asked to be: {} does not see {}", row_,
                       describe(d_.missing))};
     }
     if (missing && missing->first == position_ && missing->size() == 1) {
-      return Finding{cause::causal_mask, fmt::format("{} does not see its own key", row_)};
+      return Finding{"causal-mask"_cause, fmt::format("{} does not see its own key", row_)};
     }
     if (missing && missing->first == d_.query + 1 && missing->end == position_ + 1) {
       return Finding{
-          cause::causal_mask,
+          "causal-mask"_cause,
           fmt::format("the causal mask starts at key 0, not at the first query: {} does not see {}",
                       row_, describe(d_.missing))};
     }

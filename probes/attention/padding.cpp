@@ -1,5 +1,3 @@
-// Does the reader write all of its output and no more, and ignore memory that is not its own?
-
 #include <fmt/core.h>
 
 #include <cmath>
@@ -9,37 +7,6 @@
 
 namespace quantgate {
 namespace {
-
-void observe_output(Trials& trials) {
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
-  if (!conventions.takes_output) {
-    throw Unsupported("this kernel allocates its own output");
-  }
-  for (const Batch& batch : {Batch{"one query", {{1, 20}}, 3, 1, 64},
-                             Batch{"5 sequences", {{1, 9}, {1, 1}, {1, 16}, {1, 33}, {1, 2}}},
-                             Batch{"ragged prefill", {{67, 67}, {3, 20}, {1, 5}}, 2, 2, 64},
-                             Batch{"drafts of 3", {{3, 19}}, 7, 1, 256, 16, Draft::causal}}) {
-    trials.run(batch.name, [&](Random& random) {
-      return compare(trials.backend, random_call(conventions, batch, random));
-    });
-  }
-}
-
-Judgement judge_output(const Cases& cases) {
-  for (const Json& seen : cases) {
-    if (const std::optional<Finding> finding = find_stray_writes(seen)) {
-      return failed(*finding);
-    }
-  }
-  for (const Json& seen : cases) {
-    // Later probes tell why, so no cause is given here.
-    if (const std::optional<Finding> finding = find_fault(seen)) {
-      return failed({cause::unknown, "all of the output is written, and wrongly: " + finding->text},
-                    with_metrics(seen));
-    }
-  }
-  return {Verdict::pass, "all of the output is written, and nothing after it"};
-}
 
 void fill_unused_slots(PagedAttention& call, float element, float scale) {
   const ScaleGrid grid = call.cache.grid();
@@ -54,7 +21,7 @@ void fill_unused_slots(PagedAttention& call, float element, float scale) {
   }
 }
 
-void observe_padding(Trials& trials) {
+void observe(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
   const BlockFormat& format = conventions.cache.encoding.block;
   const auto add = [&](std::string_view poison, float element, float scale) {
@@ -67,7 +34,7 @@ void observe_padding(Trials& trials) {
         fill_unused_slots(call, element, scale);
         return compare(
             trials.backend, call,
-            {{cause::padding,
+            {{"padding"_cause,
               "slots that hold no key are read, for the output is right once they are zero",
               [](PagedAttention& clean) { fill_unused_slots(clean, 0, 1); },
               Lead<PagedAttention>::Test::kernel}});
@@ -84,15 +51,9 @@ void observe_padding(Trials& trials) {
 
 }  // namespace
 
-ProbeKind attention_output() {
-  return {"output", "The reader writes all of its output, and no more",
-          "Output buffers: filled beforehand, with 8 rows of guard after them.", observe_output,
-          judge_output};
-}
-
 ProbeKind attention_padding() {
-  return {"padding", "Slots that hold no key do not matter",
-          "Padding: last pages' tails and unused pages.", observe_padding, judge_comparisons};
+  return {"attention/padding", "Slots that hold no key do not matter",
+          "Padding: last pages' tails and unused pages.", observe, judge_comparisons};
 }
 
 }  // namespace quantgate

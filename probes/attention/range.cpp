@@ -73,7 +73,7 @@ void observe(Trials& trials) {
       trials.run(fmt::format("{}, logits near {}", batch.name, 144 * sign), [&](Random& random) {
         return compare(
             trials.backend, with_offset_logits(conventions, batch, sign, random),
-            {{cause::logit_range,
+            {{"logit-range"_cause,
               "the softmax is right only for logits near 0, as if it kept no running maximum",
               remove_the_offset, rerun}});
       });
@@ -89,7 +89,7 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind attention_range() {
-  return {"range", "Far keys and large logits count as they should",
+  return {"attention/range", "Far keys and large logits count as they should",
           "Range: logits of 144 and -144, and single keys among 128K.", observe, judge_comparisons};
 }
 

@@ -189,8 +189,8 @@ void trace_scales_through_attention(Trials& trials, const ReaderConventions& con
 }
 
 ProbeKind attention_scale_map() {
-  return {"scale-map", "Every scale is read from where the reader declares",
-          scale_map_reach("the reader"), observe, judge_scale_maps};
+  return {"attention/scale-map", "Every scale is read from where the reader declares",
+          scale_map_reach("the reader"), observe, judge_scale_maps, Needs::group_scales};
 }
 
 }  // namespace quantgate

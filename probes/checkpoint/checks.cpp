@@ -8,8 +8,9 @@
 namespace quantgate {
 
 std::vector<CheckpointCheck> checkpoint_checks() {
-  return {shards_check(),       shapes_check(),    scales_check(), ue8m0_check(),
-          fused_scales_check(), kv_scales_check(), rope_check(),   rel_l2_check()};
+#define QUANTGATE_CALL(name) name(),
+  return {QUANTGATE_CHECKPOINT_CHECKS(QUANTGATE_CALL)};
+#undef QUANTGATE_CALL
 }
 
 Settings describe(const Inspected& inspected) {

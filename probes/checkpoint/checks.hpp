@@ -5,6 +5,19 @@
 #include "core/check.hpp"
 #include "runners/checkpoint/checkpoint.hpp"
 
+// In running order. checkpoint_kv_scales() is the check checkpoint/kv-scales, in kv_scales.cpp.
+// clang-format off
+#define QUANTGATE_CHECKPOINT_CHECKS(X) \
+  X(checkpoint_shards) \
+  X(checkpoint_shapes) \
+  X(checkpoint_scales) \
+  X(checkpoint_ue8m0) \
+  X(checkpoint_fused_scales) \
+  X(checkpoint_kv_scales) \
+  X(checkpoint_rope) \
+  X(checkpoint_rel_l2)
+// clang-format on
+
 namespace quantgate {
 
 struct Inspected {
@@ -20,14 +33,8 @@ std::vector<CheckpointCheck> checkpoint_checks();
 
 Settings describe(const Inspected& inspected);
 
-// Each has a file of its own.
-CheckpointCheck shards_check();
-CheckpointCheck shapes_check();
-CheckpointCheck scales_check();
-CheckpointCheck ue8m0_check();
-CheckpointCheck fused_scales_check();
-CheckpointCheck kv_scales_check();
-CheckpointCheck rope_check();
-CheckpointCheck rel_l2_check();
+#define QUANTGATE_DECLARE(name) CheckpointCheck name();
+QUANTGATE_CHECKPOINT_CHECKS(QUANTGATE_DECLARE)
+#undef QUANTGATE_DECLARE
 
 }  // namespace quantgate

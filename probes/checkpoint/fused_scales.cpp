@@ -54,7 +54,7 @@ void compare_set(const Checkpoint& checkpoint, const ScaleName& scale,
   ++survey.examined;
   if (const double ratio = static_cast<double>(std::ranges::max(values)) / std::ranges::min(values);
       ratio > 1 + rounding_slack) {
-    survey.add_fault(parent + "*." + scale.part, cause::fused_scales_differ,
+    survey.add_fault(parent + "*." + scale.part, "fused-scales-differ"_cause,
                      fmt::format("differs by {:.3g}x: {}", ratio, join(listed, ", ")));
   }
 }
@@ -81,7 +81,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 
 }  // namespace
 
-CheckpointCheck fused_scales_check() {
+CheckpointCheck checkpoint_fused_scales() {
   return survey_check("fused-scales", "Projections that engines fuse share their global scales", "",
                       observe);
 }

@@ -64,12 +64,12 @@ void observe(const Inspected& inspected, Survey& survey) {
       "a cache in {} then takes scales of 1, so calibrate them, or serve with a 16-bit cache",
       dtype);
   if (scaled == 0) {
-    survey.add_fault("the checkpoint", cause::no_kv_scales, "has no k_scale or v_scale");
+    survey.add_fault("the checkpoint", "no-kv-scales"_cause, "has no k_scale or v_scale");
     return;
   }
   for (const auto& [prefix, found] : layers) {
     if (!found.k || !found.v) {
-      survey.add_fault(prefix, cause::no_kv_scales,
+      survey.add_fault(prefix, "no-kv-scales"_cause,
                        fmt::format("has no {}", found.k ? "v_scale" : "k_scale"));
     }
   }
@@ -81,7 +81,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 
 }  // namespace
 
-CheckpointCheck kv_scales_check() {
+CheckpointCheck checkpoint_kv_scales() {
   return survey_check("kv-scales", "A quantized cache has scales in every attention layer",
                       "KV scales: that they are there, and not that they fit your prompts.",
                       observe);

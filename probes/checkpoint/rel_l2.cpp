@@ -157,7 +157,7 @@ Judgement judge(const Observations& observations) {
   }
   if (const std::vector<std::string> misshapen = seen.at("misshapen").texts(); !misshapen.empty()) {
     return failed(
-        {cause::wrong_shape,
+        {"wrong-shape"_cause,
          misshapen[0] +
              " has another shape in the original; check that --against is the same model"});
   }
@@ -212,12 +212,12 @@ Judgement judge(const Observations& observations) {
         text, sign);
     return judgement;
   }
-  return failed({cause::weights_differ, text}, judgement);
+  return failed({"weights-differ"_cause, text}, judgement);
 }
 
 }  // namespace
 
-CheckpointCheck rel_l2_check() {
+CheckpointCheck checkpoint_rel_l2() {
   return {{.id = id,
            .description = "Each matrix is as near its original as the format allows",
            .judge_revision = 2,

@@ -49,7 +49,7 @@ void observe(const Inspected& inspected, Survey& survey) {
   if (has_sliding_rope(config)) {
     survey.summary = subject + " have rope settings of their own";
   } else if (has_rope_for(config, "full_attention")) {
-    survey.add_fault(subject, cause::sliding_rope,
+    survey.add_fault(subject, "sliding-rope"_cause,
                      "have no rope settings, though the full layers have their own");
   } else if (!inspected.original || !inspected.original->config.is_object()) {
     survey.judged = false;
@@ -57,7 +57,7 @@ void observe(const Inspected& inspected, Survey& survey) {
                      " have no rope settings of their own. That is right for some models, "
                      "such as gpt-oss and Gemma 2; --against compares with the original";
   } else if (has_sliding_rope(ModelConfig(*inspected.original))) {
-    survey.add_fault(subject, cause::sliding_rope,
+    survey.add_fault(subject, "sliding-rope"_cause,
                      "have no rope settings of their own, and the original's do");
   } else {
     survey.summary = subject + " have no rope settings of their own, as in the original";
@@ -66,7 +66,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 
 }  // namespace
 
-CheckpointCheck rope_check() {
+CheckpointCheck checkpoint_rope() {
   return survey_check("sliding-rope", "Sliding-window layers keep their own rope settings", "",
                       observe);
 }

@@ -1,5 +1,3 @@
-// Is every scale a number that a quantizer could have chosen?
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -105,7 +103,7 @@ void observe(const Inspected& inspected, Survey& survey) {
   const auto any = [](const ScaleName&, const StoredTensor&) { return true; };
   count_scales(checkpoint, survey, any, [&](const CountedScales& found) {
     const ScaleCounts& counts = found.counts;
-    const auto add = [&](size_t count, cause::Name cause, const char* what) {
+    const auto add = [&](size_t count, std::string_view cause, const char* what) {
       if (count > 0) {
         survey.add_fault(found.name, cause,
                          counts.all == 1
@@ -118,21 +116,21 @@ void observe(const Inspected& inspected, Survey& survey) {
     has_weight_scales = has_weight_scales || found.scale.role == ScaleRole::weights ||
                         found.scale.role == ScaleRole::weights_global;
     if (counts.all == 0) {
-      survey.add_fault(found.name, cause::wrong_shape,
+      survey.add_fault(found.name, "wrong-shape"_cause,
                        fmt::format("is {} {}, which holds no scale", found.tensor.dtype,
                                    describe(found.tensor.shape)));
     }
-    add(counts.not_finite, cause::nan_scale, "NaN or infinite");
+    add(counts.not_finite, "nan-scale"_cause, "NaN or infinite");
     // An integer format may put a group's sign in its scale.
     const bool signed_scale = found.scale.role == ScaleRole::weights &&
                               found.linear.holds_integers() && found.linear.elements->dtype != "U8";
-    add(signed_scale ? 0 : counts.negative, cause::negative_scale, "negative");
+    add(signed_scale ? 0 : counts.negative, "negative-scale"_cause, "negative");
     add(counts.zero > 0 && !zeros_are_harmless(checkpoint, found, config) ? counts.zero : 0,
-        cause::zero_scale, "zero");
+        "zero-scale"_cause, "zero");
     if (const std::optional<std::string> text = find_absurdity(found)) {
-      survey.add_fault(found.name, cause::absurd_scale, *text);
+      survey.add_fault(found.name, "absurd-scale"_cause, *text);
     }
-    add(is_saturated(found) ? counts.at_448 : 0, cause::saturated_scale, "saturated at 448");
+    add(is_saturated(found) ? counts.at_448 : 0, "saturated-scale"_cause, "saturated at 448");
   });
   survey.summary = survey.examined == 0
                        ? "the folder holds no scales"
@@ -147,43 +145,12 @@ void observe(const Inspected& inspected, Survey& survey) {
   survey.fix = "quantize it again, and see that calibration reaches every layer and expert";
 }
 
-void observe_ue8m0(const Inspected& inspected, Survey& survey) {
-  if (!ModelConfig(inspected.checkpoint).declares_ue8m0) {
-    survey.summary = "the config does not declare UE8M0 scales";
-    return;
-  }
-  // A byte of E8M0 can be nothing else.
-  const auto wide = [](const ScaleName& scale, const StoredTensor& tensor) {
-    return scale.role == ScaleRole::weights && dtype_bits(tensor.dtype) > 8;
-  };
-  count_scales(inspected.checkpoint, survey, wide, [&](const CountedScales& found) {
-    survey.examined += found.counts.all > 0 ? 1 : 0;
-    if (const ScaleCounts& counts = found.counts; counts.not_power_of_two > 0) {
-      survey.add_fault(found.name, cause::not_power_of_two,
-                       fmt::format("is no power of two in {} of {} places, such as {:.6g}",
-                                   counts.not_power_of_two, counts.all, counts.not_a_power));
-    }
-  });
-  survey.summary = survey.examined == 0
-                       ? "no weight scale is stored in a type that holds other values"
-                       : fmt::format("all scales in {} are powers of two",
-                                     count_of(survey.examined, "tensor", "tensors"));
-  survey.fix =
-      "a UE8M0 kernel keeps only the exponent, so quantize with such scales, or drop the "
-      "declaration";
-}
-
 }  // namespace
 
-CheckpointCheck scales_check() {
+CheckpointCheck checkpoint_scales() {
   return survey_check(
       "scales", "No scale is NaN, zero, negative, absurd or saturated",
       "Scales: every value, by itself. One that is plausible and wrong needs --against.", observe);
-}
-
-CheckpointCheck ue8m0_check() {
-  return survey_check("ue8m0", "Scales that are declared UE8M0 are powers of two", "",
-                      observe_ue8m0);
 }
 
 }  // namespace quantgate

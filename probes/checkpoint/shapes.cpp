@@ -109,7 +109,7 @@ void check_against_config(const Linear& linear, const TensorShape& shape,
     const auto& [sizes, source] = expected.at(axis);
     if (!sizes.empty() && !sizes.contains(shape[axis])) {
       survey.add_fault(
-          linear.module, cause::wrong_shape,
+          linear.module, "wrong-shape"_cause,
           fmt::format("has {} {}, and the config's {} is {}", shape[axis],
                       axis == 0 ? "rows" : "columns", source, fmt::join(sizes, " or ")));
       return;
@@ -133,7 +133,7 @@ void check_scales(const Linear& linear, const TensorShape& shape, const ModelCon
   }
   const std::string wanted =
       declared ? "; the config gives " + describe(config.tiles[0].grid(shape[0], shape[1])) : "";
-  survey.add_fault(linear.module, cause::wrong_shape,
+  survey.add_fault(linear.module, "wrong-shape"_cause,
                    fmt::format("has scales of {} for weights of {}{}",
                                describe(linear.scales->shape), describe(shape), wanted));
 }
@@ -163,12 +163,12 @@ void check_parts(const Checkpoint& checkpoint, const ModelConfig& config, Survey
     const bool packed = checkpoint.find(linear.module + ".weight_packed") != nullptr;
     if (linear.scales == nullptr &&
         (has_scaled_peers || packed || (declared && dtype_bits(linear.elements->dtype) <= 8))) {
-      survey.add_fault(linear.module, cause::missing_tensor,
+      survey.add_fault(linear.module, "missing-tensor"_cause,
                        has_scaled_peers ? "has quantized weights and no scales, unlike other layers"
                                         : "has quantized weights and no scales");
     } else if ((any_global || declared) && linear.scales != nullptr && linear.holds_fp4() &&
                linear.global == nullptr && linear.scales->dtype == "F8_E4M3") {
-      survey.add_fault(linear.module, cause::missing_tensor,
+      survey.add_fault(linear.module, "missing-tensor"_cause,
                        any_global ? "has no global scale, unlike other NVFP4 layers"
                                   : "is NVFP4, and has no global scale");
     }
@@ -212,7 +212,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 
 }  // namespace
 
-CheckpointCheck shapes_check() {
+CheckpointCheck checkpoint_shapes() {
   return survey_check(
       "shapes", "Scales fit their weights, and weights the config",
       "Shapes: FP4, FP8 and wider matrices; not stacked experts, or integer formats.", observe);

@@ -10,14 +10,14 @@ namespace {
 
 void observe(const Inspected& inspected, Survey& survey) {
   const Checkpoint& checkpoint = inspected.checkpoint;
-  const auto add_all = [&](const SomeNames& some, cause::Name cause, const std::string& text) {
+  const auto add_all = [&](const SomeNames& some, std::string_view cause, const std::string& text) {
     for (size_t i = 0; i < some.count; ++i) {
       survey.add_fault(i < some.names.size() ? some.names[i] : "", cause, text);
     }
   };
-  add_all(checkpoint.missing_shards, cause::missing_shard, "is missing");
-  add_all(checkpoint.missing_tensors, cause::missing_tensor, "is in the index, and in no shard");
-  add_all(checkpoint.repeated_tensors, cause::repeated_tensor,
+  add_all(checkpoint.missing_shards, "missing-shard"_cause, "is missing");
+  add_all(checkpoint.missing_tensors, "missing-tensor"_cause, "is in the index, and in no shard");
+  add_all(checkpoint.repeated_tensors, "repeated-tensor"_cause,
           "is stored twice, and an engine may load either");
 
   survey.examined = checkpoint.tensors.empty() ? 0 : checkpoint.shards.size();
@@ -31,7 +31,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 
 }  // namespace
 
-CheckpointCheck shards_check() {
+CheckpointCheck checkpoint_shards() {
   return survey_check("shards", "Every shard and tensor of the index is there",
                       "Shards: their headers and sizes. No checksum is verified.", observe);
 }

@@ -56,7 +56,7 @@ Judgement judge(const Json& survey, const std::string& reach) {
 
 }  // namespace
 
-void Survey::add_fault(const std::string& subject, cause::Name cause, const std::string& text) {
+void Survey::add_fault(const std::string& subject, std::string_view cause, const std::string& text) {
   if (counts_[std::string(cause)]++ < faults_kept) {
     faults_.emplace_back(
         Json::Object{{"subject", excerpt(subject, 200)}, {"cause", cause}, {"text", text}});
@@ -75,13 +75,12 @@ Json Survey::to_json() const {
 }
 
 CheckpointCheck survey_check(const std::string& name, const std::string& description,
-                             const std::string& reach, void (*observe)(const Inspected&, Survey&)) {
+                             const std::string& reach, void (*observe)(const Inspected&, Survey&), int64_t revision) {
   const std::string id = "checkpoint/" + name;
   return {{.id = id,
            .description = description,
-           .revision = 2,
-           .judge = [id, reach](const Observations& seen) { return judge(seen.at(id), reach); },
-           .oldest_revision = 1},
+           .revision = revision + 1,  // for a change to what all surveys store
+           .judge = [id, reach](const Observations& seen) { return judge(seen.at(id), reach); }},
           [id, observe](const Inspected& inspected, Recorder& recorder) {
             recorder.observe(id, [&] {
               Survey survey(recorder);

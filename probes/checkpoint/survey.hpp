@@ -15,7 +15,7 @@ class Survey {
   explicit Survey(const Recorder& recorder) : recorder_(recorder) {}
 
   // `text` goes on from the subject: "holds 3 NaNs".
-  void add_fault(const std::string& subject, cause::Name cause, const std::string& text);
+  void add_fault(const std::string& subject, std::string_view cause, const std::string& text);
 
   // Also where an interrupt is noticed.
   void show_progress(size_t done, size_t total) const;
@@ -35,6 +35,6 @@ class Survey {
 };
 
 CheckpointCheck survey_check(const std::string& name, const std::string& description,
-                             const std::string& reach, void (*observe)(const Inspected&, Survey&));
+                             const std::string& reach, void (*observe)(const Inspected&, Survey&), int64_t revision = 1);
 
 }  // namespace quantgate

@@ -60,7 +60,7 @@ Judgement judge_series(const Cases& cases) {
   }
   Judgement longest = with_metrics(cases.back());
   longest.evidence["figure"] = table;
-  return failed({cause::accumulation,
+  return failed({"accumulation"_cause,
                  fmt::format("{}; rel-L2 grows from {:.2g} at length {} to {:.2g} at {} ({})",
                              stall.value_or("sums lose precision"), errors.front(),
                              size_at(cases.front(), "length"), errors.back(),

@@ -29,8 +29,8 @@ std::vector<std::string> last_lines(const std::string& output) {
 }  // namespace
 
 Json broken_case(const std::string& name, const KernelFailure& failure) {
-  constexpr std::array causes = {cause::crash, cause::hang, cause::malformed_reply,
-                                 cause::kernel_error};
+  constexpr std::array causes = {"crash"_cause, "hang"_cause, "malformed-reply"_cause,
+                                 "kernel-error"_cause};
   return Json::Object{{"case", name},
                       {"cause", causes.at(static_cast<size_t>(failure.kind))},
                       {"text", failure.what()},

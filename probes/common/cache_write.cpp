@@ -124,6 +124,19 @@ RoundTrip read_round_trip(const Observations& observations, const std::string& k
   return {shape, read_input(input, shape), stored_side(format, shape, write, side)};
 }
 
+PagedCache seen_as(const CacheFormat& format, PagedCache cache) {
+  if (PagedCache(format, {1, cache.shape.page_size, cache.shape.heads, cache.shape.head_size})
+          .side_bytes() != cache.side_bytes()) {
+    throw CheckError(
+        "the writer's and the reader's pages differ in size; declare the same format for both");
+  }
+  cache.format = format;
+  for (GlobalScales& scales : cache.global_scales) {
+    scales.sense = format.encoding.global_sense;
+  }
+  return cache;
+}
+
 Probe raw_writer_probe(Check check, const BlockFormat& usual,
                        void (*observe)(const CacheFormat&, KernelBackend&, Recorder&),
                        Judgement (*judge)(const BlockFormat&, const Observations&)) {
@@ -134,8 +147,7 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
     if (const Json reason = support.at("unsupported"); !reason.is_null()) {
       return Judgement{Verdict::skipped, reason.text()};
     }
-    BlockFormat format =
-        support["format"].is_null() ? usual : format_from_json(support.at("format"));
+    BlockFormat format = format_from_json(support.at("format"));
     format.name = usual.name;
     if (!observations.contains(stopped_key)) {
       return judge(format, observations);
@@ -149,7 +161,6 @@ Probe raw_writer_probe(Check check, const BlockFormat& usual,
       return stopped;
     }
   };
-  check.judge_revision = 2;
   return {check, [=, id = check.id](KernelBackend& backend, Recorder& recorder) {
             const Json support =
                 recorder.observe(key, [&] { return observe_support(backend, usual.name); });

@@ -32,6 +32,9 @@ Json::Object write_both_sides(KernelBackend& backend, const CacheFormat& format,
 Quantized stored_side(const BlockFormat& format, const CacheShape& shape, const Json& write,
                       Side side);
 
+// The reader gets the writer's bytes and global scales untouched, as in an engine.
+PagedCache seen_as(const CacheFormat& format, PagedCache cache);
+
 Json shape_to_json(const CacheShape& shape);
 CacheShape shape_from_json(const Json& json);
 
@@ -47,8 +50,7 @@ struct RoundTrip {
 RoundTrip read_round_trip(const Observations& observations, const std::string& key,
                           const BlockFormat& format, Side side = Side::v);
 
-// A probe that keeps the writer's bytes. Both halves get the format as the backend declares it, or
-// `usual` in a record that has no declaration.
+// A probe that keeps the writer's bytes. Both halves get the format as the backend declares it.
 Probe raw_writer_probe(Check check, const BlockFormat& usual,
                        void (*observe)(const CacheFormat&, KernelBackend&, Recorder&),
                        Judgement (*judge)(const BlockFormat&, const Observations&));

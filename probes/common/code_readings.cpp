@@ -62,7 +62,7 @@ std::optional<Finding> explain_elements(const Readings& readings) {
       snapped, [&](float& x) { x = std::isfinite(x) ? readings.format.round_element(x) : x; });
   if (const auto moved =
           describe_reordering(readings.wanted, snapped, readings.format.group_size)) {
-    return Finding{cause::element_order, "elements are read in another order: " + *moved};
+    return Finding{"element-order"_cause, "elements are read in another order: " + *moved};
   }
   const bool is_e4m3 = readings.format.element == Element::fp8_e4m3;
   if (is_e4m3 || readings.format.element == Element::fp8_e5m2) {
@@ -71,7 +71,7 @@ std::optional<Finding> explain_elements(const Readings& readings) {
           const double as_other = other.decode((is_e4m3 ? e4m3 : e5m2).encode(wanted));
           return !std::isfinite(as_other) || is_near(read, as_other, readings.tolerance);
         })) {
-      return Finding{cause::element_type,
+      return Finding{"element-type"_cause,
                      is_e4m3 ? "E4M3 bytes are read as E5M2" : "E5M2 bytes are read as E4M3"};
     }
   }
@@ -88,14 +88,14 @@ Finding explain(const Readings& readings) {
   if (readings.through_logits &&
       !readings.all_wrong([](float wanted, float) { return wanted != 1; })) {
     return {
-        cause::unknown,
+        no_cause,
         fmt::format("logits are wrong even at a scale of 1, so {} cannot be read", readings.name)};
   }
   if (readings.all_wrong(
           [&](float wanted, float) { return std::abs(wanted) < smallest_normal(readings); })) {
     const bool flushed = readings.all_wrong(
         [](float wanted, float read) { return std::abs(read) < std::abs(wanted) / 16; });
-    return {cause::subnormals,
+    return {"subnormals"_cause,
             fmt::format("subnormal {} are {}: {}", readings.name,
                         flushed ? "flushed to zero" : "decoded wrongly", example)};
   }
@@ -105,12 +105,12 @@ Finding explain(const Readings& readings) {
         return is_near(read, gain * wanted, 2 * readings.tolerance);
       })) {
     // Zero is nothing read at all, as when the kernel looks elsewhere.
-    return {gain == 0 ? cause::unknown : cause::gain,
+    return {gain == 0 ? no_cause : "gain"_cause,
             fmt::format("{} all come out {:.4g} times their value", readings.name, gain)};
   }
   const auto [least, most] = std::ranges::minmax(
       readings.wrong, {}, [&](size_t i) { return std::abs(readings.wanted[i]); });
-  return {readings.of_scales ? cause::scale_codes : cause::element_codes,
+  return {readings.of_scales ? "scale-codes"_cause : "element-codes"_cause,
           fmt::format("{} of {} {} are misread, of sizes {:.3g} to {:.3g}: {}",
                       readings.wrong.size(), readings.wanted.size(), readings.name,
                       std::abs(readings.wanted[least]), std::abs(readings.wanted[most]), example)};

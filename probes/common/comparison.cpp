@@ -156,7 +156,7 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
     return measured;
   }
   Json::Array followed;
-  const auto note = [&](cause::Name cause, const std::string& text, const Deviation& after) {
+  const auto note = [&](std::string_view cause, const std::string& text, const Deviation& after) {
     followed.emplace_back(
         Json::Object{{"cause", cause}, {"text", text}, {"deviation", to_json(after)}});
     return explains(after, deviation);
@@ -168,7 +168,7 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
     const double gain = gain_of(output.values, expected.truth);
     std::vector<float> corrected = output.values;
     std::ranges::for_each(corrected, [&](float& x) { x = static_cast<float>(x / gain); });
-    note(cause::gain, fmt::format("the output is {:.4g} times what it should be", gain),
+    note("gain"_cause, fmt::format("the output is {:.4g} times what it should be", gain),
          deviation_of(corrected, expected, shape));
   }
   measured["leads"] = followed;
@@ -182,14 +182,14 @@ template struct Comparison<Moe>;
 std::optional<Finding> find_stray_writes(const Json& comparison) {
   const std::string name = comparison.at("case").text();
   if (const size_t overrun = size_at(comparison, "overrun"); overrun > 0) {
-    return Finding{cause::overrun, fmt::format("{} written past the end of the output ({})",
+    return Finding{"overrun"_cause, fmt::format("{} written past the end of the output ({})",
                                                count_of(overrun, "value is", "values are"), name)};
   }
   if (const size_t unwritten = size_at(comparison, "unwritten"); unwritten > 0) {
     const size_t first = size_at(comparison, "first_unwritten");
     const size_t columns = std::max<size_t>(size_at(comparison, "columns"), 1);
     return Finding{
-        cause::unwritten,
+        "unwritten"_cause,
         fmt::format("{} never written, from row {} of {}, column {} ({})",
                     count_of(unwritten, "output value is", "output values are"), first / columns,
                     size_at(comparison, "rows"), first % columns, name)};
@@ -212,7 +212,7 @@ std::optional<Finding> find_fault(const Json& comparison) {
       return Finding{lead.at("cause").text(), lead.at("text").text() + ": " + error};
     }
   }
-  return Finding{cause::unknown, error};
+  return Finding{no_cause, error};
 }
 
 Judgement with_metrics(const Json& comparison) {

@@ -20,7 +20,7 @@ struct Lead {
     kernel,     // the kernel is right on the changed call
   };
 
-  cause::Name cause;
+  std::string_view cause;
   std::string text;
   Change change;
   Test test = Test::reference;

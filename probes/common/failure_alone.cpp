@@ -57,7 +57,7 @@ void try_failure_alone(const Probe& probe, bool ran_first, Recorder& recorder,
   }
   const std::string saved_case = Json(judgement.evidence)["saved_case"].text_or("");
   // Another hang would cost the whole timeout again.
-  if (judgement.verdict == Verdict::fail && cause_of(judgement) != cause::hang &&
+  if (judgement.verdict == Verdict::fail && cause_of(judgement) != "hang"_cause &&
       (!ran_first || !saved_case.empty())) {
     recorder.observe(key_of(probe.id), [&] {
       return observe_alone(probe, saved_case, ran_first, recorder.seed(), reopen);

@@ -53,13 +53,13 @@ Finding explain(const Readings& all, const Readings& wrong) {
         wrong.size() > 1 ? fmt::format("; {} of {} are wrong", wrong.size(), all.size()) : "");
   };
   if (always([](double) { return 1; })) {
-    return {cause::global_scale_dropped, says("is dropped")};
+    return {"global-scale-dropped"_cause, says("is dropped")};
   }
   if (always([](double given) { return 1 / given; })) {
-    return {cause::global_scale_inverted, says("is inverted")};
+    return {"global-scale-inverted"_cause, says("is inverted")};
   }
   if (always([](double given) { return given * given; })) {
-    return {cause::global_scale_misread, says("is applied twice")};
+    return {"global-scale-misread"_cause, says("is applied twice")};
   }
   const auto real_owner = [&](const GlobalScaleReading& one) {
     return std::ranges::find_if(all, [&](const GlobalScaleReading& other) {
@@ -68,15 +68,15 @@ Finding explain(const Readings& all, const Readings& wrong) {
   };
   if (std::ranges::all_of(
           wrong, [&](const GlobalScaleReading& one) { return real_owner(one) != all.end(); })) {
-    return {cause::global_scale_mixed_up,
+    return {"global-scale-mixed-up"_cause,
             says("is replaced by that of " + real_owner(first)->owner)};
   }
   if (std::ranges::all_of(wrong, [](const GlobalScaleReading& one) {
         return is_near(one.applied, std::exp2(std::round(std::log2(one.applied))), 0.01);
       })) {
-    return {cause::global_scale_misread, says("becomes a power of two")};
+    return {"global-scale-misread"_cause, says("becomes a power of two")};
   }
-  return {cause::global_scale_misread, says("is misread")};
+  return {"global-scale-misread"_cause, says("is misread")};
 }
 
 }  // namespace
@@ -135,7 +135,7 @@ Judgement judge_global_scales(const Cases& cases) {
     }
     judgement.metrics["wrong_global_scales"] = static_cast<double>(wrong.size());
     Finding finding = right_at_one ? explain(all, wrong)
-                                   : Finding{cause::unknown,
+                                   : Finding{no_cause,
                                              "values are wrong even when every global scale is 1"};
     finding.text += fmt::format(" ({})", seen.at("case").text());
     return failed(finding, judgement);

@@ -31,20 +31,20 @@ std::optional<Finding> find_dependence(const Json& seen) {
   };
   for (const Json& run : seen.at("runs").items()) {
     if (const Again again(run); departs(again)) {
-      return Finding{cause::run_to_run,
+      return Finding{"run-to-run"_cause,
                      "the same call twice gives different results: " + describe(again)};
     }
   }
   if (const Json after = seen["after_disturbance"]; !after.is_null() && departs(Again(after))) {
     return Finding{
-        cause::stale_state,
+        "stale-state"_cause,
         "an earlier, larger call leaves something that this one reads: " + describe(Again(after))};
   }
   for (const Json& change : seen.at("changes").items()) {
     const Deviation next = deviation_from_json(change.at("next"));
     if (deviation_from_json(change.at("fresh")).within_bounds() && !next.within_bounds()) {
       return Finding{
-          cause::stale_state,
+          "stale-state"_cause,
           fmt::format("a call is wrong only after one that differs in its {}: rel-L2 {:.3g}",
                       change.at("what").text(), next.whole.error)};
     }
@@ -52,7 +52,7 @@ std::optional<Finding> find_dependence(const Json& seen) {
   // Batches of different sizes may sum in different orders, so their bits are never compared.
   if (const Json alone = seen["alone"];
       !alone.is_null() && Again(alone).deviation.within_bounds() != first.within_bounds()) {
-    return Finding{cause::batch,
+    return Finding{"batch"_cause,
                    fmt::format("rows are {}: rel-L2 {:.3g} together, and {:.3g} one by one",
                                first.within_bounds() ? "right in a batch but wrong alone"
                                                      : "right alone but wrong in a batch",
@@ -73,7 +73,7 @@ std::optional<Finding> find_wrong_variant(const Json& seen) {
   }
   for (const auto& [name, measured] : variants) {
     if (const Deviation deviation = deviation_from_json(measured); !deviation.within_bounds()) {
-      return Finding{cause::unknown,
+      return Finding{no_cause,
                      fmt::format("{} is wrong: rel-L2 {:.3g}, and {:.3g} in its worst row, against "
                                  "bounds of {:.2g} and {:.2g}",
                                  name, deviation.whole.error, deviation.worst_row.error,

@@ -38,15 +38,15 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
                                         const std::vector<WrongElement>& wrong) {
   const auto all = [&](auto test) { return std::ranges::all_of(wrong, test); };
   const WrongElement& first = wrong.front();
-  const auto says = [&](cause::Name cause, std::string_view what) {
+  const auto says = [&](std::string_view cause, std::string_view what) {
     return Finding{cause,
                    fmt::format("{}: {:.4g} is stored as {:.4g}", what, first.ratio, first.stored)};
   };
   if (all([&](WrongElement one) { return std::abs(one.ratio) > std::abs(format.peak()); })) {
-    return says(cause::no_saturation, "values past the format's range do not saturate");
+    return says("no-saturation"_cause, "values past the format's range do not saturate");
   }
   if (all([](WrongElement one) { return one.ratio == 0 && std::isnan(one.stored); })) {
-    return Finding{cause::zero_groups, "zeros are stored as NaN, as if divided by a scale of 0"};
+    return Finding{"zero-groups"_cause, "zeros are stored as NaN, as if divided by a scale of 0"};
   }
   // A few stray elements would fit one of the rest by chance.
   if (wrong.size() < 8) {
@@ -58,7 +58,7 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
   if (all([&](WrongElement one) {
         return one.stored == 0 && std::abs(one.ratio) < smallest_normal;
       })) {
-    return says(cause::subnormals, "subnormal elements are flushed to zero");
+    return says("subnormals"_cause, "subnormal elements are flushed to zero");
   }
   // Then the stored value and the nearest are neighbours, and so nothing lies between them.
   if (all([&](WrongElement one) {
@@ -67,7 +67,7 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
         return std::abs(one.stored) <= std::abs(one.ratio) &&
                (between == nearest || between == one.stored);
       })) {
-    return says(cause::truncation, "elements are cut toward zero, not rounded");
+    return says("truncation"_cause, "elements are cut toward zero, not rounded");
   }
   const bool is_e4m3 = type == &e4m3;
   if ((is_e4m3 || type == &e5m2) && all([&](WrongElement one) {
@@ -75,7 +75,7 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
         return !std::isfinite(one.stored) || is_near(one.stored, meant, 0.26) ||
                std::abs(meant) < smallest_normal;
       })) {
-    return says(cause::element_type, is_e4m3 ? "E5M2 is stored where E4M3 was asked for"
+    return says("element-type"_cause, is_e4m3 ? "E5M2 is stored where E4M3 was asked for"
                                              : "E4M3 is stored where E5M2 was asked for");
   }
   return std::nullopt;
@@ -92,16 +92,16 @@ std::optional<Finding> explain_scales(const BlockFormat& format, const std::vect
   if (!ratios.empty() &&
       std::ranges::all_of(ratios, [](double ratio) { return ratio < 0x1p-10; }) &&
       largest < 0x1p-6) {
-    return Finding{cause::subnormals, "the smallest scales are flushed to zero"};
+    return Finding{"subnormals"_cause, "the smallest scales are flushed to zero"};
   }
   if (10 * ratios.size() < groups) {
     return std::nullopt;
   }
   if (nearly_all([&](double ratio) { return ratio < 1 && ratio * step >= 1; })) {
-    return Finding{cause::scale_rounding, "scales are a step too small, as if rounded down"};
+    return Finding{"scale-rounding"_cause, "scales are a step too small, as if rounded down"};
   }
   if (nearly_all([&](double ratio) { return ratio > 1 && ratio <= step; })) {
-    return Finding{cause::scale_rounding, "scales are a step too large, as if rounded up"};
+    return Finding{"scale-rounding"_cause, "scales are a step too large, as if rounded up"};
   }
   return std::nullopt;
 }
@@ -117,7 +117,7 @@ std::optional<Finding> explain_gain(const BlockFormat& format, std::span<const f
   // Rounding a scale the wrong way moves the gain too, but by under 2%.
   if (std::abs(gain - 1) > 0.02 && after < before &&
       after < 1.3 * distance(right, input) + bf16_rounding) {
-    return Finding{cause::gain, fmt::format("stored values are {:.3g} times the input", gain)};
+    return Finding{"gain"_cause, fmt::format("stored values are {:.3g} times the input", gain)};
   }
   return std::nullopt;
 }
@@ -145,7 +145,7 @@ std::optional<Finding> explain_rounding(const BlockFormat& format, std::span<con
     return std::nullopt;
   }
   if (const auto moved = describe_reordering(right.elements, stored.elements, format.group_size)) {
-    return Finding{cause::element_order, "elements are stored in another order: " + *moved};
+    return Finding{"element-order"_cause, "elements are stored in another order: " + *moved};
   }
   if (auto finding =
           scale_ratios.empty() && !wrong.empty() ? explain_elements(format, wrong) : std::nullopt) {

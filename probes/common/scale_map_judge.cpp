@@ -13,7 +13,7 @@ namespace {
 // A way to misplace scales that has a name.
 struct KnownMap {
   std::string name;  // evidence.map
-  cause::Name cause;
+  std::string_view cause;
   std::string text;
 };
 
@@ -57,11 +57,11 @@ std::optional<KnownMap> as_row_order(const ScaleMap& map, size_t page_size) {
            cell.group;
   };
   if (confuses(map, hnd, nhd)) {
-    return KnownMap{"hnd-as-nhd", cause::row_order,
+    return KnownMap{"hnd-as-nhd", "row-order"_cause,
                     "are stored head by head (HND) and read token by token (NHD)"};
   }
   if (confuses(map, nhd, hnd)) {
-    return KnownMap{"nhd-as-hnd", cause::row_order,
+    return KnownMap{"nhd-as-hnd", "row-order"_cause,
                     "are stored token by token (NHD) and read head by head (HND)"};
   }
   return std::nullopt;
@@ -78,7 +78,7 @@ std::optional<KnownMap> as_tiling(const ScaleMap& map) {
     for (size_t read = 0; read < names.size(); ++read) {
       if (confuses(map, order(stored), order(read))) {
         return KnownMap{
-            fmt::format("{}-as-{}", names[stored], names[read]), cause::scale_tiles,
+            fmt::format("{}-as-{}", names[stored], names[read]), "scale-tiles"_cause,
             fmt::format("are stored in {} order and read in {} order", names[stored], names[read])};
       }
     }
@@ -100,7 +100,7 @@ std::optional<KnownMap> as_shift(const ScaleMap& map) {
       const size_t token = map.grid.heads * map.grid.groups;
       const std::string how_far = places % token == 0 ? count_of(places / token, "row", "rows")
                                                       : count_of(places, "place", "places");
-      return KnownMap{"shift", cause::scales_shifted,
+      return KnownMap{"shift", "scales-shifted"_cause,
                       fmt::format("are shifted: {} of {} are taken from {} {}", count,
                                   map.source.size(), how_far, distance > 0 ? "later" : "earlier")};
     }
@@ -113,11 +113,11 @@ KnownMap recognise(const ScaleMap& map, const Json& seen) {
   const std::string name(name_of(kind));
   const size_t page_size = size_at(seen, "page_size");
   if (kind == ScaleMap::Kind::swizzle) {
-    return {name, cause::v_scale_swizzle,
+    return {name, "v-scale-swizzle"_cause,
             "are permuted 4x4 across token and group (the V-scale swizzle)"};
   }
   if (kind == ScaleMap::Kind::inverse_swizzle) {
-    return {name, cause::v_scale_swizzle, "are permuted by the inverse of the 4x4 V-scale swizzle"};
+    return {name, "v-scale-swizzle"_cause, "are permuted by the inverse of the 4x4 V-scale swizzle"};
   }
   for (const auto& known :
        {page_size == 0 ? as_tiling(map) : as_row_order(map, page_size), as_shift(map)}) {
@@ -126,15 +126,15 @@ KnownMap recognise(const ScaleMap& map, const Json& seen) {
     }
   }
   if (kind == ScaleMap::Kind::permutation) {
-    return {name, cause::scales_permuted,
+    return {name, "scales-permuted"_cause,
             fmt::format("are permuted, in no known layout: {} of {} are out of place",
                         map.misplaced(), map.source.size())};
   }
   const size_t not_finite = size_at(seen, "not_finite_when_equal");
   if (not_finite > 0 && not_finite == map.misplaced()) {
-    return {name, cause::unwritten, "are lost: never written, or read from memory that never was"};
+    return {name, "unwritten"_cause, "are lost: never written, or read from memory that never was"};
   }
-  return {name, cause::scales_lost, "are lost: overwritten, altered or never written"};
+  return {name, "scales-lost"_cause, "are lost: overwritten, altered or never written"};
 }
 
 Judgement judge_fault(const Json& seen) {
@@ -159,7 +159,7 @@ Judgement judge_fault(const Json& seen) {
   const std::string where = seen.at("case").text();
   if (map.lost() > 0 && 2 * size_at(seen, "right_when_equal") < map.source.size()) {
     return failed(
-        {cause::unknown,
+        {no_cause,
          fmt::format("values are wrong even when all scales are equal, so no map can be read ({})",
                      where)},
         judgement);

@@ -125,17 +125,17 @@ Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
   return judgement;
 }
 
-Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_view format,
-                 Depth depth) {
-  const std::string id = fmt::format("{}/{}/{}", operation, format, kind.name);
+Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth) {
+  constexpr int64_t shared_input_changes = 1;
+  constexpr int64_t shared_judge_changes = 1;
+  const std::string id = replace_all(kind.name, "/", fmt::format("/{}/", format.name));
   return {
       {.id = id,
        .description = kind.description,
-       .revision = 2,
-       .judge_revision = 2,
-       .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); },
-       .oldest_revision = 1},
-      [observe = kind.observe, id, name = std::string(format), depth](KernelBackend& backend,
+       .revision = kind.revision + shared_input_changes,
+       .judge_revision = kind.judge_revision + shared_judge_changes,
+       .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); }},
+      [observe = kind.observe, id, name = std::string(format.name), depth](KernelBackend& backend,
                                                                       Recorder& recorder) {
         recorder.observe(
             id, [&] { return observe_trials(backend, name, depth, recorder, id, observe); });

@@ -55,17 +55,26 @@ auto if_supported(Measure measure) -> std::optional<decltype(measure())> {
 // What run() measured, each with its name under "case". Never empty.
 using Cases = Json::Array;
 
+// What a probe needs of a format.
+enum class Needs { nothing, group_scales, global_scales };
+
 // A probe, for any format.
 struct ProbeKind {
-  std::string name;
+  std::string name;  // "OPERATION/PROBE"
   std::string description;
   std::string reach;  // "TOPIC: how far all its cases go."
   void (*observe)(Trials&);
   Judgement (*judge)(const Cases&);
+  Needs needs = Needs::nothing;
+
+  // As in Check. A record has these plus the changes to what all probes share.
+  int64_t revision = 1;
+  int64_t judge_revision = 1;
+
+  Probe (*make)(const BlockFormat&) = nullptr;  // for one that keeps tensors in place of cases
 };
 
-Probe make_probe(const ProbeKind& kind, std::string_view operation, std::string_view format,
-                 Depth depth);
+Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth);
 
 // Runs the cases of `observe`, with every result watched, and gives what judge_trials() takes.
 Json observe_trials(KernelBackend& backend, std::string_view format, Depth depth,

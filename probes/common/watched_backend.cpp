@@ -52,7 +52,7 @@ void WatchedBackend::note_stored(size_t not_finite) {
 
 Finding describe_spoilt(const Json& spoilt) {
   return find_stray_writes(spoilt).value_or(Finding{
-      cause::unknown, fmt::format("{} not finite ({})",
+      no_cause, fmt::format("{} not finite ({})",
                                   count_of(size_at(spoilt, "not_finite"), "value is", "values are"),
                                   spoilt.at("case").text())});
 }

@@ -33,7 +33,7 @@ struct PlantedFault {
   FaultyKernel<Moe> mix;
 
   // For the self-test: the right diagnosis, and where it is planted.
-  cause::Name cause;
+  std::string_view cause;
   std::string format = "nvfp4";
   std::string emulation = "plain";
 

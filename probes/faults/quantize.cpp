@@ -49,27 +49,27 @@ std::vector<PlantedFault> quantizer_faults() {
   return {
       {.name = "quantizer-nibbles",
        .description = "The quantizer puts the even element in the high nibble",
-       .cause = cause::element_order,
+       .cause = "element-order"_cause,
        .quantize = in_another_format(
            [](WeightFormat& format) { format.encoding.nibbles = Nibbles::even_high; })},
       {.name = "quantizer-untiled",
        .description = "The quantizer leaves its scales row-major",
-       .cause = cause::scale_tiles,
+       .cause = "scale-tiles"_cause,
        .quantize =
            in_another_format([](WeightFormat& format) { format.tiling = ScaleTiling::row_major; })},
       {.name = "quantizer-inverts",
        .description = "The quantizer takes its global scale the other way round",
-       .cause = cause::global_scale_inverted,
+       .cause = "global-scale-inverted"_cause,
        .quantize = invert_the_given_scale},
       {.name = "quantizer-clips",
        .description = "The quantizer chooses scales that hold half of the range",
-       .cause = cause::global_scale_misread,
+       .cause = "global-scale-misread"_cause,
        .format = "fp8",
        .emulation = "reciprocal",
        .quantize = fit_half_the_range},
       {.name = "quantizer-padding",
        .description = "The quantizer does not write its scale tiles' padding",
-       .cause = cause::padding,
+       .cause = "padding"_cause,
        .quantize = leave_the_padding},
   };
 }

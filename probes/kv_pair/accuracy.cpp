@@ -3,60 +3,34 @@
 
 #include <fmt/core.h>
 
-#include "probes/attention/scale_map.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/probe_list.hpp"
-#include "probes/common/scale_route.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/attention/calls.hpp"
 
 namespace quantgate {
 namespace {
 
-// The reader gets the writer's bytes and global scales untouched, as in an engine.
-PagedCache seen_as(const CacheFormat& format, PagedCache cache) {
-  if (PagedCache(format, {1, cache.shape.page_size, cache.shape.heads, cache.shape.head_size})
-          .side_bytes() != cache.side_bytes()) {
-    throw CheckError(
-        "the writer's and the reader's pages differ in size; declare the same format for both");
-  }
-  cache.format = format;
-  for (GlobalScales& scales : cache.global_scales) {
-    scales.sense = format.encoding.global_sense;
-  }
-  return cache;
-}
-
-void observe_scale_map(Trials& trials) {
-  const CacheFormat written = trials.backend.writer(trials.format);
-  const ReaderConventions conventions = trials.backend.reader(trials.format);
-  trace_scales_through_attention(
-      trials, conventions, [&](PagedAttention& call, const KeysAndValues& values) {
-        call.cache = seen_as(conventions.cache,
-                             fill_cache(trials.backend, {written, call.cache.shape, poison},
-                                        values.k, values.v, {0, "slots"}));
-      });
-}
-
 // One for each convention on which the two disagree.
 Leads<PagedAttention> disagreements(const CacheFormat& written, const CacheFormat& read) {
   Leads<PagedAttention> leads;
-  const auto add = [&](bool differ, cause::Name cause, const std::string& text) {
+  const auto add = [&](bool differ, std::string_view cause, const std::string& text) {
     if (differ) {
       leads.push_back(
           {cause, text, [read](PagedAttention& call) { call.cache = seen_as(read, call.cache); }});
     }
   };
-  add(written.v_scales_swizzled != read.v_scales_swizzled, cause::v_scale_swizzle,
+  add(written.v_scales_swizzled != read.v_scales_swizzled, "v-scale-swizzle"_cause,
       written.v_scales_swizzled ? "V scales are written swizzled and read as linear"
                                 : "V scales are written linear and read as swizzled");
-  add(written.order != read.order, cause::row_order,
+  add(written.order != read.order, "row-order"_cause,
       written.order == RowOrder::hnd ? "pages are written as HND and read as NHD"
                                      : "pages are written as NHD and read as HND");
-  add(written.encoding.nibbles != read.encoding.nibbles, cause::element_order,
+  add(written.encoding.nibbles != read.encoding.nibbles, "element-order"_cause,
       "the writer and the reader differ in nibble order");
-  add(written.encoding.block.element != read.encoding.block.element, cause::element_type,
+  add(written.encoding.block.element != read.encoding.block.element, "element-type"_cause,
       "the writer and the reader differ in element type");
-  add(written.encoding.global_sense != read.encoding.global_sense, cause::global_scale_inverted,
+  add(written.encoding.global_sense != read.encoding.global_sense, "global-scale-inverted"_cause,
       "the writer and the reader take the global scale opposite ways round");
   return leads;
 }
@@ -91,7 +65,7 @@ Json::Object write_then_read(Trials& trials, const CacheFormat& written,
   return measured;
 }
 
-void observe_accuracy(Trials& trials) {
+void observe(Trials& trials) {
   const CacheFormat written = trials.backend.writer(trials.format);
   const ReaderConventions conventions = trials.backend.reader(trials.format);
   for (const Batch& batch : {Batch{"decode", {{1, 150}, {1, 40}, {1, 77}}, 8, 2},
@@ -107,7 +81,7 @@ Judgement judge_accuracy(const Cases& cases) {
   for (const Json& seen : cases) {
     if (const size_t wrong = size_at(seen, "groups_over_bound");
         wrong > 0 && judgement.verdict == Verdict::pass) {
-      return failed({cause::unknown,
+      return failed({no_cause,
                      fmt::format("the reader is right, but the writer gave it {} wrong groups: "
                                  "rel-L2 {:.3g} from unquantized, beside a floor of {:.3g} ({})",
                                  wrong, seen.at("rel_l2_to_unquantized").number(),
@@ -120,14 +94,9 @@ Judgement judge_accuracy(const Cases& cases) {
 
 }  // namespace
 
-ProbeKind pair_scale_map() {
-  return {"scale-map", "The reader finds each scale where the writer put it",
-          scale_map_reach("writer and reader together"), observe_scale_map, judge_scale_maps};
-}
-
-ProbeKind pair_accuracy() {
-  return {"accuracy", "Written and then read, a cache loses only what its format must",
-          "Writer and reader together: decode and prefill, up to 150 keys.", observe_accuracy,
+ProbeKind kv_pair_accuracy() {
+  return {"kv-pair/accuracy", "Written and then read, a cache loses only what its format must",
+          "Writer and reader together: decode and prefill, up to 150 keys.", observe,
           judge_accuracy};
 }
 

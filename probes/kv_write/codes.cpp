@@ -93,7 +93,7 @@ Judgement judge(const Cases& cases) {
       Finding finding =
           explain_rounding(format, input, stored)
               .value_or(
-                  Finding{cause::unknown,
+                  Finding{no_cause,
                           fmt::format("{} of {} groups are stored wrongly, even at a scale of 1",
                                       wrong, stored.scales.size())});
       finding.text += fmt::format(" ({})", seen.at("case").text());
@@ -109,8 +109,8 @@ Judgement judge(const Cases& cases) {
 
 }  // namespace
 
-ProbeKind writer_codes() {
-  return {"codes", "Elements are rounded to nearest, in order, and saturate",
+ProbeKind kv_write_codes() {
+  return {"kv-write/codes", "Elements are rounded to nearest, in order, and saturate",
           "Writer elements: on and between all codes (a sample, for 16 bits).", observe, judge};
 }
 

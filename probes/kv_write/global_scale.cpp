@@ -77,7 +77,7 @@ Judgement judge(const Cases& cases) {
   judgement.metrics["groups_over_bound"] = static_cast<double>(wrong);
   judgement.bounds["groups_over_bound"] = {0, std::string(rounding_bound_source)};
   if (judgement.verdict == Verdict::pass && wrong > 0) {
-    return failed({cause::unknown, fmt::format("each global scale is applied, but with scales "
+    return failed({no_cause, fmt::format("each global scale is applied, but with scales "
                                                "fitted to the data, {} groups are over their bound",
                                                wrong)},
                   judgement);
@@ -87,11 +87,11 @@ Judgement judge(const Cases& cases) {
 
 }  // namespace
 
-ProbeKind writer_global_scale() {
-  return {"global-scale", "The writer applies each global scale, the right way round",
+ProbeKind kv_write_global_scale() {
+  return {"kv-write/global-scale", "The writer applies each global scale, the right way round",
           "Writer global scales: different for K, V and each head that has its own; and fitted to "
           "the data.",
-          observe, judge};
+          observe, judge, Needs::global_scales};
 }
 
 }  // namespace quantgate

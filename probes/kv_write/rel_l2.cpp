@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "probes/common/cache_write.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/common/group_errors.hpp"
 #include "probes/probes.hpp"
 #include "probes/common/rounding.hpp"
@@ -160,14 +161,18 @@ Judgement judge(const BlockFormat& format, const Observations& observations) {
                           judgement);
 }
 
-}  // namespace
-
-Probe rel_l2_probe(const BlockFormat& format) {
+Probe make(const BlockFormat& format) {
   return raw_writer_probe({.id = kv_write_id(format, "rel-l2"),
                            .description = "The writer loses no more than the format must",
                            .revision = 2,
-                           .oldest_revision = 1},
+                           .judge_revision = 2},
                           format, observe, judge);
+}
+
+}  // namespace
+
+ProbeKind kv_write_rel_l2() {
+  return {.name = "kv-write/rel-l2", .make = make};
 }
 
 }  // namespace quantgate

@@ -60,18 +60,18 @@ Judgement judge(const Cases& cases) {
       .metrics = {{"differing_bytes", static_cast<double>(std::max(runs, batches))}},
       .bounds = {{"differing_bytes", {0, "a token's bytes depend on that token alone"}}}};
   if (runs > 0) {
-    return failed({cause::run_to_run, fmt::format("the same write twice differs in {}",
+    return failed({"run-to-run"_cause, fmt::format("the same write twice differs in {}",
                                                   count_of(runs, "byte", "bytes"))},
                   judgement);
   }
   if (batches > 0) {
-    return failed({cause::batch, fmt::format("tokens written together and one by one differ in {}",
+    return failed({"batch"_cause, fmt::format("tokens written together and one by one differ in {}",
                                              count_of(batches, "byte", "bytes"))},
                   judgement);
   }
   if (const int64_t wrong = cases.front()["groups_over_bound"].if_integer().value_or(0);
       wrong > 0) {
-    return failed({cause::unknown,
+    return failed({no_cause,
                    fmt::format("the bytes are the same each time, and wrong: {} over the bound",
                                count_of(wrong, "group is", "groups are"))},
                   judgement);
@@ -81,8 +81,8 @@ Judgement judge(const Cases& cases) {
 
 }  // namespace
 
-ProbeKind writer_repeat() {
-  return {"repeat", "The writer gives the same bytes in every run and batch",
+ProbeKind kv_write_repeat() {
+  return {"kv-write/repeat", "The writer gives the same bytes in every run and batch",
           "Writer repeats: 32 tokens, together and one by one.", observe, judge};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "probes/common/cache_write.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/common/scale_route.hpp"
 
 namespace quantgate {
@@ -44,61 +45,16 @@ void observe(Trials& trials) {
   }
 }
 
-// Revision 1 wrote one side, and kept the scales of each pass under a key for each shape.
-Json case_of_revision_1(const BlockFormat& format, const Observations& observations,
-                        const std::string& key) {
-  const Json& markers = observations.at(key);
-  const CacheShape shape = shape_from_json(markers.at("shape"));
-  std::vector<std::vector<float>> passes;
-  for (const Json& pass : markers.at("scales_read_back").items()) {
-    passes.push_back(floats_from_json(pass));
-  }
-  const ScaleMap map = ScaleMap::recover(ScaleGrid::of(shape, format.group_size), passes);
-  Json::Object seen = map_to_json(map, "V", format.group_size, shape.tokens);
-  seen.insert({{"case", describe(Side::v, {1, shape.tokens, shape.heads, shape.head_size})},
-               {"right_when_equal", map.source.size()},
-               {"not_finite_when_equal", 0}});
-  if (map.misplaced() > 0) {
-    const RoundTrip trip = read_round_trip(observations, key + "/gaussian", format);
-    if (trip.stored.scales.size() != map.source.size()) {
-      throw DataError("the scale map and its round trip differ in shape");
-    }
-    seen["cost"] = cost_to_json({trip.input, dequantize(quantize(format, trip.input)),
-                                 dequantize(trip.stored), dequantize(undo(map, trip.stored))});
-  }
-  return seen;
-}
-
-Judgement judge_revision_1(const BlockFormat& format, const Observations& observations) {
-  if (const Json reason = observations.at(kv_write_id(format, "support")).at("unsupported");
-      !reason.is_null()) {
-    return {Verdict::skipped, reason.text()};
-  }
-  Cases cases;
-  Judgement judgement;
-  for (const char* shape : {"16x2x128", "32x1x64", "8x3x256"}) {
-    if (judgement.verdict != Verdict::fail) {
-      cases.push_back(case_of_revision_1(format, observations,
-                                         kv_write_id(format, fmt::format("scale-map/{}", shape))));
-      judgement = judge_scale_maps(cases);
-    }
-  }
-  judgement.reach = "Scale placement: head sizes 64, 128 and 256, 1 to 3 heads, up to 32 tokens.";
-  return judgement;
-}
-
 }  // namespace
 
-Probe scale_map_probe(const BlockFormat& format, Depth depth) {
-  const ProbeKind kind{"scale-map", "Every scale is stored where the writer declares",
-                       scale_map_reach("the writer"), observe, judge_scale_maps};
-  Probe probe = make_probe(kind, "kv-write", format.name, depth);
-  probe.revision = 3;
-  probe.judge = [format, kind, id = probe.id](const Observations& observations) {
-    return observations.contains(id) ? judge_trials(kind, observations.at(id))
-                                     : judge_revision_1(format, observations);
-  };
-  return probe;
+ProbeKind kv_write_scale_map() {
+  return {.name = "kv-write/scale-map",
+          .description = "Every scale is stored where the writer declares",
+          .reach = scale_map_reach("the writer"),
+          .observe = observe,
+          .judge = judge_scale_maps,
+          .needs = Needs::group_scales,
+          .revision = 2};
 }
 
 }  // namespace quantgate

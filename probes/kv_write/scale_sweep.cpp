@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 
 #include "probes/common/cache_write.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/common/group_errors.hpp"
 #include "probes/probes.hpp"
 #include "probes/common/tensor_json.hpp"
@@ -171,7 +172,7 @@ Judgement judge_side(const BlockFormat& format, const Json& observation, Side si
                     : fmt::format("the first should be {:.3g} to {:.3g}", least, most);
   // A fault in every scale is seldom the encoder's.
   const bool in_part = 2 * wrong.size() < wanted.size();
-  const std::string fallback(in_part ? cause::scale_codes : cause::unknown);
+  const std::string fallback(in_part ? "scale-codes"_cause : no_cause);
   return failed(
       {finding ? finding->cause : fallback,
        fmt::format(
@@ -188,12 +189,17 @@ Judgement judge(const BlockFormat& format, const Observations& observations) {
   return of_v.verdict == Verdict::pass ? judge_side(format, sweep, Side::k) : of_v;
 }
 
+Probe make(const BlockFormat& format) {
+  return raw_writer_probe({.id = kv_write_id(format, "scale-sweep"),
+                           .description = "Scales are rounded rightly over their whole range",
+                           .judge_revision = 2},
+                          format, observe, judge);
+}
+
 }  // namespace
 
-Probe scale_sweep_probe(const BlockFormat& format) {
-  return raw_writer_probe({.id = kv_write_id(format, "scale-sweep"),
-                           .description = "Scales are rounded rightly over their whole range"},
-                          format, observe, judge);
+ProbeKind kv_write_scale_sweep() {
+  return {.name = "kv-write/scale-sweep", .needs = Needs::group_scales, .make = make};
 }
 
 }  // namespace quantgate

@@ -17,7 +17,7 @@ namespace {
 
 // Each second token's values are `factor` times as large. A fault in those alone is `special`.
 Json::Object write_once(Trials& trials, const PagedCache& blank, Random& random, float factor = 1,
-                        const Finding& special = {cause::unknown, ""}) {
+                        const Finding& special = {no_cause, ""}) {
   const BlockFormat& format = blank.format.encoding.block;
   const size_t width = blank.shape.token_values();
   std::array values = {draw(random, blank.shape.values()), draw(random, blank.shape.values())};
@@ -39,7 +39,7 @@ Json::Object write_once(Trials& trials, const PagedCache& blank, Random& random,
       const bool only_special =
           std::ranges::all_of(wrong, [](ScaleCell cell) { return cell.token % 2 == 1; });
       const Finding finding = explain_rounding(format, input, stored)
-                                  .value_or(only_special ? special : Finding{cause::unknown, ""});
+                                  .value_or(only_special ? special : Finding{no_cause, ""});
       return {{"groups_over_bound", wrong.size()},
               {"cause", finding.cause},
               {"text",
@@ -64,17 +64,17 @@ void observe(Trials& trials) {
   const PagedCache blank(format, {1, 16, 2, 128}, poison);
   trials.run("tokens of zeros", [&](Random& random) {
     return write_once(trials, blank, random, 0,
-                      {cause::zero_groups, "groups of zeros are stored as something else"});
+                      {"zero-groups"_cause, "groups of zeros are stored as something else"});
   });
   if (format.encoding.block.scale_rule == ScaleRule::nearest_e4m3) {
     trials.run("tokens too small for any scale", [&](Random& random) {
       return write_once(
           trials, blank, random, 0x1p-14F,
-          {cause::zero_groups, "groups whose scale rounds to zero are stored as something else"});
+          {"zero-groups"_cause, "groups whose scale rounds to zero are stored as something else"});
     });
     trials.run("tokens too large for any scale", [&](Random& random) {
       return write_once(trials, blank, random, 0x1p14F,
-                        {cause::no_saturation, "scales past 448 do not saturate"});
+                        {"no-saturation"_cause, "scales past 448 do not saturate"});
     });
   }
 }
@@ -98,8 +98,8 @@ Judgement judge(const Cases& cases) {
 
 }  // namespace
 
-ProbeKind writer_shapes() {
-  return {"shapes", "The writer is right at every shape, and on zeros and extremes",
+ProbeKind kv_write_shapes() {
+  return {"kv-write/shapes", "The writer is right at every shape, and on zeros and extremes",
           "Writer shapes: 1 to 8 KV heads, head sizes 64 to 256, up to 1,120 tokens in a call.",
           observe, judge};
 }

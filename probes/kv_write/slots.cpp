@@ -128,27 +128,27 @@ class RowMap {
     const auto all = [&](auto test) { return std::ranges::all_of(wrong_, test); };
     const size_t first = wrong_.front();
     if (all([&](size_t row) { return found_[row] == untouched; })) {
-      return {cause::unwritten, fmt::format("{} rows are never written, such as {} of {}", wrong(),
+      return {"unwritten"_cause, fmt::format("{} rows are never written, such as {} of {}", wrong(),
                                             name(wanted_[first], "token"), slots_.size())};
     }
     if (all([&](size_t row) { return wanted_[row] == untouched; })) {
       const size_t token = found_[first] < 0 ? slots_.size() : found_[first] / (2 * heads_);
       if (token < slots_.size() && slots_[token] < 0) {
-        return {cause::slot_mapping,
+        return {"slot-mapping"_cause,
                 fmt::format("a token whose slot is -1 is written, to {}", name(first, "slot"))};
       }
-      return {cause::overrun,
+      return {"overrun"_cause,
               fmt::format("{} rows that no token was sent to have changed, such as {}", wrong(),
                           name(first, "slot"))};
     }
     if (all([&](size_t row) {
           return found_[row] == wanted_[row / heads_ % 2 == 0 ? row + heads_ : row - heads_];
         })) {
-      return {cause::slot_mapping, "K and V have changed places"};
+      return {"slot-mapping"_cause, "K and V have changed places"};
     }
     if (all([&](size_t row) { return found_[row] == wanted_[transposed(row, heads_)]; }) ||
         all([&](size_t row) { return found_[row] == wanted_[transposed(row, page_size_)]; })) {
-      return {cause::row_order,
+      return {"row-order"_cause,
               "a page's rows are in the other order: head by head (HND) for token by token (NHD), "
               "or the reverse"};
     }
@@ -157,12 +157,12 @@ class RowMap {
           found_[row] >= 0 && home < wanted_.size()) {
         const bool moved = found_[home] != wanted_[home] && wanted_[row] == untouched;
         if (moved || std::ranges::is_permutation(found_, wanted_)) {
-          return {cause::slot_mapping, fmt::format("{} rows are wrong: what belongs in {} is in {}",
+          return {"slot-mapping"_cause, fmt::format("{} rows are wrong: what belongs in {} is in {}",
                                                    wrong(), name(home, "slot"), name(row, "slot"))};
         }
       }
     }
-    return {cause::unknown,
+    return {no_cause,
             fmt::format("{} rows hold something else, such as {}", wrong(), name(first, "slot"))};
   }
 
@@ -206,7 +206,7 @@ Judgement judge(const Cases& cases) {
   for (const Json& seen : cases) {
     if (const int64_t wrong = seen["groups_over_bound"].if_integer().value_or(0); wrong > 0) {
       return failed(
-          {cause::unknown,
+          {no_cause,
            fmt::format("each token is in its slot, but {} over the bound ({})",
                        count_of(wrong, "group is", "groups are"), seen.at("case").text())},
           judgement);
@@ -217,8 +217,8 @@ Judgement judge(const Cases& cases) {
 
 }  // namespace
 
-ProbeKind writer_slots() {
-  return {"slots", "Each token goes to its slot, and no other slot changes",
+ProbeKind kv_write_slots() {
+  return {"kv-write/slots", "Each token goes to its slot, and no other slot changes",
           "Writer slots: shuffled, across pages, and the last one.", observe, judge};
 }
 

@@ -73,12 +73,12 @@ void open_every_gate(Moe& call) {
 void observe(Trials& trials) {
   const MoeConventions conventions = trials.backend.moe(trials.format);
   const Leads<Moe> leads = {
-      {cause::gate_up_order, "gate and up have changed places",
+      {"gate-up-order"_cause, "gate and up have changed places",
        [](Moe& call) { call.up_first = !call.up_first; }},
-      {cause::activation, "the SwiGLU's clamp is ignored",
+      {"activation"_cause, "the SwiGLU's clamp is ignored",
        [](Moe& call) { call.swiglu.limit = 0; }},
-      {cause::activation, "the SwiGLU's options are ignored", [](Moe& call) { call.swiglu = {}; }},
-      {cause::activation,
+      {"activation"_cause, "the SwiGLU's options are ignored", [](Moe& call) { call.swiglu = {}; }},
+      {"activation"_cause,
        "the activation is another function, for it is right only for large gates", open_every_gate,
        Lead<Moe>::Test::kernel}};
   for (const SwiGlu& swiglu : {SwiGlu{}, SwiGlu{1.702, 1, 3}}) {
@@ -94,7 +94,7 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind moe_activation() {
-  return {"activation", "An expert's activation is the SwiGLU asked for",
+  return {"moe/activation", "An expert's activation is the SwiGLU asked for",
           "Activations: plain and clamped SwiGLU, for gates from -3 to 5.", observe,
           judge_comparisons};
 }

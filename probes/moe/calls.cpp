@@ -71,4 +71,13 @@ void draw_tokens(Moe& call, size_t tokens, Input input, Random& random) {
   draw_logits(call, tokens, random);
 }
 
+std::function<void(Moe&)> on_all_weights(const std::function<void(Weights&)>& change) {
+  return [change](Moe& call) {
+    for (Expert& expert : call.experts) {
+      change(expert.gate_up);
+      change(expert.down);
+    }
+  };
+}
+
 }  // namespace quantgate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "probes/common/inputs.hpp"
@@ -26,5 +27,8 @@ Moe random_moe(const MoeConventions& conventions, const MoeSizes& sizes, Random&
 // Draws BF16 logits on which no correct router can choose otherwise, and x.
 void draw_logits(Moe& call, size_t tokens, Random& random);
 void draw_tokens(Moe& call, size_t tokens, Input input, Random& random);
+
+// Changes each routed expert's matrices.
+std::function<void(Moe&)> on_all_weights(const std::function<void(Weights&)>& change);
 
 }  // namespace quantgate

@@ -112,7 +112,7 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind moe_routing() {
-  return {"routing", "Each token gets its experts, with their weights",
+  return {"moe/routing", "Each token gets its experts, with their weights",
           "Routing: ten methods, up to 72 experts (128 with --full), with groups, bias and a "
           "routed factor.",
           observe, judge_routing};

@@ -137,7 +137,7 @@ class Table {
 };
 
 struct Guess {
-  cause::Name cause;
+  std::string_view cause;
   const char* text;
   void (*change)(Routing&);
 };
@@ -152,14 +152,14 @@ void read_bias_as_bf16(Routing& routing) {
 
 Finding explain_choice(const Table& table, const std::string& example) {
   for (const Guess& guess : std::initializer_list<Guess>{
-           {cause::router_bias, "the bias is ignored",
+           {"router-bias"_cause, "the bias is ignored",
             [](Routing& r) { std::ranges::fill(r.bias, 0); }},
-           {cause::router_bias, "the bias is rounded to BF16",
+           {"router-bias"_cause, "the bias is rounded to BF16",
             [](Routing& r) { r.bias = rounded(r.bias, Precision::bfloat16); }},
-           {cause::router_bias, "the bias's FP32 bytes are read as BF16", read_bias_as_bf16},
-           {cause::router_choice, "the groups are ignored",
+           {"router-bias"_cause, "the bias's FP32 bytes are read as BF16", read_bias_as_bf16},
+           {"router-choice"_cause, "the groups are ignored",
             [](Routing& r) { r.groups = r.top_groups = 1; }},
-           {cause::router_choice, "one expert too few is chosen",
+           {"router-choice"_cause, "one expert too few is chosen",
             [](Routing& r) { r.top_k -= r.top_k > 1 ? 1 : 0; }}}) {
     Routing other = table.routing;
     guess.change(other);
@@ -167,7 +167,7 @@ Finding explain_choice(const Table& table, const std::string& example) {
       return {guess.cause, fmt::format("{}: {}", guess.text, example)};
     }
   }
-  return {cause::router_choice, example};
+  return {"router-choice"_cause, example};
 }
 
 Finding explain_weights(const Table& table, const std::vector<double>& wanted) {
@@ -176,25 +176,25 @@ Finding explain_weights(const Table& table, const std::vector<double>& wanted) {
   };
   const double factor = table.routing.factor;
   if (fits(wanted, 1 / factor) || fits(wanted, factor)) {
-    return {cause::routed_scale, fmt::format("the routed scaling factor, {:g}, is {}", factor,
+    return {"routed-scale"_cause, fmt::format("the routed scaling factor, {:g}, is {}", factor,
                                              fits(wanted, factor) ? "applied twice" : "dropped")};
   }
   // A constant factor may as well be the experts' own.
   if (const double gain = table.gain(wanted); fits(wanted, gain)) {
     return {
-        cause::unknown,
+        no_cause,
         fmt::format(
             "the right experts are chosen, but their outputs are {:.3g} times what they should be",
             gain)};
   }
   for (const Guess& guess : std::initializer_list<Guess>{
-           {cause::router_weights, "the weights are not renormalized",
+           {"router-weights"_cause, "the weights are not renormalized",
             [](Routing& r) { r.renormalize = false; }},
-           {cause::router_weights, "the weights are renormalized, though the method does not",
+           {"router-weights"_cause, "the weights are renormalized, though the method does not",
             [](Routing& r) { r.renormalize = true; }},
-           {cause::router_weights, "the weights are sigmoids",
+           {"router-weights"_cause, "the weights are sigmoids",
             [](Routing& r) { r.score = Routing::Score::sigmoid; }},
-           {cause::router_weights, "the weights are a softmax",
+           {"router-weights"_cause, "the weights are a softmax",
             [](Routing& r) { r.score = Routing::Score::softmax; }}}) {
     Routing other = table.routing;
     guess.change(other);
@@ -203,10 +203,10 @@ Finding explain_weights(const Table& table, const std::vector<double>& wanted) {
     }
   }
   if (!table.routing.bias.empty() && fits(table.weights_with_bias())) {
-    return {cause::router_bias, "the bias is added to the weights, and not only to the choice"};
+    return {"router-bias"_cause, "the bias is added to the weights, and not only to the choice"};
   }
   return {
-      cause::unknown,
+      no_cause,
       fmt::format(
           "the right experts are chosen, but their outputs are off by up to {:.3g} of their size",
           table.weight_error(wanted))};
@@ -236,7 +236,7 @@ Judgement judge_routing(const Cases& cases) {
     judgement.metrics["tokens_misrouted"] = static_cast<double>(misrouted.size());
     std::optional<Finding> finding;
     if (!table.is_readable()) {
-      finding = {cause::unknown,
+      finding = {no_cause,
                  "the experts' outputs are wrong, so no routing can be read from them"};
     } else if (!misrouted.empty()) {
       finding = explain_choice(table, table.describe_choice(misrouted[0], wanted));

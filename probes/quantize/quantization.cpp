@@ -46,7 +46,7 @@ std::optional<Finding> find_misfit(const Weights& result, std::span<const float>
                           chosen <= std::max(fits * loosest_fit, never_too_loose))) {
       const bool inverted = is_near(chosen * fits, 1, value_tolerance);
       return Finding{
-          inverted ? cause::global_scale_inverted : cause::global_scale_misread,
+          inverted ? "global-scale-inverted"_cause : "global-scale-misread"_cause,
           fmt::format("global scale {} is {}: {:.4g}, where {:.4g} fits the values", tile,
                       inverted ? "returned inverted" : "chosen wrongly", chosen, fits)};
     }
@@ -64,10 +64,10 @@ std::optional<Finding> find_misapplied_scale(const Weights& result, std::span<co
                              without_global_scales(x, result.columns, other), stored) == 0;
   };
   if (explains([](float) { return 1.0F; })) {
-    return Finding{cause::global_scale_dropped, "the global scale is dropped"};
+    return Finding{"global-scale-dropped"_cause, "the global scale is dropped"};
   }
   if (explains([](float scale) { return 1 / scale; })) {
-    return Finding{cause::global_scale_inverted, "the global scale is inverted"};
+    return Finding{"global-scale-inverted"_cause, "the global scale is inverted"};
   }
   return std::nullopt;
 }
@@ -80,7 +80,7 @@ std::optional<Finding> find_nan_padding(const Weights& result) {
   }
   for (size_t at = result.scales_offset(); at < result.bytes.size(); at += encoding.scale_bytes()) {
     if (std::isnan(encoding.load_scale(&result.bytes[at]))) {
-      return Finding{cause::padding, "the scale tiles' padding holds NaN, and GEMMs read it"};
+      return Finding{"padding"_cause, "the scale tiles' padding holds NaN, and GEMMs read it"};
     }
   }
   return std::nullopt;
@@ -109,7 +109,7 @@ Json::Object measure_quantization(KernelBackend& backend, const Quantization& ca
   if (!finding && wrong > 0) {
     finding =
         explain_rounding(format, input, stored)
-            .value_or(Finding{cause::unknown, fmt::format("{} of {} groups are over their bound",
+            .value_or(Finding{no_cause, fmt::format("{} of {} groups are over their bound",
                                                           wrong, stored.scales.size())});
   }
   Weights reference = call.weights;

@@ -200,7 +200,7 @@ Reproduction KernelShrinker::shrink(const Probe& probe, const Judgement& judgeme
     call = find_failing_call(probe, "", seed, deadline);
   }
   // Each trial of a hang would cost the whole timeout.
-  const bool hangs = evidence["cause"] == Json(cause::hang);
+  const bool hangs = evidence["cause"] == Json("hang"_cause);
   std::optional<LoneFailure> failure = call && !hangs ? fails_alone(real(), *call) : std::nullopt;
   if (!call || (!failure && saved.empty())) {
     return {.limitation = is_past(deadline)

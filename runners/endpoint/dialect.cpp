@@ -44,15 +44,20 @@ void Inquiry::note(const std::string& setting, const Json& value, const std::str
 }
 
 const std::vector<Dialect>& all_dialects() {
-  static const std::vector<Dialect> dialects = {vllm_dialect(),      sglang_dialect(),
-                                                llama_cpp_dialect(), tensorrt_llm_dialect(),
-                                                ollama_dialect(),    openai_dialect()};
+#define QUANTGATE_CALL(name) name(),
+  static const std::vector<Dialect> dialects = {QUANTGATE_ENGINES(QUANTGATE_CALL) openai_dialect()};
+#undef QUANTGATE_CALL
   return dialects;
 }
 
 const Dialect* find_dialect(const std::string& name) {
   const auto found = std::ranges::find(all_dialects(), name, &Dialect::name);
   return found == all_dialects().end() ? nullptr : &*found;
+}
+
+const Dialect& dialect_of(const Settings& target) {
+  const Dialect* named = find_dialect(value_of(target, "engine").value_or(""));
+  return named != nullptr ? *named : all_dialects().back();
 }
 
 const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner) {

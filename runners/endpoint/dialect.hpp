@@ -8,7 +8,18 @@
 
 #include "core/json.hpp"
 #include "core/settings.hpp"
+#include "runners/endpoint/launch_recipe.hpp"
 #include "runners/endpoint/prometheus.hpp"
+
+// Each engine has a file in engines/. They are tried in this order, and plain OpenAI last.
+// clang-format off
+#define QUANTGATE_ENGINES(X) \
+  X(vllm_dialect) \
+  X(sglang_dialect) \
+  X(llama_cpp_dialect) \
+  X(tensorrt_llm_dialect) \
+  X(ollama_dialect)
+// clang-format on
 
 namespace quantgate {
 
@@ -112,17 +123,21 @@ struct Dialect {
 
   // Optional. Whether a batch takes other kernels once any request in it wants logprobs.
   bool (*logprobs_change_the_path)(const Settings&) = nullptr;
+
+  bool prefills_as_it_decodes = false;  // others may quantize Q in decode alone
+  bool needs_a_model_named = false;     // it serves whichever is asked for
+  std::optional<LaunchRecipe> launch;   // none: a gate cannot start it unaided
 };
 
-// Each engine has a file in dialects/. Plain OpenAI is last, and recognises anything.
-const std::vector<Dialect>& all_dialects();
-Dialect vllm_dialect();
-Dialect sglang_dialect();
-Dialect llama_cpp_dialect();
-Dialect tensorrt_llm_dialect();
-Dialect ollama_dialect();
+#define QUANTGATE_DECLARE(name) Dialect name();
+QUANTGATE_ENGINES(QUANTGATE_DECLARE)
+#undef QUANTGATE_DECLARE
 
+const std::vector<Dialect>& all_dialects();
 const Dialect* find_dialect(const std::string& name);
+
+// Of the engine that a record names, or else plain OpenAI's.
+const Dialect& dialect_of(const Settings& target);
 
 // By `owner` if that names one, and else by the routes that answer.
 const Dialect& detect_dialect(Inquiry& inquiry, const std::string& owner);

@@ -28,7 +28,6 @@ struct RebuiltCommand {
 struct LaunchRecipe {
   using Flags = std::vector<std::vector<std::string>>;  // each with its value, if it has one
 
-  std::string engine;
   std::string program;  // a part of one of the first words of its command
 
   // For a server whose own command cannot be seen.
@@ -42,9 +41,20 @@ struct LaunchRecipe {
 
   std::string wide_cache;
   std::string eight_bit_cache;
+  bool takes_model_dtype = true;  // for its cache, in place of `auto`
+  bool logs_its_cache = true;
 };
 
-// Null for an engine that a gate cannot start unaided.
-const LaunchRecipe* find_launch_recipe(const std::string& engine);
+// For `rebuild`.
+std::string model_of(const ServerAccount& server);
+void add_settings(const ServerAccount& server, const std::map<std::string, std::string>& by_flag,
+                  std::vector<std::string>& words);
+
+// So that it answers to the same name.
+void add_alias(const ServerAccount& server, const char* flag, std::vector<std::string>& words);
+
+// As argparse reads it back. `has_negations`: a switch that is off is written --no-NAME.
+void add_argument(const std::string& name, const Json& value, bool has_negations,
+                  std::vector<std::string>& words);
 
 }  // namespace quantgate

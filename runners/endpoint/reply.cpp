@@ -128,7 +128,7 @@ Json to_json(const Reply& reply) {
 }
 
 Reply reply_from_json(const Json& json) {
-  // What is read with [] is missing from the earliest records.
+  // What is read with [] may be left out.
   Reply reply{.content = json.at("content").text(),
               .reasoning = json.at("reasoning").text(),
               .finish_reason = json.at("finish_reason").text(),

@@ -104,7 +104,7 @@ Judgement judge_settings(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> gpu_suites() {
+std::vector<SuiteRecipe> gpu_checks() {
   return {
       {.id = "gpu/memory",
        .description = "Free GPU memory during the longest prompt (--min-free-mib)",

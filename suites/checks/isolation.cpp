@@ -390,7 +390,7 @@ Judgement judge(const Scenario& scenario, const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> isolation_suites() {
+std::vector<SuiteRecipe> isolation_checks() {
   std::vector<SuiteRecipe> recipes;
   recipes.reserve(scenarios.size());
   for (const Scenario& scenario : scenarios) {

@@ -163,7 +163,7 @@ Judgement judge_sweep(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> speed_suites() {
+std::vector<SuiteRecipe> speed_checks() {
   return {
       {.id = "speed/single",
        .description = "Time to the first token, and prefill and decode rates",

@@ -4,13 +4,11 @@
 
 #include "core/text.hpp"
 #include "suites/common/route_trials.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr std::string_view died_suffix = "/server-died";
-constexpr std::string_view watch_part = "/watch/";
 constexpr size_t replica_tries = 6;
 constexpr size_t log_lines_shown = 8;
 
@@ -69,30 +67,6 @@ Judgement failure_with_log(const std::string& summary, const Json& stored) {
           .evidence = {{"log_tail", log}, {"figure", Json::Array(log.end() - shown, log.end())}}};
 }
 
-Judgement judge_preemptions(const Seen& seen) {
-  std::optional<double> total;
-  std::vector<std::string> during;
-  for (const auto& [key, watch] : seen.observations().by_key) {
-    const size_t end_of_id = key.find(watch_part);
-    const std::optional<double> before = watch["before"]["preemptions"].if_number();
-    const std::optional<double> after = watch["after"]["preemptions"].if_number();
-    if (end_of_id != std::string::npos && before && after) {
-      total = total.value_or(0) + std::max(*after - *before, 0.0);
-      if (*after > *before) {
-        during.push_back(key.substr(0, end_of_id));
-      }
-    }
-  }
-  if (!total) {
-    return {Verdict::skipped, "the server does not count preemptions"};
-  }
-  return {Verdict::measured,
-          during.empty() ? "no request was preempted"
-                         : fmt::format("{:.0f} preemptions, during {}: the KV cache was full",
-                                       *total, join(during, ", ")),
-          {{"preemptions", *total}}};
-}
-
 }  // namespace
 
 void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe) {
@@ -125,9 +99,7 @@ void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe) 
 std::optional<Judgement> judge_liveness(const Seen& seen) {
   for (const auto& [key, stored] : seen.observations().under(seen.id())) {
     if (key.ends_with(died_suffix)) {
-      // The earliest records had one request in flight.
-      const Json::Array requests = stored["requests"].is_null() ? Json::Array{stored.at("request")}
-                                                                : stored["requests"].items();
+      const Json::Array requests = stored.at("requests").items();
       Judgement judgement = failure_with_log(stored.at("message").text(), stored);
       judgement.evidence["request_in_flight"] = requests.empty() ? Json() : requests.front();
       judgement.evidence["requests_in_flight"] = requests;
@@ -141,13 +113,6 @@ std::optional<Judgement> judge_liveness(const Seen& seen) {
     }
   }
   return std::nullopt;
-}
-
-std::vector<SuiteRecipe> preemption_suites() {
-  return {{.id = "server/preemptions",
-           .description = "Requests that were preempted during the audit",
-           .observe = [](Asker&) {},
-           .judge = judge_preemptions}};
 }
 
 }  // namespace quantgate

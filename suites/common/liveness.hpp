@@ -9,6 +9,9 @@
 // Whether the server stayed up while a check ran.
 namespace quantgate {
 
+// In the key of each reading of the counters.
+inline constexpr std::string_view watch_part = "/watch/";
+
 // Runs `observe`, and stores the server's counters around it, or how the server died.
 void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe);
 

@@ -1,5 +1,3 @@
-// Records the answers that another server will be led along, and this one's own noise.
-
 #include "suites/drift/baseline.hpp"
 
 #include <fmt/core.h>
@@ -12,10 +10,8 @@
 #include "suites/drift/recording.hpp"
 #include "suites/drift/route.hpp"
 #include "suites/common/route_trials.hpp"
-#include "suites/audit_check.hpp"
 
-namespace quantgate {
-namespace drift {
+namespace quantgate::drift {
 namespace {
 
 constexpr double long_noise_contrast = 5;
@@ -45,50 +41,6 @@ Tally not_the_best_in(const Readings& own) {
     }
   }
   return not_the_best(tokens);
-}
-
-Judgement judge(const Seen& seen) {
-  if (seen.has("skipped")) {
-    return {Verdict::skipped, seen.at("skipped").text()};
-  }
-  const Anchor anchor = read_anchor(seen.observations());
-  const Readings own = read(anchor, anchor.trail);
-  if (const std::optional<Judgement> fault = judge_broken_lists(broken_lists_in(own))) {
-    return *fault;
-  }
-  int64_t longest = 0;
-  int64_t generated = 0;
-  for (const Reading& reading : own) {
-    longest = std::max(longest, reading.points.empty() ? 0 : reading.passage->prompt_tokens);
-    generated += reading.generated;
-  }
-  // An empty answer costs the token that ends it, at most.
-  if (tokens_in(own) == 0 && generated > std::ssize(own)) {
-    return {Verdict::skipped, "the server's replies hold no logprobs, which a baseline needs"};
-  }
-  if (const std::vector<std::string> gaps = gaps_in_answers(own); !gaps.empty()) {
-    return {Verdict::inconclusive, fmt::format("it cannot be a baseline: {}; read the server's log",
-                                               join(gaps, ", and "))};
-  }
-  const size_t answers = compared(own).size();
-  const std::optional<double> noise = noise_of(own);
-  Judgement judgement{
-      .verdict = Verdict::measured,
-      .summary = fmt::format("{} tokens of {} answers are stored for `quantgate compare`; {}",
-                             tokens_in(own), answers,
-                             noise ? fmt::format("decode and prefill differ by {:.2g} nats", *noise)
-                                   : "none could be read again, so its noise is not known"),
-      .metrics = {{"tokens", static_cast<double>(tokens_in(own))},
-                  {"prompts", static_cast<double>(answers)},
-                  {"longest_prompt", static_cast<double>(longest)},
-                  {"generated_tokens", static_cast<double>(generated)}},
-      .evidence = {{"anchor", anchor.id},
-                   {"route", name_of(anchor.route)},
-                   {"warnings", doubts_about(own, KvFormat(anchor.target))}}};
-  if (noise) {
-    judgement.metrics["noise"] = *noise;
-  }
-  return judgement;
 }
 
 }  // namespace
@@ -143,15 +95,4 @@ std::vector<std::string> doubts_about(const Readings& own, const KvFormat& forma
   return doubts;
 }
 
-}  // namespace drift
-
-std::vector<SuiteRecipe> drift_suites() {
-  return {{.id = "drift/baseline",
-           .description = "Answers and logprobs, for `quantgate compare` to replay",
-           .observe = drift::record_anchor,
-           .judge = drift::judge,
-           .cost = drift::cost_of_recording,
-           .try_routes = drift::choose_route}};
-}
-
-}  // namespace quantgate
+}  // namespace quantgate::drift

@@ -8,19 +8,12 @@
 #include "core/dtypes.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
-#include "reference/block_format.hpp"
+#include "reference/formats.hpp"
 #include "reference/squared_error.hpp"
 #include "runners/endpoint/dialect.hpp"
 
 namespace quantgate::drift {
 namespace {
-
-constexpr BlockFormat nvfp4_4over6{.name = "nvfp4-4over6",
-                                   .group_size = 16,
-                                   .element = Element::fp4,
-                                   .scale_rule = ScaleRule::nearest_e4m3,
-                                   .four_over_six = true};
-constexpr BlockFormat mxfp4_block16{"mxfp4-block16", 16, Element::fp4, ScaleRule::ceil_e8m0};
 
 double error_of(const BlockFormat& format) {
   Random random(1, "cache values");
@@ -32,10 +25,8 @@ double error_of(const BlockFormat& format) {
 std::optional<double> error_of(std::string_view reference_format) {
   static const std::map<std::string_view, double> errors = [] {
     std::map<std::string_view, double> all = {{"f32", 0}};
-    for (const BlockFormat& format :
-         {plain_f16, plain_bf16, plain_fp8, plain_fp8_e5m2, mxfp8, nvfp4, nvfp4_4over6, mxfp4,
-          mxfp4_block16, ggml_q8_0, ggml_q4_0}) {
-      all[format.name] = error_of(format);
+    for (const Format& format : all_formats()) {
+      all[format.block.name] = error_of(format.block);
     }
     return all;
   }();

@@ -19,16 +19,18 @@ SuiteRecipe pack_recipe(const std::string& name, const std::string& description)
 
 }  // namespace
 
-std::vector<SuiteRecipe> pack_suites(const PackOptions& options) {
+std::vector<SuiteRecipe> own_pack_checks(const PackOptions& options) {
   std::vector<SuiteRecipe> recipes;
   for (const benchlocal::PackFile& pack : options.files) {
     recipes.push_back(pack_recipe(pack.name, "A pack in benchlocal's format"));
     recipes.back().observe = [pack](Asker& asker) { benchlocal::observe_pack(asker, pack); };
     recipes.back().cost = [pack](const Audit& audit) { return benchlocal::cost_of(audit, pack); };
   }
-  if (!recipes.empty()) {
-    return recipes;
-  }
+  return recipes;
+}
+
+std::vector<SuiteRecipe> pack_checks() {
+  std::vector<SuiteRecipe> recipes;
   for (const BuiltInPack& pack : built_in_packs()) {
     recipes.push_back(pack_recipe(pack.name, pack.description));
     recipes.back().observe = [&pack](Asker& asker) { observe_built_in(asker, pack); };

@@ -250,8 +250,7 @@ Check scan_check(const std::string& id) {
               [id](const Observations& all) {
                 const Json& found = all.at(id);
                 return found["count"].is_null() ? judge(found) : judge_counted(found);
-              },
-          .oldest_revision = 1};
+              }};
 }
 
 }  // namespace quantgate

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "gate/matrix/gate_file.hpp"
 #include "gate/init/launch_line.hpp"
+#include "runners/endpoint/dialect.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/toy_model.hpp"
 
@@ -140,7 +141,7 @@ TEST_F(Init, AProcessKeepsItsFolderAndItsEnginesVariablesAndNoKey) {
                   "1"},
       .environment = {{"CUDA_VISIBLE_DEVICES", "1"}, {"HF_TOKEN", "sk-1"}, {"EDITOR", "vi"}},
       .folder = folder / ""};
-  const LaunchLine line = launch_line(*find_launch_recipe("sglang"), {tunnel, process}, {});
+  const LaunchLine line = launch_line(*find_dialect("sglang")->launch, {tunnel, process}, {});
   EXPECT_THAT(line.command,
               testing::StartsWith(fmt::format(
                   "cd {} && /venv/bin/python -m sglang.launch_server --model-path=log --host",

@@ -212,7 +212,7 @@ TEST(Quantizer, AScaleThatFlushesEveryValueIsNoPass) {
     return real.quantize_matrix(call);
   }};
   EXPECT_EQ(probe(*plant(loose, emulated()), "quantize/fp8/codes").first_cause,
-            cause::global_scale_misread);
+            "global-scale-misread"_cause);
 }
 
 TEST(PlantedFault, ThatKeepsStateFailsEachCheckAloneAsItDoesInTheRun) {

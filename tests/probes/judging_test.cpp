@@ -86,8 +86,8 @@ TEST(AtomicSums, PassWhenDeclaredAndWithinTheBound) {
     return probed.failed.empty() ? "none" : probed.first_cause;
   };
   EXPECT_EQ(cause_of(true, 0), "none");
-  EXPECT_EQ(cause_of(false, 0), cause::run_to_run);
-  EXPECT_EQ(cause_of(true, 1), cause::run_to_run);
+  EXPECT_EQ(cause_of(false, 0), "run-to-run"_cause);
+  EXPECT_EQ(cause_of(true, 1), "run-to-run"_cause);
 }
 
 TEST(Deviation, SeesOneWrongRowOrHeadThatTheWholeHides) {

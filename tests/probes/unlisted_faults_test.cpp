@@ -50,7 +50,7 @@ std::vector<PlantedFault> cache_faults() {
                           std::ranges::transform(v_scale_swizzle(cache.grid()), k.scales.begin(),
                                                  [&](size_t from) { return linear[from]; });
                         }),
-       .cause = cause::v_scale_swizzle},
+       .cause = "v-scale-swizzle"_cause},
       {.name = "ScalesReversedAtOneShape",
        .description = "head size 256, KV heads 8",
        .attend = alters(Side::v,
@@ -59,19 +59,19 @@ std::vector<PlantedFault> cache_faults() {
                             std::ranges::reverse(v.scales);
                           }
                         }),
-       .cause = cause::scales_permuted},
+       .cause = "scales-permuted"_cause},
       {.name = "OneElementCode",
        .description = "of sizes 1.5 to 1.5",
        .attend = alters(
            Side::v,
            [](Quantized& v, const PagedCache&) { std::ranges::replace(v.elements, -1.5F, -2.0F); }),
-       .cause = cause::element_codes},
+       .cause = "element-codes"_cause},
       {.name = "OneKScaleCode",
        .description = "416 is read as",
        .attend = alters(
            Side::k,
            [](Quantized& k, const PagedCache&) { std::ranges::replace(k.scales, 416.0F, 448.0F); }),
-       .cause = cause::scale_codes},
+       .cause = "scale-codes"_cause},
       {.name = "KNibbles",
        .description = "K's neighbouring elements",
        .attend = alters(Side::k,
@@ -80,43 +80,43 @@ std::vector<PlantedFault> cache_faults() {
                             std::swap(k.elements[i], k.elements[i + 1]);
                           }
                         }),
-       .cause = cause::element_order},
+       .cause = "element-order"_cause},
       {.name = "E4M3ReadAsE5M2",
        .description = "E4M3 bytes are read as E5M2",
        .attend = misreads<Attention>(
            [](Attention& call) { call.cache.format.encoding.block.element = Element::fp8_e5m2; }),
-       .cause = cause::element_type,
+       .cause = "element-type"_cause,
        .format = "fp8"},
       {.name = "KAndVGlobalScalesSwapped",
        .description = "K is replaced by that of V",
        .attend = misreads<Attention>([](Attention& call) {
          std::swap(call.cache.global(Side::k), call.cache.global(Side::v));
        }),
-       .cause = cause::global_scale_mixed_up},
+       .cause = "global-scale-mixed-up"_cause},
       {.name = "WindowMinusOne",
        .description = "the window is W-1",
        .attend =
            misreads<Attention>([](Attention& call) { call.window -= call.window > 1 ? 1 : 0; }),
-       .cause = cause::window,
+       .cause = "window"_cause,
        .format = "bf16"},
       {.name = "WindowInWholePages",
        .description = "the window is W+13",
        .attend =
            misreads<Attention>([](Attention& call) { call.window = (call.window + 15) / 16 * 16; }),
-       .cause = cause::window,
+       .cause = "window"_cause,
        .format = "bf16"},
       {.name = "OwnKeyHidden",
        .description = "does not see its own key",
        .attend = in_sequences(
            [](Sequence& one) { one.keys -= one.queries == 1 && one.keys > 1 ? 1 : 0; }),
-       .cause = cause::causal_mask,
+       .cause = "causal-mask"_cause,
        .format = "bf16"},
       {.name = "FullLastPageDropped",
        .description = "the last page is dropped",
        .attend = in_sequences([](Sequence& one) {
          one.keys -= one.queries == 1 && one.keys % 16 == 0 && one.keys > 32 ? 16 : 0;
        }),
-       .cause = cause::last_page,
+       .cause = "last-page"_cause,
        .format = "bf16"},
       {.name = "ShortestLengthForAll",
        .description = "does not see keys 5 to 36",
@@ -125,7 +125,7 @@ std::vector<PlantedFault> cache_faults() {
          std::ranges::for_each(call.sequences,
                                [&](Sequence& one) { one.keys = std::max(least, one.queries); });
        }),
-       .cause = cause::keys_dropped,
+       .cause = "keys-dropped"_cause,
        .format = "bf16"},
       {.name = "FarKeysLost",
        .description = "needles in 131072 keys",
@@ -149,14 +149,14 @@ std::vector<PlantedFault> cache_faults() {
          std::ranges::for_each(output.first(shape.rows * shape.columns),
                                [](float& x) { x *= 1.012F; });
        }),
-       .cause = cause::gain,
+       .cause = "gain"_cause,
        .format = "bf16"},
       {.name = "SinksOfTheFirstHead",
        .description = "only the sinks",
        .attend = misreads<Attention>([](Attention& call) {
          call.sinks.assign(call.sinks.size(), call.sinks.empty() ? 0 : float{call.sinks[0]});
        }),
-       .cause = cause::sinks,
+       .cause = "sinks"_cause,
        .format = "bf16"},
       {.name = "KAndVWrittenSwapped",
        .description = "K and V have changed places",
@@ -165,7 +165,7 @@ std::vector<PlantedFault> cache_faults() {
              std::swap(call.k, call.v);
              return run_writer(real, call);
            },
-       .cause = cause::slot_mapping,
+       .cause = "slot-mapping"_cause,
        .format = "bf16"},
       {.name = "SlotsIgnored",
        .description = "what belongs in",
@@ -174,7 +174,7 @@ std::vector<PlantedFault> cache_faults() {
              std::ranges::sort(call.slots);
              return run_writer(real, call);
            },
-       .cause = cause::slot_mapping,
+       .cause = "slot-mapping"_cause,
        .format = "bf16"},
       {.name = "NextSlotClobbered",
        .description = "no token was sent to",
@@ -185,7 +185,7 @@ std::vector<PlantedFault> cache_faults() {
            cache.store(Side::v, cache.load(Side::v, next - 1, 1), next);
          }
        }),
-       .cause = cause::overrun,
+       .cause = "overrun"_cause,
        .format = "bf16"},
       {.name = "TokensPast1024",
        .description = "1120 tokens",
@@ -202,7 +202,7 @@ std::vector<PlantedFault> cache_faults() {
              v.elements, [](float x) { return std::abs(x) < 0x1p-6F; }, 0.0F);
          cache.store(Side::v, v);
        }),
-       .cause = cause::subnormals,
+       .cause = "subnormals"_cause,
        .format = "fp8"},
   };
 }
@@ -214,21 +214,21 @@ std::vector<PlantedFault> weight_faults() {
        .multiply = misreads<Gemm>([](Gemm& call) {
          std::ranges::for_each(call.weights.global.values, [](float& x) { x *= x; });
        }),
-       .cause = cause::global_scale_misread},
+       .cause = "global-scale-misread"_cause},
       {.name = "ActivationScaleDropped",
        .description = "the activations is dropped",
        .multiply = misreads<Gemm>([](Gemm& call) {
          std::ranges::for_each(call.x, [&](float& x) { x /= call.activation_scale; });
          call.activation_scale = 1;
        }),
-       .cause = cause::global_scale_dropped},
+       .cause = "global-scale-dropped"_cause},
       {.name = "E8M0BiasOffByOne",
        .description = "2 times",
        .multiply = misreads<Gemm>([](Gemm& call) {
          std::ranges::for_each(std::span(call.weights.bytes).subspan(call.weights.scales_offset()),
                                [](uint8_t& code) { ++code; });
        }),
-       .cause = cause::gain,
+       .cause = "gain"_cause,
        .format = "mxfp4"},
       {.name = "ColumnTailDropped",
        .description = "x 320",
@@ -245,12 +245,12 @@ std::vector<PlantedFault> weight_faults() {
       {.name = "FactorTwice",
        .description = "applied twice",
        .mix = misreads<Moe>([](Moe& call) { call.routing.factor *= call.routing.factor; }),
-       .cause = cause::routed_scale},
+       .cause = "routed-scale"_cause},
       {.name = "OneGroupTooMany",
        .description = "instead of",
        .mix = misreads<Moe>(
            [](Moe& call) { call.routing.top_groups += call.routing.groups > 1 ? 1 : 0; }),
-       .cause = cause::router_choice},
+       .cause = "router-choice"_cause},
       {.name = "ExpertsPast64",
        .description = "8 of 72 experts",
        .mix = misreads<Moe>([](Moe& call) {
@@ -258,7 +258,7 @@ std::vector<PlantedFault> weight_faults() {
            call.logits[i] = i % call.experts.size() < 64 ? call.logits[i] : -30;
          }
        }),
-       .cause = cause::router_choice},
+       .cause = "router-choice"_cause},
       {.name = "SoftmaxForSigmoid",
        .description = "are a softmax",
        .mix = misreads<Moe>([](Moe& call) {
@@ -266,18 +266,18 @@ std::vector<PlantedFault> weight_faults() {
                                   ? Routing::Score::softmax
                                   : call.routing.score;
        }),
-       .cause = cause::router_weights},
+       .cause = "router-weights"_cause},
       {.name = "FirstExpertsGlobalScales",
        .description = "down's global scales are all the first expert's",
        .mix = misreads<Moe>([](Moe& call) {
          std::ranges::for_each(call.experts,
                                [&](Expert& one) { one.down.global = call.experts[0].down.global; });
        }),
-       .cause = cause::global_scale_mixed_up},
+       .cause = "global-scale-mixed-up"_cause},
       {.name = "SharedGateIgnored",
        .description = "gate is ignored",
        .mix = misreads<Moe>([](Moe& call) { call.shared_gate.clear(); }),
-       .cause = cause::shared_expert},
+       .cause = "shared-expert"_cause},
       {.name = "GateAQuarterTooLarge",
        .description = "against a bound",
        .mix = misreads<Moe>([](Moe& call) {
@@ -285,7 +285,7 @@ std::vector<PlantedFault> weight_faults() {
            one.gate_up.global.values[0] *= one.gate_up.global.values[0] == 1 ? 1 : 1.25F;
          });
        }),
-       .cause = cause::gain},
+       .cause = "gain"_cause},
       {.name = "TokensPastCapacity",
        .description = "70 tokens",
        .mix = spoils<Moe>([](const OutputShape& shape, std::span<float> output) {

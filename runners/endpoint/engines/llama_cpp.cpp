@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "core/text.hpp"
 #include "runners/endpoint/dialect.hpp"
 
 namespace quantgate {
@@ -55,6 +58,35 @@ LogFormat log_format() {
           }};
 }
 
+RebuiltCommand rebuild(const ServerAccount& server) {
+  RebuiltCommand command{{"llama-server", "--model", model_of(server)}};
+  const auto number = [&](const char* setting) {
+    return static_cast<int64_t>(std::clamp(
+        parse_number(value_of(server.settings, setting).value_or("")).value_or(0), 0.0, 1e8));
+  };
+  // It tells the context of a slot, and takes that of them all.
+  if (const int64_t all = number("context_tokens") * std::max<int64_t>(number("slots"), 1);
+      all > 0) {
+    command.words.insert(command.words.end(), {"--ctx-size", std::to_string(all)});
+  }
+  add_settings(server, {{"--parallel", "slots"}}, command.words);
+  add_alias(server, "--alias", command.words);
+  command.left_out = {"its other flags"};
+  return command;
+}
+
+LaunchRecipe launch() {
+  return {.program = "llama-server",
+       .rebuild = rebuild,
+       .replaced = {"-ctk", "-ctv", "-fa", "--verbosity", "--log-verbosity"},
+       .cache_flags = {{"--flash-attn", "on"},
+                       {"--cache-type-k", "{kv_dtype}"},
+                       {"--cache-type-v", "{kv_dtype}"}},
+       .reporting_flags = {{"--metrics"}, {"-lv", "4"}},
+       .wide_cache = "f16",
+       .eight_bit_cache = "q8_0"};
+}
+
 }  // namespace
 
 Dialect llama_cpp_dialect() {
@@ -82,7 +114,9 @@ Dialect llama_cpp_dialect() {
           .thinking_budget_field = "thinking_budget_tokens",
           .takes_ignore_eos = true,
           .tokenize = tokenize,
-          .slots_share_context = true};
+          .slots_share_context = true,
+.prefills_as_it_decodes = true,
+.launch = launch()};
 }
 
 }  // namespace quantgate

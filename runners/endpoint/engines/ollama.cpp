@@ -64,6 +64,27 @@ LogFormat log_format() {
           }};
 }
 
+RebuiltCommand rebuild(const ServerAccount& server) {
+  RebuiltCommand command{{"ollama", "serve"}};
+  for (const auto& [variable, setting] :
+       {std::pair{"OLLAMA_CONTEXT_LENGTH", "context_tokens"}, {"OLLAMA_NUM_PARALLEL", "slots"}}) {
+    if (const std::optional<std::string> value = value_of(server.settings, setting)) {
+      command.environment[variable] = *value;
+    }
+  }
+  command.left_out = {"OLLAMA_MODELS, and its other variables"};
+  return command;
+}
+
+LaunchRecipe launch() {
+  return {.program = "ollama",
+       .rebuild = rebuild,
+       .cache_variables = {{"OLLAMA_FLASH_ATTENTION", "1"}, {"OLLAMA_KV_CACHE_TYPE", "{kv_dtype}"}},
+       .address_variable = "OLLAMA_HOST",
+       .wide_cache = "f16",
+       .eight_bit_cache = "q8_0"};
+}
+
 }  // namespace
 
 Dialect ollama_dialect() {
@@ -77,7 +98,9 @@ Dialect ollama_dialect() {
           .thinking_off = {{{"reasoning_effort", "none"}}},
           .continuing = Json::Object(),
           .quits_on_floods = true,
-          .has_ollama_api = true};
+          .has_ollama_api = true,
+.needs_a_model_named = true,
+.launch = launch()};
 }
 
 }  // namespace quantgate

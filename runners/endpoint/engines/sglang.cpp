@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "core/text.hpp"
 #include "runners/endpoint/dialect.hpp"
 
 namespace quantgate {
@@ -89,6 +92,54 @@ bool logprobs_change_the_path(const Settings& settings) {
   return value_of(settings, "mixed_chunks") || value_of(settings, "speculation") != "off";
 }
 
+// Its page has every argument, most as it resolved them for this cache. These are the usual ones.
+RebuiltCommand rebuild(const ServerAccount& server) {
+  const Json info = server.page("/server_info");
+  RebuiltCommand command{{"python3", "-m", "sglang.launch_server"}};
+  // Its words are joined with no quotes.
+  const std::string typed = info["launch_command"].text_or("");
+  if (typed.starts_with("--") && typed.find_first_of("{'\"") == std::string::npos) {
+    std::ranges::move(split(typed, ' '), std::back_inserter(command.words));
+    return command;
+  }
+  command.words.insert(command.words.end(), {"--model-path", model_of(server)});
+  for (const char* name : {"attention_backend",
+                           "chat_template",
+                           "chunked_prefill_size",
+                           "context_length",
+                           "disable_cuda_graph",
+                           "disable_radix_cache",
+                           "dtype",
+                           "max_running_requests",
+                           "mem_fraction_static",
+                           "page_size",
+                           "quantization",
+                           "reasoning_parser",
+                           "revision",
+                           "speculative_algorithm",
+                           "speculative_draft_model_path",
+                           "speculative_eagle_topk",
+                           "speculative_num_draft_tokens",
+                           "speculative_num_steps",
+                           "tool_call_parser",
+                           "tp_size",
+                           "trust_remote_code"}) {
+    add_argument(name, info[name], false, command.words);
+  }
+  add_alias(server, "--served-model-name", command.words);
+  command.left_out = {"any rarer flag"};
+  return command;
+}
+
+LaunchRecipe launch() {
+  return {.program = "sglang",
+       .rebuild = rebuild,
+       .cache_flags = {{"--kv-cache-dtype", "{kv_dtype}"}},
+       .reporting_flags = {{"--enable-metrics"}, {"--enable-cache-report"}},
+       .wide_cache = "auto",
+       .eight_bit_cache = "fp8_e4m3"};
+}
+
 }  // namespace
 
 Dialect sglang_dialect() {
@@ -111,7 +162,8 @@ Dialect sglang_dialect() {
           .tokenize = tokenize_as_vllm,
           .naming_ids = {{"return_token_ids", true}},
           .continuing = Json::Object{{"continue_final_message", true}},
-          .logprobs_change_the_path = logprobs_change_the_path};
+          .logprobs_change_the_path = logprobs_change_the_path,
+.launch = launch()};
 }
 
 }  // namespace quantgate

@@ -26,6 +26,23 @@ void describe(Inquiry& inquiry) {
   }
 }
 
+RebuiltCommand rebuild(const ServerAccount& server) {
+  RebuiltCommand command{{"trtllm-serve", model_of(server)}};
+  add_settings(server, {{"--max_seq_len", "context_tokens"}}, command.words);
+  command.left_out = {"its other flags and its YAML options"};
+  return command;
+}
+
+LaunchRecipe launch() {
+  return {.program = "trtllm-serve",
+       .rebuild = rebuild,
+       .cache_flags = {{"--kv_cache_dtype", "{kv_dtype}"}},
+       .wide_cache = "auto",
+       .eight_bit_cache = "fp8",
+.takes_model_dtype = false,
+.logs_its_cache = false};
+}
+
 }  // namespace
 
 Dialect tensorrt_llm_dialect() {
@@ -44,7 +61,8 @@ Dialect tensorrt_llm_dialect() {
           .thinking_on = {template_thinking(true)},
           .thinking_off = {template_thinking(false)},
           .chat_takes_cache_salt = true,
-          .takes_ignore_eos = true};
+          .takes_ignore_eos = true,
+.launch = launch()};
 }
 
 }  // namespace quantgate

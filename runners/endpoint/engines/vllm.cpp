@@ -3,6 +3,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "runners/endpoint/dialect.hpp"
+#include "runners/endpoint/logged_arguments.hpp"
 #include "runners/endpoint/engine_json.hpp"
 
 namespace quantgate {
@@ -165,6 +166,41 @@ LogFormat log_format() {
       }};
 }
 
+RebuiltCommand rebuild(const ServerAccount& server) {
+  RebuiltCommand command{{"vllm", "serve", model_of(server)}};
+  const std::string line = server.boot_line_with("non-default args:");
+  if (line.empty()) {
+    add_settings(server,
+                 {{"--max-model-len", "context_tokens"},
+                  {"--max-num-seqs", "slots"},
+                  {"--tensor-parallel-size", "tensor_parallel"}},
+                 command.words);
+    add_alias(server, "--served-model-name", command.words);
+    command.left_out = {"its other flags, which only --server-log tells"};
+    return command;
+  }
+  LoggedArguments logged = read_logged_arguments(line);
+  command.left_out = logged.unreadable;
+  const Json model =
+      logged.values["model_tag"].is_text() ? logged.values["model_tag"] : logged.values["model"];
+  command.words.back() = model.text_or(command.words.back());
+  for (const auto& [name, value] : logged.values) {
+    if (name != "model" && name != "model_tag") {
+      add_argument(name, value, true, command.words);
+    }
+  }
+  return command;
+}
+
+LaunchRecipe launch() {
+  return {.program = "vllm",
+       .rebuild = rebuild,
+       .cache_flags = {{"--kv-cache-dtype", "{kv_dtype}"}},
+       .reporting_flags = {{"--enable-prompt-tokens-details"}},
+       .wide_cache = "auto",
+       .eight_bit_cache = "fp8"};
+}
+
 }  // namespace
 
 Json::Array tokenize_as_vllm(const TokenQuery& query) {
@@ -212,7 +248,8 @@ Dialect vllm_dialect() {
           .tokenize = tokenize_as_vllm,
           .naming_ids = {{"return_token_ids", true}},
           .continuing =
-              Json::Object{{"continue_final_message", true}, {"add_generation_prompt", false}}};
+              Json::Object{{"continue_final_message", true}, {"add_generation_prompt", false}},
+.launch = launch()};
 }
 
 }  // namespace quantgate

@@ -194,7 +194,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> edge_suites() {
+std::vector<SuiteRecipe> boundaries_edges() {
   return {{.id = "boundaries/edges",
            .description = "Prompts that end at a page's or a chunk's edge are read right",
            .observe = observe,

@@ -202,7 +202,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> short_prompt_suites() {
+std::vector<SuiteRecipe> boundaries_short_prompts() {
   return {{.id = "boundaries/short-prompts",
            .description = "Prompts of 1 to 32 tokens are continued consistently",
            .observe = observe,

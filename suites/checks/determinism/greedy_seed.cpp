@@ -212,7 +212,7 @@ SuiteRecipe recipe(const char* id, Sampling sampling, const char* description) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> determinism_suites() {
+std::vector<SuiteRecipe> determinism_greedy_seed() {
   return {recipe("determinism/greedy", {0}, "Temperature 0 gives the same text again"),
           recipe("determinism/seed", {1}, "A fixed seed gives the same sample again")};
 }

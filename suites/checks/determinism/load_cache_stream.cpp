@@ -250,7 +250,7 @@ constexpr std::array<Way, 3> ways = {{
 
 }  // namespace
 
-std::vector<SuiteRecipe> twin_suites() {
+std::vector<SuiteRecipe> determinism_load_cache_stream() {
   std::vector<SuiteRecipe> recipes;
   recipes.reserve(ways.size());
   for (const Way& way : ways) {

@@ -98,7 +98,7 @@ Judgement judge_provoked(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> loop_suites() {
+std::vector<SuiteRecipe> loops_provoked() {
   return {{.id = "loops/provoked",
            .description = "Tasks that provoke loops do so no more than now and then",
            .observe = observe_provoked,

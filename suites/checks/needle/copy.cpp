@@ -211,7 +211,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> copy_suites() {
+std::vector<SuiteRecipe> needle_copy() {
   return {{.id = "needle/copy",
            .description = "A long list of random codes is copied exactly",
            .observe = observe,

@@ -34,17 +34,14 @@ std::vector<int64_t> rungs_for(const Task& task, const Audit& audit) {
   return rungs;
 }
 
-// The earliest records have only the top one.
 std::vector<int64_t> rungs_in(const Json& plan) {
   std::vector<int64_t> rungs;
-  for (const Json& rung : plan["rungs"].items_or_none()) {
-    rungs.push_back(rung.integer());
-  }
-  return rungs.empty() ? std::vector{plan.at("tokens").integer()} : rungs;
+  std::ranges::transform(plan.at("rungs").items(), std::back_inserter(rungs), &Json::integer);
+  return rungs;
 }
 
 std::string arm_of(int64_t rung, const Json& plan) {
-  return rung == plan.at("tokens").integer() ? "long" : fmt::format("rung-{}", rung);
+  return rung == rungs_in(plan).back() ? "long" : fmt::format("rung-{}", rung);
 }
 
 // A reply that runs on after its answer would otherwise spend the whole budget.
@@ -107,8 +104,7 @@ std::optional<Rung> rung_of(const Seen& seen, int64_t sent, const Json& plan) {
   controls.resize(std::min(controls.size(), exchanges.size()));
   Rung rung{sent, recall, plan.at("sized_by_server").boolean() && recall.prompt_tokens,
             fisher_less(recall.found, Recall(controls).found)};
-  // The earliest records were sized more roughly.
-  if (was_cut(rung.tokens(), plan["rungs"].is_null() ? sent / 6 * 5 : sent)) {
+  if (was_cut(rung.tokens(), sent)) {
     rung.standing = Standing::cut;
   } else if (rung.p_value < audit_share::needles.level(2 * rungs_in(plan).size())) {
     rung.standing = Standing::lost;
@@ -281,7 +277,7 @@ constexpr std::array<Task, 4> tasks = {{
 
 }  // namespace
 
-std::vector<SuiteRecipe> needle_suites() {
+std::vector<SuiteRecipe> needle_recall() {
   std::vector<SuiteRecipe> recipes;
   recipes.reserve(tasks.size());
   for (const Task& task : tasks) {

@@ -117,7 +117,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> truncation_suites() {
+std::vector<SuiteRecipe> needle_truncation() {
   return {{.id = "needle/truncation",
            .description = "Both ends of the longest prompt reach the model",
            .observe = observe,

@@ -67,7 +67,7 @@ Judgement judge_replay(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> replay_suites() {
+std::vector<SuiteRecipe> replay_request() {
   return {{.id = "replay/request",
            .description = "Your own request, over many seeds (--request)",
            .observe = observe_replay,

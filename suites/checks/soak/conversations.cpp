@@ -280,7 +280,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> soak_suites() {
+std::vector<SuiteRecipe> soak_conversations() {
   return {{.id = "soak/conversations",
            .description = "Canaries survive sustained multi-turn load (--soak)",
            .observe = observe,

@@ -228,7 +228,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> speculation_suites() {
+std::vector<SuiteRecipe> speculation_acceptance() {
   return {{.id = "speculation/acceptance",
            .description = "Draft tokens are accepted, at each position and on each kind of text",
            .observe = observe,

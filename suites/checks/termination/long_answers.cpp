@@ -196,7 +196,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> long_answer_suites() {
+std::vector<SuiteRecipe> termination_long_answers() {
   return {{.id = "termination/long-answers",
            .description = "Long answers end, and within the client's budget",
            .observe = observe,

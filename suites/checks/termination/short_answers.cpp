@@ -111,7 +111,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> termination_suites() {
+std::vector<SuiteRecipe> termination_short_answers() {
   return {{.id = "termination/short-answers",
            .description = "Easy questions get an answer that ends",
            .observe = observe,

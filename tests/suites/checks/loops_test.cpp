@@ -1,5 +1,3 @@
-// Provoked loops, long answers and replay.
-
 #include <gmock/gmock.h>
 
 #include <atomic>
@@ -13,10 +11,7 @@ namespace {
 
 using testing::HasSubstr;
 using enum Verdict;
-
 constexpr const char* loops = "loops/provoked";
-constexpr const char* long_answers = "termination/long-answers";
-constexpr const char* replay = "replay/request";
 
 Answer a_cycle() {
   return {.reasoning = "Let me see. " + repeated("Wait, the lock is taken twice. ", 30),
@@ -106,107 +101,6 @@ TEST(Loops, UseAndRecordTheProductionSampler) {
       loops, pass, "", {}, {{}, {"--sampler", "temperature=0.6", "--sampler", "top_k=20"}});
   EXPECT_EQ(request_of(run).at("top_k").dump(), "20");
   EXPECT_EQ(run.record.target.at("sampler").value, "temperature=0.6 top_k=20");
-}
-
-// It reasons for this many tokens before it answers.
-Change needing(int64_t tokens) {
-  return [tokens](const Question& question, Answer& answer) {
-    const Answer unfinished{.finish_reason = "length"};
-    answer = question.budget() > tokens ? answer : unfinished;
-    answer.reasoning = prose(100);
-    answer.completion_tokens = std::min(tokens, question.budget());
-  };
-}
-
-TEST(LongAnswers, VerboseIsToldFromEndless) {
-  const Scene roomy{{.context = 65536}, {"--profile", "standard"}};
-  expect_verdict(long_answers, pass, "at most 15000", needing(15'000), roomy);
-  expect_verdict(long_answers, fail, "never end: 20 of 20", needing(1'000'000), roomy);
-}
-
-TEST(LongAnswers, AreNotTestedByAShortProfileOrContext) {
-  expect_verdict(long_answers, skipped, "not tested", needing(1'000'000), {{.context = 65536}});
-  expect_verdict(long_answers, skipped, "not tested", needing(1'000'000),
-                 {{}, {"--profile", "standard"}});
-}
-
-TEST(LongAnswers, AreHeldToTheClientsBudget) {
-  const Scene client{{}, {"--client-max-tokens", "4096"}};
-  expect_verdict(long_answers, fail, "more than the client's 4096", needing(5000), client);
-  expect_verdict(long_answers, pass, "at most 3000", needing(3000), client);
-  expect_verdict(long_answers, inconclusive, "context is too small", needing(5000),
-                 {{.context = 2048}, client.flags});
-}
-
-TEST(LongAnswers, EndingsThatAThinkingBudgetForcedAreCountedApart) {
-  const Outcome run = expect_verdict(
-      long_answers, pass, "5 forced by the thinking budget",
-      [](const Question& question, Answer& answer) {
-        answer.reasoning = prose(question.body["thinking_token_budget"].if_integer().value_or(300));
-      },
-      {{.name = "vllm"}, {"--thinking", "200"}});
-  EXPECT_EQ(run.record.target.at("thinking").value, "200");
-}
-
-class Replay : public testing::Test {
- protected:
-  void SetUp() override {
-    write_file_atomically(path,
-                          "\xEF\xBB\xBF"
-                          R"({"model": "elsewhere", "temperature": 0.7, "max_tokens": 900,
-      "tools": [{"type": "function", "function": {"name": "ls"}}],
-      "messages": [{"role": "user", "content": "List it."}, {"role": "assistant", "content": "No."},
-                   {"role": "user", "content": "Please."}]})"
-                          "\r\n");
-  }
-
-  TempFolder folder;
-  std::string path = folder / "request.json";
-};
-
-TEST_F(Replay, SendsTheRequestAsItIsOverSeeds) {
-  const FakeServer server;
-  const Outcome run = run_recorded({"audit", server.url(), "--request", path, "--repeat", "6"});
-  EXPECT_EQ(run.record.summary(), "1 check: 1 pass");
-  std::set<int64_t> seeds;
-  for (const auto& [key, stored] : run.record.observations.under(replay)) {
-    if (const Json sent = stored["request"]; sent.is_object()) {
-      seeds.insert(sent.at("seed").integer());
-      EXPECT_EQ(sent.at("model").text(), "tiny");
-      EXPECT_EQ(sent.at("temperature").number(), 0.7);
-      EXPECT_EQ(sent.at("messages").items().size() + sent.at("tools").items().size(), 4U);
-      EXPECT_EQ(stored["reply"]["tool_calls"].items().at(0)["arguments"].text(),
-                R"({"path": "reports/week.txt"})");
-    }
-  }
-  EXPECT_EQ(seeds.size(), 6U);
-}
-
-TEST_F(Replay, ARateOverTheLimitIsNoPassHoweverFewTheReplies) {
-  const auto expect_with = [&](size_t looping, const char* repeat, Verdict verdict) {
-    std::atomic<size_t> asked = 0;
-    expect_verdict(replay, verdict, "verbatim cycle",
-                   [&](const Question& question, Answer& answer) {
-                     answer = question.budget() > 1 && asked++ < looping ? a_cycle() : answer;
-                   },
-                   {{}, {"--request", path, "--repeat", repeat}});
-  };
-  expect_with(2, "20", pass);
-  expect_with(3, "20", inconclusive);
-  expect_with(1, "1", inconclusive);
-  expect_with(8, "20", fail);
-}
-
-TEST_F(Replay, CountsEachKindOfFailure) {
-  const Outcome run =
-      expect_verdict(replay, fail, "in 10 of 20",
-                     [](const Question& question, Answer& answer) {
-                       const std::vector<Answer> kinds = {answer, answer, a_cycle(), {}};
-                       answer = kinds[question.number % 4];
-                     },
-                     {{}, {"--request", path}});
-  EXPECT_THAT(run.out, testing::ContainsRegex("verbatim cycle +5 of 20"));
-  EXPECT_THAT(run.out, testing::ContainsRegex("empty output +5 of 20"));
 }
 
 }  // namespace
