@@ -1,210 +1,206 @@
 #include "core/evidence.hpp"
 
-#include <algorithm>
+#include <tuple>
 
-#include "core/causes.hpp"
 #include "core/errors.hpp"
-#include "core/text.hpp"
 
 namespace quantgate {
 namespace {
 
-Json field(const Judgement& judgement, const std::string& name) {
-  const auto found = judgement.evidence.find(name);
-  return found == judgement.evidence.end() ? Json() : found->second;
+constexpr bool or_null = true;
+
+template <class Member>
+struct Field {
+  const char* key;
+  Member member;
+  bool is_null_if_unset = false;
+};
+
+template <class Member, class... Rest>
+Field(const char*, Member, Rest...) -> Field<Member>;
+
+template <class T>
+constexpr std::tuple<> fields;
+
+template <>
+constexpr auto fields<LeftOpen> = std::tuple(
+Field{"verdict", &LeftOpen::verdict},
+Field{"summary", &LeftOpen::summary});
+
+template <>
+constexpr auto fields<ScaleMapShape> = std::tuple(
+Field{"tokens", &ScaleMapShape::tokens},
+Field{"heads", &ScaleMapShape::heads},
+Field{"head_size", &ScaleMapShape::head_size});
+
+template <>
+constexpr auto fields<NeedlesAtDepth> = std::tuple(
+Field{"depth", &NeedlesAtDepth::depth},
+Field{"found", &NeedlesAtDepth::found},
+Field{"asked", &NeedlesAtDepth::asked});
+
+template <>
+constexpr auto fields<NeedlesAtLength> = std::tuple(
+Field{"length", &NeedlesAtLength::length},
+Field{"depths", &NeedlesAtLength::depths});
+
+template <>
+constexpr auto fields<SelfTestCell> = std::tuple(
+Field{"probe", &SelfTestCell::probe},
+Field{"result", &SelfTestCell::result});
+
+template <>
+constexpr auto fields<ArmRow> = std::tuple(
+Field{"name", &ArmRow::name},
+Field{"role", &ArmRow::role},
+Field{"verdict", &ArmRow::verdict},
+Field{"cause", &ArmRow::cause, or_null},
+Field{"kl", &ArmRow::kl, or_null},
+Field{"expected_kl", &ArmRow::expected_kl, or_null},
+Field{"capacity_gain", &ArmRow::capacity_gain},
+Field{"knobs", &ArmRow::knobs},
+Field{"settings", &ArmRow::settings});
+
+template <>
+constexpr auto fields<Evidence> = std::tuple(
+Field{"cause", &Evidence::cause},
+Field{"symptom", &Evidence::symptom},
+Field{"other_causes", &Evidence::other_causes},
+Field{"left_open", &Evidence::left_open},
+Field{"expected_failure", &Evidence::expected_failure},
+Field{"unexpected_pass", &Evidence::unexpected_pass},
+Field{"failed_control", &Evidence::failed_easy_task},
+Field{"table", &Evidence::table},
+Field{"figure", &Evidence::figure},
+Field{"partings", &Evidence::forks},
+Field{"warnings", &Evidence::warnings},
+Field{"log_tail", &Evidence::log_tail},
+Field{"stderr", &Evidence::adapter_stderr},
+Field{"file", &Evidence::file},
+Field{"case", &Evidence::case_name},
+Field{"saved_case", &Evidence::saved_case},
+Field{"rerun_only", &Evidence::rerun_only},
+Field{"passes_alone", &Evidence::passes_alone},
+Field{"observation", &Evidence::observation},
+Field{"unit", &Evidence::unit},
+Field{"start", &Evidence::start},
+Field{"leaks", &Evidence::leaks},
+Field{"misses", &Evidence::misses},
+Field{"miscopies", &Evidence::miscopies},
+Field{"faults", &Evidence::faults},
+Field{"broken", &Evidence::broken},
+Field{"requests_in_flight", &Evidence::requests_in_flight},
+Field{"scenarios", &Evidence::scenarios},
+Field{"shape", &Evidence::shape},
+Field{"source_of_cell", &Evidence::source_of_cell},
+Field{"first_wrong_row", &Evidence::first_wrong_row},
+Field{"by_depth", &Evidence::by_depth},
+Field{"by_length", &Evidence::by_length},
+Field{"under_load", &Evidence::under_load},
+Field{"arms", &Evidence::arms},
+Field{"kernel", &Evidence::kernel},
+Field{"planted_cause", &Evidence::planted_cause},
+Field{"named_as", &Evidence::named_as},
+Field{"probes", &Evidence::probes},
+Field{"gaps", &Evidence::gaps},
+Field{"used_a_control", &Evidence::used_a_control});
+
+template <class T, class Visit>
+void for_each_field(Visit visit) {
+  std::apply([&](const auto&... field) { (visit(field), ...); }, fields<T>);
+}
+
+template <class T, template <class...> class Of>
+constexpr bool is_a = false;
+template <template <class...> class Of, class... Items>
+constexpr bool is_a<Of<Items...>, Of> = true;
+
+template <class T>
+constexpr bool has_fields = std::tuple_size_v<std::remove_const_t<decltype(fields<T>)>> > 0;
+
+template <class T>
+Json encode(const T& value) {
+  if constexpr (is_a<T, std::optional>) {
+    return value ? encode(*value) : Json();
+  } else if constexpr (is_a<T, std::vector>) {
+    Json::Array items;
+    items.reserve(value.size());
+    for (const auto& item : value) {
+      items.push_back(encode(item));
+    }
+    return items;
+  } else if constexpr (std::is_same_v<T, DriftAtLength>) {
+    return with_default(value.figures, "prompt_tokens", value.prompt_tokens);
+  } else if constexpr (has_fields<T>) {
+    Json::Object members;
+    for_each_field<T>([&](const auto& field) {
+      if (const Json part = encode(value.*field.member); !part.is_null() || field.is_null_if_unset) {
+        members[field.key] = part;
+      }
+    });
+    return members;
+  } else {
+    return value;
+  }
+}
+
+// Throws DataError.
+template <class T>
+T decode(const Json& json) {
+  T value{};
+  if constexpr (is_a<T, std::optional>) {
+    value = json.is_null() ? T() : decode<typename T::value_type>(json);
+  } else if constexpr (is_a<T, std::vector>) {
+    for (const Json& item : json.items()) {
+      value.push_back(decode<typename T::value_type>(item));
+    }
+  } else if constexpr (is_a<T, std::map>) {
+    for (const auto& [key, member] : json.members()) {
+      value[key] = decode<typename T::mapped_type>(member);
+    }
+  } else if constexpr (std::is_same_v<T, DriftAtLength>) {
+    value = {json.at("prompt_tokens").integer(), decode<Figures>(json)};
+    value.figures.erase("prompt_tokens");
+  } else if constexpr (has_fields<T>) {
+    for_each_field<T>([&](const auto& field) {
+      value.*field.member = decode<std::decay_t<decltype(value.*field.member)>>(json[field.key]);
+    });
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    value = json.text();
+  } else if constexpr (std::is_same_v<T, bool>) {
+    value = json.boolean();
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    value = json.integer();
+  } else if constexpr (std::is_same_v<T, double>) {
+    value = json.number();
+  } else {
+    value = json;
+  }
+  return value;
 }
 
 }  // namespace
 
-std::string cause_of(const Judgement& judgement) {
-  // A pass may show a symptom too, which is not why it failed.
-  if (judgement.evidence.contains("unexpected_pass")) {
-    return "";
-  }
-  return cause_spelling(field(judgement, "cause").text_or(field(judgement, "symptom").text_or("")));
+Json to_json(const Evidence& evidence) {
+  Json::Object all = evidence.details;
+  all.merge(encode(evidence).members());
+  return all;
 }
 
-std::vector<std::string> causes_of(const Judgement& judgement) {
-  std::vector<std::string> causes;
-  const auto add = [&](const std::string& given) {
-    const std::string cause = cause_spelling(given.empty() ? unnamed_cause : given);
-    if (std::ranges::count(causes, cause) == 0) {
-      causes.push_back(cause);
-    }
-  };
-  add(cause_of(judgement));
-  std::ranges::for_each(evidence_lines(judgement, "other_causes"), add);
-  for (const char* list : {"faults", "broken"}) {
-    for (const Json& fault : field(judgement, list).items_or_none()) {
-      add(fault["cause"].text_or(""));
-    }
-  }
-  return causes;
-}
-
-std::vector<std::string> other_causes_of(const Judgement& judgement) {
-  std::vector<std::string> causes = causes_of(judgement);
-  causes.erase(causes.begin());
-  return causes;
-}
-
-void add_cause(Judgement& judgement, const std::string& cause) {
-  if (std::ranges::count(causes_of(judgement), cause_spelling(cause)) == 0) {
-    std::vector<std::string> others = evidence_lines(judgement, "other_causes");
-    others.push_back(cause_spelling(cause));
-    judgement.evidence["other_causes"] = others;
-  }
-}
-
-void add_finding(Judgement& judgement, const Judgement& other) {
-  if (judgement.verdict != Verdict::fail) {
-    return;
-  }
-  if (other.verdict == Verdict::fail) {
-    for (const std::string& cause : causes_of(other)) {
-      add_cause(judgement, cause);
-    }
-  }
-  for (const Judgement& open : {left_open_by(other), other}) {
-    if (open.verdict != Verdict::fail && open.verdict > left_open_by(judgement).verdict) {
-      judgement.evidence["left_open"] =
-          Json::Object{{"verdict", name_of(open.verdict)}, {"summary", open.summary}};
-    }
-  }
-}
-
-void add_findings_of(Judgement& judgement, const RunRecord& run) {
-  for (CheckRow check : run.checks) {
-    check.judgement.summary = check.id + ": " + check.judgement.summary;
-    add_finding(judgement, check.judgement);
-    if (!check.observed_in_full) {
-      add_finding(judgement, {Verdict::error, check.id + " did not finish"});
-    }
-  }
-}
-
-Judgement left_open_by(const Judgement& judgement) {
-  const Json open = field(judgement, "left_open");
-  return {parse_verdict(open["verdict"].text_or("pass")), open["summary"].text_or("")};
-}
-
-std::vector<std::string> witnesses_of(const Judgement& judgement) {
-  std::vector<std::string> keys = {field(judgement, "observation").text_or("")};
-  for (const char* list : {"leaks", "misses", "miscopies"}) {
-    for (const Json& one : field(judgement, list).items_or_none()) {
-      keys.push_back(one["observation"].text_or(""));
-    }
-  }
-  std::erase(keys, "");
-  return keys;
-}
-
-std::vector<BrokenBound> broken_bounds(const Judgement& judgement) {
-  std::vector<BrokenBound> broken;
-  for (const auto& [metric, bound] : judgement.bounds) {
-    const auto value = judgement.metrics.find(metric);
-    if (value != judgement.metrics.end() && !(value->second <= bound.limit)) {
-      broken.push_back({metric, value->second, bound});
-    }
-  }
-  return broken;
-}
-
-std::vector<std::string> evidence_lines(const Judgement& judgement, const std::string& name) {
-  std::vector<std::string> lines;
-  for (const Json& line : field(judgement, name).items_or_none()) {
-    lines.push_back(line.text_or(""));
-  }
-  return lines;
-}
-
-std::vector<CheckRow> by_severity(std::vector<CheckRow> checks) {
-  std::ranges::stable_sort(checks, std::greater(), [](const CheckRow& check) {
-    return std::pair(check.judgement.verdict, check.judgement.evidence.contains("cause"));
-  });
-  return checks;
-}
-
-std::vector<CheckRow> by_severity_and_cause(const std::vector<CheckRow>& checks) {
-  std::vector<CheckRow> rows;
-  std::map<std::string, size_t> row_of_error;
-  std::map<size_t, std::vector<std::string>> also_stopped;
-  for (const CheckRow& check : by_severity(checks)) {
-    if (check.error && check.judgement.verdict == Verdict::error) {
-      if (const auto [first, is_new] = row_of_error.try_emplace(*check.error, rows.size());
-          !is_new) {
-        also_stopped[first->second].push_back(check.id);
-        continue;
-      }
-    }
-    rows.push_back(check);
-  }
-  for (const auto& [row, ids] : also_stopped) {
-    rows[row].judgement.summary += ". It also stopped " + join(ids, ", ");
-  }
-  return rows;
-}
-
-std::string subject_of(const Settings& target) {
-  std::string text;
-  const auto add = [&](const char* before, const char* name, const char* after) {
-    if (const std::optional<std::string> value = value_of(target, name); value && value != "none") {
-      text += (text.empty() ? "" : before) + excerpt(*value, 80) + after;
-    }
-  };
-  add("", "model", "");
-  add(" on ", "engine", "");
-  add(" ", "version", "");
-  add(", ", "weight_format", " weights");
-  add(", ", "kv_dtype", " cache");
-  add(", ", "gpu", "");
-  return text;
-}
-
-bool is_problem(const CheckRow& check) {
-  const Verdict verdict = check.judgement.verdict;
-  return verdict == Verdict::fail ||
-         (verdict > Verdict::pass && (check.observed_in_full || check.error));
-}
-
-std::vector<std::string> reaches_of(const std::vector<CheckRow>& checks) {
-  std::vector<std::string> reaches;
-  for (const CheckRow& check : checks) {
-    const std::string& reach = check.judgement.reach;
-    if (check.judgement.verdict == Verdict::pass && !reach.empty() &&
-        std::ranges::count(reaches, reach) == 0) {
-      reaches.push_back(reach);
-    }
-  }
-  return reaches;
-}
-
-std::vector<std::string> warnings_of(const std::vector<CheckRow>& checks) {
-  std::vector<std::string> warnings;
-  for (const CheckRow& check : checks) {
-    for (const std::string& warning : evidence_lines(check.judgement, "warnings")) {
-      warnings.push_back(check.id + ": " + warning);
-    }
-  }
-  return warnings;
-}
-
-std::vector<NamedRun> runs_within(const RunRecord& record) {
-  std::vector<NamedRun> runs;
-  for (const CheckRow& check : record.checks) {
-    if (record.command != "gate" || !record.observations.contains(check.id)) {
-      continue;
-    }
+Evidence evidence_from_json(const Json& json) {
+  Evidence evidence{.details = json.members()};
+  for_each_field<Evidence>([&](const auto& field) {
+    auto& part = evidence.*field.member;
     try {
-      if (const Json run = record.observations.at(check.id)["run"]; run.is_object()) {
-        runs.push_back({check.id, record_from_json(run)});
-      }
-    } catch (const DataError& error) {
-      throw UsageError("the run of " + check.id + " is damaged: " + error.what() +
-                       "; report the arm's own record");
+      part = decode<std::decay_t<decltype(part)>>(json[field.key]);
+    } catch (const DataError&) {
+      return;
     }
-  }
-  return runs;
+    if (part && encode(part) == json[field.key]) {
+      evidence.details.erase(field.key);
+    }
+  });
+  return evidence;
 }
 
 }  // namespace quantgate

@@ -1,71 +1,131 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/record.hpp"
+#include "core/json.hpp"
 
-// Reading what a judge left. Any of it may be missing, or of another type.
 namespace quantgate {
 
-// The name of the mechanism, or of the symptom, as core/causes.hpp spells it. Empty if the judge
-// gave neither.
-std::string cause_of(const Judgement& judgement);
+using Lines = std::vector<std::string>;
+using Figures = std::map<std::string, double>;
 
-// Of every fault that a failure stands for, each once and its own first. One without is "unnamed".
-std::vector<std::string> causes_of(const Judgement& judgement);
-
-// Those, less the one that cause_of() gives.
-std::vector<std::string> other_causes_of(const Judgement& judgement);
-
-// For a judge that saw a further fault, which must not hide behind the one that it tells of.
-void add_cause(Judgement& judgement, const std::string& cause);
-
-// For a failure that stands for `other` too: notes its causes, or else that it is undecided.
-void add_finding(Judgement& judgement, const Judgement& other);
-void add_findings_of(Judgement& judgement, const RunRecord& run);
-
-// The worst of those that is undecided or in error. A pass if there is none.
-Judgement left_open_by(const Judgement& judgement);
-
-// The keys of the exchanges that show a fault, the most telling first.
-std::vector<std::string> witnesses_of(const Judgement& judgement);
-
-struct BrokenBound {
-  std::string metric;
-  double value;
-  Bound bound;
+struct LeftOpen {
+  std::string verdict;
+  std::string summary;
 };
 
-std::vector<BrokenBound> broken_bounds(const Judgement& judgement);
+struct ScaleMapShape {
+  int64_t tokens = 0;
+  int64_t heads = 0;
+  int64_t head_size = 0;
+};
 
-// The lines of `figure`, `table`, `log_tail` and the like.
-std::vector<std::string> evidence_lines(const Judgement& judgement, const std::string& name);
+struct NeedlesAtDepth {
+  double depth = 0;
+  int64_t found = 0;
+  int64_t asked = 0;
+};
 
-// The worst first, and among equals those that name a cause.
-std::vector<CheckRow> by_severity(std::vector<CheckRow> checks);
+struct NeedlesAtLength {
+  std::string length;
+  std::vector<NeedlesAtDepth> depths;
+};
 
-// As by_severity(), with the checks that one error stopped as one row, which names the others.
-std::vector<CheckRow> by_severity_and_cause(const std::vector<CheckRow>& checks);
+struct DriftAtLength {
+  int64_t prompt_tokens = 0;
+  Figures figures;
+};
 
-// "SmolLM2 on vllm 0.32.0, bf16 cache, NVIDIA H100", of those that are known.
-std::string subject_of(const Settings& target);
+struct SelfTestCell {
+  std::string probe;
+  std::string result;  // named, caught or passed
+};
 
-// It is worse than a pass, and not just for want of time.
-bool is_problem(const CheckRow& check);
-
-// How far the passes reach, each sentence once.
-std::vector<std::string> reaches_of(const std::vector<CheckRow>& checks);
-
-// Each after its check's id.
-std::vector<std::string> warnings_of(const std::vector<CheckRow>& checks);
-
-struct NamedRun {
+struct ArmRow {
   std::string name;
-  RunRecord record;
+  std::string role;
+  std::string verdict;
+  std::optional<std::string> cause;
+  std::optional<double> kl;
+  std::optional<double> expected_kl;
+  std::optional<double> capacity_gain;
+  std::map<std::string, std::string> knobs;
+  std::map<std::string, std::string> settings;
 };
 
-// A gate's steps and arms.
-std::vector<NamedRun> runs_within(const RunRecord& record);
+// What a judge shows for its verdict. A record has the parts that are set, under these names.
+struct Evidence {
+  // Why it failed. See core/findings.hpp.
+  std::optional<std::string> cause;
+  std::optional<std::string> symptom;
+  std::optional<Lines> other_causes;
+  std::optional<LeftOpen> left_open;
+  std::optional<std::string> expected_failure;  // the user's reason
+  std::optional<bool> unexpected_pass;
+  std::optional<std::string> failed_easy_task;  // stored as failed_control
+
+  // Text for any report.
+  std::optional<Lines> table;
+  std::optional<Lines> figure;  // unless there is a drawing
+  std::optional<Lines> forks;   // stored as partings
+  std::optional<Lines> warnings;
+  std::optional<Lines> log_tail;
+  std::optional<std::string> adapter_stderr;  // stored as stderr
+
+  // How to see it again.
+  std::optional<std::string> file;
+  std::optional<std::string> case_name;  // stored as case
+  std::optional<std::string> saved_case;
+  std::optional<std::string> rerun_only;  // a glob, for a check that needs others before it
+  std::optional<bool> passes_alone;
+  std::optional<std::string> observation;  // the key of the reply that has the symptom
+  std::optional<std::string> unit;         // that repeats there
+  std::optional<int64_t> start;
+
+  // Rows of the observations. Each of the first three has an "observation", and of the next two a
+  // "cause".
+  std::optional<Json::Array> leaks;
+  std::optional<Json::Array> misses;
+  std::optional<Json::Array> miscopies;
+  std::optional<Json::Array> faults;
+  std::optional<Json::Array> broken;
+  std::optional<Json::Array> requests_in_flight;
+  std::optional<Json::Array> scenarios;
+
+  // What reports draw.
+  std::optional<ScaleMapShape> shape;
+  std::optional<std::vector<std::optional<int64_t>>> source_of_cell;  // none: lost
+  std::optional<Json> first_wrong_row;  // of the mask that `figure` is
+  std::optional<std::vector<NeedlesAtLength>> by_depth;
+  std::optional<std::vector<DriftAtLength>> by_length;
+  std::optional<Figures> under_load;
+  std::optional<std::vector<ArmRow>> arms;
+
+  // Of the self-test.
+  std::optional<std::string> kernel;
+  std::optional<std::string> planted_cause;
+  std::optional<std::string> named_as;
+  std::optional<std::vector<SelfTestCell>> probes;
+
+  // Of drift/cost.
+  std::optional<Lines> gaps;
+  std::optional<bool> used_a_control;
+
+  // For a person who opens the record. No code reads these.
+  Json::Object details;
+};
+
+Json to_json(const Evidence& evidence);
+
+// A part that is unknown, or of another type, is kept in `details`. Throws DataError.
+Evidence evidence_from_json(const Json& json);
+
+template <class T>
+T or_none(const std::optional<T>& part) {
+  return part.value_or(T());
+}
 
 }  // namespace quantgate

@@ -8,7 +8,7 @@
 #include "core/causes.hpp"
 #include "core/check.hpp"
 #include "core/errors.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 
@@ -90,7 +90,7 @@ void excuse(const std::vector<ExpectedFailure>& entries, Judgement& judgement) {
   judgement.verdict = Verdict::measured;
   judgement.summary =
       fmt::format("an expected failure (\"{}\"): {}", join(reasons, "; "), judgement.summary);
-  judgement.evidence["expected_failure"] = join(reasons, "; ");
+  judgement.evidence.expected_failure = join(reasons, "; ");
 }
 
 }  // namespace
@@ -130,7 +130,7 @@ void apply_expected_failures(const std::vector<ExpectedFailure>& expected, Check
     judgement.summary = fmt::format(
         "it passes, but is listed as an expected failure (\"{}\"); take {} off the list",
         entries.front().reason, entries.front().checks);
-    judgement.evidence["unexpected_pass"] = true;
+    judgement.evidence.unexpected_pass = true;
   } else if (judgement.verdict == Verdict::fail) {
     excuse(entries, judgement);
   }

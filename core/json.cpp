@@ -207,6 +207,14 @@ std::vector<std::string> Json::texts() const {
   return result;
 }
 
+std::map<std::string, std::string> Json::texts_by_key() const {
+  std::map<std::string, std::string> texts;
+  for (const auto& [key, member] : members()) {
+    texts[key] = member.text();
+  }
+  return texts;
+}
+
 std::vector<double> Json::numbers() const {
   std::vector<double> result;
   for (const Json& item : items()) {

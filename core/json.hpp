@@ -66,6 +66,7 @@ class Json {
   double number() const;  // null reads as NaN
   std::string text() const;
   std::vector<std::string> texts() const;
+  std::map<std::string, std::string> texts_by_key() const;
   std::vector<double> numbers() const;
   Array items() const;
   Object members() const;

@@ -16,8 +16,8 @@ bool needs_the_whole_run(const CheckRow& check) {
   const std::string& id = check.id;
   const bool sums_up = id.starts_with("paired/") || id.starts_with("compare/") ||
                        id == "server/preemptions" || id == "gpu/settings";
-  const Json::Object& evidence = check.judgement.evidence;
-  return sums_up || evidence.contains("passes_alone") || evidence.contains("unexpected_pass");
+  const Evidence& evidence = check.judgement.evidence;
+  return sums_up || or_none(evidence.passes_alone) || or_none(evidence.unexpected_pass);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ std::string RunRecord::summary() const {
   std::map<Verdict, size_t, std::greater<>> counts;
   size_t expected = 0;
   for (const CheckRow& check : checks) {
-    ++(check.judgement.evidence.contains("expected_failure") ? expected
+    ++(check.judgement.evidence.expected_failure.has_value() ? expected
                                                              : counts[check.judgement.verdict]);
   }
   if (error && !counts.contains(Verdict::fail)) {
@@ -70,14 +70,12 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
   if (is_a_problem && needs_the_whole_run(check)) {
     return options.command_line(command);
   }
-  Options alone;
-  // Of all the files that were given, only the check's own.
-  const auto file = check.judgement.evidence.find("file");
-  for (const auto& [name, values] : options.values) {
-    const bool narrowed = name == "files" && file != check.judgement.evidence.end();
-    alone.values[name] = narrowed ? std::vector{file->second.text_or("")} : values;
+  Options alone = options;
+  const Evidence& evidence = check.judgement.evidence;
+  if (evidence.file) {  // of all that were given, only the check's own
+    alone.set(flag::transcripts, *evidence.file);
   }
-  alone.values["only"] = {Json(check.judgement.evidence)["rerun_only"].text_or(check.id)};
+  alone.set(flag::only, evidence.rerun_only.value_or(check.id));
   if (is_a_problem) {
     for (const Flag& flag : idle_flags(command, options, {check.id})) {
       if (!flag.is(Flag::pervades)) {

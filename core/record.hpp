@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/evidence.hpp"
 #include "core/expected_failures.hpp"
 #include "core/json.hpp"
 #include "core/observations.hpp"
@@ -24,9 +25,9 @@ struct Bound {
 struct Judgement {
   Verdict verdict = Verdict::error;
   std::string summary;  // one line that a person can act on
-  std::map<std::string, double> metrics;
+  Figures metrics;
   std::map<std::string, Bound> bounds;  // by metric
-  Json::Object evidence;
+  Evidence evidence;
   std::string reach;  // what was tested, and what was not
 };
 

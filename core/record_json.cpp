@@ -29,7 +29,7 @@ Json check_to_json(const RunRecord& record, const CheckRow& check) {
                       {"summary", judgement.summary},
                       {"metrics", judgement.metrics},
                       {"bounds", bounds},
-                      {"evidence", judgement.evidence},
+                      {"evidence", to_json(judgement.evidence)},
                       {"reach", judgement.reach},
                       {"rerun", record.rerun_command(check)}};
 }
@@ -37,7 +37,7 @@ Json check_to_json(const RunRecord& record, const CheckRow& check) {
 CheckRow check_from_json(const Json& json) {
   Judgement judgement{.verdict = parse_verdict(json.at("verdict").text()),
                       .summary = json.at("summary").text(),
-                      .evidence = json.at("evidence").members(),
+                      .evidence = evidence_from_json(json.at("evidence")),
                       .reach = json.at("reach").text()};
   for (const auto& [metric, value] : json.at("metrics").members()) {
     judgement.metrics[metric] = value.number();
@@ -132,9 +132,7 @@ RunRecord record_from_json(const Json& json) {
   record.tool_version = json.at("tool").at("version").text();
   record.started_at = json.at("started_at").text();
   record.resumed_at = json.at("resumed_at").texts();
-  for (const auto& [name, value] : json.at("environment").members()) {
-    record.environment[name] = value.text();
-  }
+  record.environment = json.at("environment").texts_by_key();
   record.target = settings_from_json(json.at("target"));
   for (const Json& check : json.at("checks").items()) {
     record.checks.push_back(check_from_json(check));
@@ -145,9 +143,7 @@ RunRecord record_from_json(const Json& json) {
     record.expected_failures = expected_failures_from_json(expected);
   }
   if (const Json digests = json["made_from"]; !digests.is_null()) {
-    for (const auto& [name, digest] : digests.members()) {
-      record.made_from[name] = digest.text();
-    }
+    record.made_from = digests.texts_by_key();
   }
   return record;
 }

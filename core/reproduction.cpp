@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/errors.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
 
@@ -24,7 +24,7 @@ std::vector<CheckRow> worth_shrinking(const RunRecord& record) {
   for (const CheckRow& check : by_severity(record.checks)) {
     const std::string cause = cause_of(check.judgement);
     const bool is_a_symptom =
-        !check.judgement.evidence.contains("cause") && !chosen.empty() && record.command == "probe";
+        !check.judgement.evidence.cause.has_value() && !chosen.empty() && record.command == "probe";
     if (check.judgement.verdict == Verdict::fail && !is_a_symptom &&
         causes.insert(cause.empty() ? check.id : cause).second) {
       chosen.push_back(check);

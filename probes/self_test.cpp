@@ -41,7 +41,7 @@ Json run_blind(const std::vector<Probe>& probes, const Opener& open, uint64_t se
     const Judgement judgement = probes[i].judge(observations);
     results[i] = Json::Object{{"id", probes[i].id},
                               {"verdict", name_of(judgement.verdict)},
-                              {"cause", Json(judgement.evidence)["cause"]},
+                              {"cause", judgement.evidence.cause},
                               {"summary", judgement.summary},
                               {"metrics", judgement.metrics}};
   });
@@ -79,14 +79,13 @@ Judgement judge(const std::string& id, const PlantedFault& fault,
   const bool caught = leading != results.end();
   const bool named = caught && leading->at("cause").text_or("") == fault.cause;
 
-  Json::Array row;
+  std::vector<SelfTestCell> row;
   double other_causes = 0;
   for (const Json& result : results) {
     const bool right = result.at("cause").text_or("") == fault.cause;
     other_causes += result.at("cause").is_text() && !right ? 1 : 0;
     const char* unless_named = has_failed(result) ? "caught" : "passed";
-    row.emplace_back(Json::Object{{"probe", kind_of(result.at("id").text())},
-                                  {"result", right ? "named" : unless_named}});
+    row.push_back({kind_of(result.at("id").text()), right ? "named" : unless_named});
   }
   Judgement judgement{
       .verdict = Verdict::fail,
@@ -94,14 +93,10 @@ Judgement judge(const std::string& id, const PlantedFault& fault,
       .metrics = {{"caught", caught ? 1 : 0},
                   {"named", named ? 1 : 0},
                   {"other_causes", other_causes}},
-      .evidence =
-          {{"kernel", fault.operation()},
-           {"planted_cause", fault.cause},
-           {"probes", row},
-           {"details",
+      .evidence = {.kernel = std::string(fault.operation()), .planted_cause = std::string(fault.cause), .probes = row, .details = {{"details",
             fmt::format(
                 "quantgate probe --backend emulated --emulation {} --plant {} --only '*/{}/*'",
-                fault.emulation, fault.name, fault.format)}},
+                fault.emulation, fault.name, fault.format)}}},
       .reach = "The probes' own power, on emulated kernels. No real kernel was run."};
 
   for (const Json& twin : observations.at(twin_key(fault)).items()) {
@@ -116,7 +111,9 @@ Judgement judge(const std::string& id, const PlantedFault& fault,
     judgement.summary =
         fmt::format("{} by {}: {}", named ? "named" : "caught, but not rightly named,",
                     leading->at("id").text(), leading->at("summary").text());
-    judgement.evidence["named_as"] = leading->at("cause");
+    if (const Json cause = leading->at("cause"); cause.is_text()) {
+      judgement.evidence.named_as = cause.text();
+    }
     for (const auto& [metric, value] : leading->at("metrics").members()) {
       judgement.metrics.emplace(metric, value.number());
     }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/check.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "reports/assets.hpp"
 #include "reports/formats.hpp"
 

@@ -99,23 +99,22 @@ double round_end(double value) {
 }  // namespace
 
 std::string drift_figure(const Judgement& judgement) {
-  const Json evidence = judgement.evidence;
-  std::vector<std::pair<std::string, Json>> rows;
-  for (const Json& row : evidence["by_length"].items_or_none()) {
-    rows.emplace_back(fmt::format("{} tokens", row["prompt_tokens"].if_integer().value_or(0)), row);
+  std::vector<std::pair<std::string, Figures>> rows;
+  for (const auto& [tokens, figures] : or_none(judgement.evidence.by_length)) {
+    rows.emplace_back(fmt::format("{} tokens", tokens), figures);
   }
-  rows.emplace_back("short, under load", evidence["under_load"]);
-  std::erase_if(rows, [](const auto& row) { return !row.second["kl"].if_number(); });
+  rows.emplace_back("short, under load", or_none(judgement.evidence.under_load));
+  std::erase_if(rows, [](const auto& row) { return !Json(row.second)["kl"].if_number(); });
   const std::optional<double> expected = Json(judgement.metrics)["expected_kl"].if_number();
   double largest = expected.value_or(0);
   for (const auto& [label, row] : rows) {
-    largest = std::max(largest, row["kl"].number());
+    largest = std::max(largest, row.at("kl"));
   }
   Chart chart(round_end(largest));
   for (const auto& [label, row] : rows) {
-    chart.bar(label, row["kl"].number(),
-              fmt::format("{:.4f}, top-1 {:.1f}%", row["kl"].number(),
-                          100 * row["top1"].if_number().value_or(NAN)));
+    chart.bar(label, row.at("kl"),
+              fmt::format("{:.4f}, top-1 {:.1f}%", row.at("kl"),
+                          100 * (row.contains("top1") ? row.at("top1") : NAN)));
   }
   if (expected) {
     chart.threshold(*expected, fmt::format("expected {:.4f}", *expected));
@@ -127,7 +126,7 @@ std::string drift_figure(const Judgement& judgement) {
 std::string packs_figure(const std::vector<CheckRow>& checks) {
   Chart chart(1);
   for (const CheckRow& check : checks) {
-    std::map<std::string, double> figures = check.judgement.metrics;
+    Figures figures = check.judgement.metrics;
     if (has_scenarios(check) && figures.contains("score")) {
       chart.interval(check.id.substr(check.id.find('/') + 1), figures["score_low"],
                      figures["score"], figures["score_high"],

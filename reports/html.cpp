@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/reproduction.hpp"
 #include "core/text.hpp"
 #include "reports/assets.hpp"
@@ -39,9 +39,9 @@ std::string facts(const std::string& all) {
 std::string evidence_of(const RunRecord& record, const Judgement& judgement) {
   const std::string drawn =
       scale_map_figure(judgement) + mask_figure(judgement) + needle_figure(judgement);
-  return drift_figure(judgement) + block(join(evidence_lines(judgement, "partings"), "\n")) +
-         block(join(evidence_lines(judgement, "table"), "\n")) +
-         (drawn.empty() ? block(join(evidence_lines(judgement, "figure"), "\n")) : drawn) +
+  return drift_figure(judgement) + block(join(or_none(judgement.evidence.forks), "\n")) +
+         block(join(or_none(judgement.evidence.table), "\n")) +
+         (drawn.empty() ? block(join(or_none(judgement.evidence.figure), "\n")) : drawn) +
          transcripts_figure(record, judgement);
 }
 
@@ -76,7 +76,7 @@ std::string other_check(const RunRecord& record, const CheckRow& check) {
                                 : fmt::format("{:.4g} (bound {:.4g})", value, bound->second.limit));
   }
   const bool has_a_chart =
-      judgement.evidence.contains("by_length") || judgement.evidence.contains("by_depth");
+      judgement.evidence.by_length.has_value() || judgement.evidence.by_depth.has_value();
   return fmt::format("<details{}><summary>{} <code>{}</code> {}</summary>\n{}{}</details>\n",
                      has_a_chart ? " open" : "", badge(judgement.verdict), markup_text(check.id),
                      markup_text(judgement.summary), evidence_of(record, judgement),

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "reports/bug_report.hpp"
 #include "reports/escape.hpp"
@@ -80,8 +80,8 @@ std::string steps(const Failure& failure) {
 
 std::string logs(const Failure& failure) {
   const Judgement& judgement = failure.check.judgement;
-  const std::string text = Json(judgement.evidence)["stderr"].text_or("") +
-                           join(evidence_lines(judgement, "log_tail"), "\n");
+  const std::string text = judgement.evidence.adapter_stderr.value_or("") +
+                           join(or_none(judgement.evidence.log_tail), "\n");
   return text.empty() ? to_fill_in("Paste the log, if it says anything.") : markdown_block(text);
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "reports/escape.hpp"
 #include "reports/formats.hpp"
 #include "reports/terminal.hpp"
@@ -36,7 +36,7 @@ class Suite {
                          markup_text(cause.empty() ? name_of(verdict) : cause), summary,
                          markup_lines(detail));
       ++(verdict == Verdict::fail ? counts_.failures : counts_.errors);
-    } else if (verdict == Verdict::skipped || judgement.evidence.contains("expected_failure")) {
+    } else if (verdict == Verdict::skipped || judgement.evidence.expected_failure.has_value()) {
       body = "<skipped>" + summary + "</skipped>";
       ++skipped_;
     }

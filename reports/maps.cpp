@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "reports/escape.hpp"
 #include "reports/figures.hpp"
 
@@ -29,14 +30,14 @@ struct ScaleCells {
   int64_t group(int64_t cell) const { return cell % groups; }
 
   // A colour a token, so that a permutation shows as a pattern.
-  std::string draw(int64_t cell, std::optional<int64_t> source) const {
-    if (!source || *source < 0) {
+  std::string draw(int64_t cell, int64_t source) const {
+    if (source < 0) {
       return "<td class='wrong'>lost</td>";
     }
-    return fmt::format("<td class='t{}{}'>t{}{} g{}</td>", token(*source) % 4,
-                       *source == cell ? "" : " moved", token(*source),
-                       head(*source) == head(cell) ? "" : fmt::format(" h{}", head(*source)),
-                       group(*source));
+    return fmt::format("<td class='t{}{}'>t{}{} g{}</td>", token(source) % 4,
+                       source == cell ? "" : " moved", token(source),
+                       head(source) == head(cell) ? "" : fmt::format(" h{}", head(source)),
+                       group(source));
   }
 };
 
@@ -66,13 +67,11 @@ char as_expected(char sight) {
 
 std::string scale_map_figure(const Judgement& judgement) {
   constexpr int64_t most_drawn = 8;
-  const Json evidence = judgement.evidence;
-  const Json::Array sources = evidence["source_of_cell"].items_or_none();
+  const auto sources = or_none(judgement.evidence.source_of_cell);
   const auto cells = static_cast<int64_t>(sources.size());
-  const int64_t tokens = evidence["shape"]["tokens"].if_integer().value_or(0);
-  const int64_t heads = evidence["shape"]["heads"].if_integer().value_or(0);
+  const auto [tokens, heads, head_size] = or_none(judgement.evidence.shape);
   int64_t first = 0;
-  while (first < cells && sources[first].if_integer() == first) {
+  while (first < cells && sources[first] == first) {
     ++first;
   }
   if (first == cells || tokens <= 0 || heads <= 0 || cells % tokens != 0 ||
@@ -91,7 +90,7 @@ std::string scale_map_figure(const Judgement& judgement) {
     for (int64_t group = left; group < std::min(grid.groups, left + most_drawn); ++group) {
       const int64_t cell = (token * heads + grid.head(first)) * grid.groups + group;
       expected += grid.draw(cell, cell);
-      observed += grid.draw(cell, sources[cell].if_integer());
+      observed += grid.draw(cell, sources[cell].value_or(-1));
     }
     expected += "</tr>\n";
     observed += "</tr>\n";
@@ -104,8 +103,8 @@ std::string scale_map_figure(const Judgement& judgement) {
 }
 
 std::string mask_figure(const Judgement& judgement) {
-  const std::vector<std::string> lines = evidence_lines(judgement, "figure");
-  if (!judgement.evidence.contains("first_wrong_row") || lines.empty()) {
+  const std::vector<std::string> lines = or_none(judgement.evidence.figure);
+  if (!judgement.evidence.first_wrong_row.has_value() || lines.empty()) {
     return "";
   }
   std::string expected;
@@ -129,19 +128,17 @@ std::string mask_figure(const Judgement& judgement) {
 }
 
 std::string needle_figure(const Judgement& judgement) {
-  const Json::Array lengths = Json(judgement.evidence)["by_depth"].items_or_none();
+  const std::vector<NeedlesAtLength> lengths = or_none(judgement.evidence.by_depth);
   if (lengths.empty()) {
     return "";
   }
   std::string heading = "<tr><th>depth \\ tokens</th>";
   std::map<double, std::map<size_t, std::string>> rows;
   for (size_t i = 0; i < lengths.size(); ++i) {
-    heading += "<th>" + markup_text(lengths[i]["length"].text_or("")) + "</th>";
-    for (const Json& at : lengths[i]["depths"].items_or_none()) {
-      const int64_t found = at["found"].if_integer().value_or(0);
-      const int64_t asked = at["asked"].if_integer().value_or(0);
+    heading += "<th>" + markup_text(lengths[i].length) + "</th>";
+    for (const auto& [depth, found, asked] : lengths[i].depths) {
       const char* unless_whole = found == 0 && asked > 0 ? "wrong" : "partly";
-      rows[at["depth"].if_number().value_or(0)][i] =
+      rows[std::isnan(depth) ? 0 : depth][i] =
           fmt::format("<td class='{}'>{}/{}</td>",
                       found == asked && asked > 0 ? "right" : unless_whole, found, asked);
     }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "reports/escape.hpp"
 #include "reports/formats.hpp"
@@ -90,8 +90,8 @@ std::string markdown_finding(const Judgement& judgement) {
                          value, bound.limit, markdown_text(bound.source));
   }
   text += facts.empty() ? "" : '\n' + facts;
-  for (const char* name : {"table", "partings", "figure"}) {
-    const std::vector<std::string> lines = evidence_lines(judgement, name);
+  for (const auto part : {&Evidence::table, &Evidence::forks, &Evidence::figure}) {
+    const Lines lines = or_none(judgement.evidence.*part);
     text += lines.empty() ? "" : '\n' + markdown_block(join(lines, "\n"));
   }
   return text;

@@ -28,7 +28,7 @@ std::optional<IdParts> parts_of(const std::string& id) {
 
 std::string cell_of(const CheckRow& check) {
   const Verdict verdict = check.judgement.verdict;
-  if (check.judgement.evidence.contains("expected_failure")) {
+  if (check.judgement.evidence.expected_failure.has_value()) {
     return "known";
   }
   if (verdict == Verdict::pass || verdict == Verdict::skipped) {
@@ -37,24 +37,25 @@ std::string cell_of(const CheckRow& check) {
   return verdict == Verdict::fail ? "FAIL" : "?";
 }
 
-std::string one_kernels_faults(const std::string& kernel, const std::vector<Json>& faults) {
+// By name.
+using Faults = std::vector<std::pair<std::string, const Evidence*>>;
+
+std::string one_kernels_faults(const std::string& kernel, const Faults& faults) {
   Table table("");
   std::vector<std::string> probes;
-  for (const Json& fault : faults) {
-    for (const Json& cell : fault["probes"].items_or_none()) {
-      const std::string probe = cell["probe"].text_or("");
+  for (const auto& [name, fault] : faults) {
+    for (const auto& [probe, result] : *fault->probes) {
       const size_t column = std::ranges::find(probes, probe) - probes.begin();
       probes.resize(std::max(probes.size(), column + 1), probe);
-      const std::string result = cell["result"].text_or("");
       const char* unless_named = result == "caught" ? "x" : ".";
-      table.set(fault["name"].text_or(""), std::string(1, static_cast<char>('a' + column % 26)),
+      table.set(name, std::string(1, static_cast<char>('a' + column % 26)),
                 result == "named" ? "N" : unless_named);
     }
   }
-  for (const Json& fault : faults) {
-    const bool right = fault["named_as"] == fault["planted_cause"];
-    table.set(fault["name"].text_or(""), "named as",
-              fault["named_as"].text_or("nothing") + (right ? "" : " (wrong)"));
+  for (const auto& [name, fault] : faults) {
+    table.set(name, "named as",
+              fault->named_as.value_or("nothing") +
+                  (fault->named_as == fault->planted_cause ? "" : " (wrong)"));
   }
   std::string title = fmt::format("Faults in {}, by probe:", printable(kernel));
   for (size_t i = 0; i < probes.size(); ++i) {
@@ -65,8 +66,6 @@ std::string one_kernels_faults(const std::string& kernel, const std::vector<Json
   const std::string text = table.as_text(1);
   return text.empty() ? "" : '\n' + title + text.substr(1);
 }
-
-using Figures = std::map<std::string, double>;
 
 void set_scores(Table& table, const std::string& row, Figures figures) {
   const bool whole = figures.contains("score");
@@ -89,31 +88,27 @@ void set_scores(Table& table, const std::string& row, Figures figures) {
 
 Table arms_table(const std::vector<CheckRow>& checks) {
   const auto check = std::ranges::find_if(
-      checks, [](const CheckRow& one) { return one.judgement.evidence.contains("arms"); });
+      checks, [](const CheckRow& one) { return one.judgement.evidence.arms.has_value(); });
   if (check == checks.end()) {
     return Table("");
   }
   Table table("Arms: " + printable(check->judgement.summary));
-  for (const Json& arm : check->judgement.evidence.at("arms").items_or_none()) {
-    const std::string name = arm["name"].text_or("");
-    const std::string verdict = arm["verdict"].text_or("");
-    table.set(name, "verdict",
-              verdict == "measured" && arm["role"] != Json("candidate") ? arm["role"].text_or("")
-                                                                        : verdict);
-    for (const auto& [column, field] : {std::pair{"KL", "kl"}, {"expected", "expected_kl"}}) {
-      const std::optional<double> nats = arm[field].if_number();
-      table.set(name, column, nats ? fmt::format("{:.4f}", *nats) : "");
+  for (const ArmRow& arm : *check->judgement.evidence.arms) {
+    table.set(arm.name, "verdict",
+              arm.verdict == "measured" && arm.role != "candidate" ? arm.role : arm.verdict);
+    for (const auto& [column, nats] : {std::pair{"KL", arm.kl}, {"expected", arm.expected_kl}}) {
+      table.set(arm.name, column, nats ? fmt::format("{:.4f}", *nats) : "");
     }
-    if (const std::optional<double> gain = arm["capacity_gain"].if_number()) {
-      table.set(name, "cache", fmt::format("{:.2f}x", *gain));
+    if (arm.capacity_gain) {
+      table.set(arm.name, "cache", fmt::format("{:.2f}x", *arm.capacity_gain));
     }
-    table.set(name, "cause", arm["cause"].text_or(""));
+    table.set(arm.name, "cause", or_none(arm.cause));
   }
   return table;
 }
 
 bool has_scenarios(const CheckRow& check) {
-  return check.judgement.evidence.contains("scenarios");
+  return check.judgement.evidence.scenarios.has_value();
 }
 
 Table score_table(const std::vector<CheckRow>& checks) {
@@ -151,7 +146,7 @@ bool is_shown_in_tables(const RunRecord& record) {
   // A path may have the shape of a probe's id.
   return record.command != "scan" && record.checks.size() > most_listed &&
          std::ranges::all_of(record.checks, [](const CheckRow& check) {
-           return parts_of(check.id) || check.judgement.evidence.contains("probes");
+           return parts_of(check.id) || check.judgement.evidence.probes.has_value();
          });
 }
 
@@ -184,14 +179,13 @@ Table loss_table(const std::vector<CheckRow>& checks) {
 
 std::string fault_table(const std::vector<CheckRow>& checks) {
   std::vector<std::string> kernels;
-  std::map<std::string, std::vector<Json>> faults;
+  std::map<std::string, Faults> faults;
   std::map<std::string, double> totals;
   for (const CheckRow& check : checks) {
-    if (Json::Object fault = check.judgement.evidence; fault.contains("probes")) {
-      const std::string kernel = fault["kernel"].text_or("");
+    if (const Evidence& fault = check.judgement.evidence; fault.probes) {
+      const std::string kernel = or_none(fault.kernel);
       kernels.resize(kernels.size() + (faults.contains(kernel) ? 0 : 1), kernel);
-      fault["name"] = check.id.substr(check.id.find('/') + 1);
-      faults[kernel].emplace_back(fault);
+      faults[kernel].emplace_back(check.id.substr(check.id.find('/') + 1), &fault);
       ++totals["planted"];
       for (const char* count : {"caught", "named"}) {
         totals[count] +=

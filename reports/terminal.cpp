@@ -6,7 +6,7 @@
 #include <cctype>
 #include <sstream>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "reports/escape.hpp"
 #include "reports/tables.hpp"
@@ -104,11 +104,11 @@ std::string describe_broken_bounds(const Judgement& judgement) {
 
 // A table is shown whatever the verdict.
 std::string describe_table(const Judgement& judgement, bool verbose) {
-  const Json::Array lines = Json(judgement.evidence)["table"].items_or_none();
+  const Lines lines = or_none(judgement.evidence.table);
   const size_t shown = verbose ? lines.size() : std::min<size_t>(lines.size(), 9);
   std::string text;
   for (size_t i = 0; i < shown; ++i) {
-    text += fmt::format("{}  {}\n", detail_indent, printable(lines[i].text_or("")));
+    text += fmt::format("{}  {}\n", detail_indent, printable(lines[i]));
   }
   return shown == lines.size()
              ? text
@@ -127,15 +127,15 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
     text += paragraph("other causes: " + join(others, ", "), detail_indent);
   }
   text += describe_broken_bounds(judgement) + describe_table(judgement, verbose);
-  for (const std::string& line : evidence_lines(judgement, "partings")) {
+  for (const std::string& line : or_none(judgement.evidence.forks)) {
     text += paragraph(line, detail_indent);
   }
-  for (const Json& line : Json(judgement.evidence)["figure"].items_or_none()) {
-    text += fmt::format("{}  {}\n", detail_indent, printable(line.text_or("")));
+  for (const std::string& line : or_none(judgement.evidence.figure)) {
+    text += fmt::format("{}  {}\n", detail_indent, printable(line));
   }
-  if (const Json saved = Json(judgement.evidence)["saved_case"]; saved.is_text()) {
+  if (const std::optional<std::string>& saved = judgement.evidence.saved_case) {
     text += fmt::format("{}replay: {}\n", detail_indent,
-                        printable(record.replay_command(saved.text())));
+                        printable(record.replay_command(*saved)));
   }
   return text + fmt::format("{}rerun: {}\n", detail_indent, printable(record.rerun_command(check)));
 }
@@ -171,7 +171,7 @@ std::string describe_skips(const std::vector<CheckRow>& checks) {
 
 std::string render_terminal(const RunRecord& record, bool colour, bool verbose) {
   const auto has_cause = [](const CheckRow& check) {
-    return check.judgement.evidence.contains("cause");
+    return check.judgement.evidence.cause.has_value();
   };
   const std::vector<CheckRow> checks = by_severity_and_cause(record.checks);
   const bool in_tables = !verbose && is_shown_in_tables(record);
@@ -191,7 +191,7 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
     } else if (verdict == Verdict::pass && !verbose && !in_tables &&
                checks.size() > most_passes_listed) {
       ++unlisted;
-    } else if (has_scenarios(check) || check.judgement.evidence.contains("arms")
+    } else if (has_scenarios(check) || check.judgement.evidence.arms.has_value()
                    ? verbose
                    : !in_tables || symptom || verdict == Verdict::measured) {
       others += headed(verdict, check.id + ": " + check.judgement.summary, colour) +

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "reports/escape.hpp"
 #include "reports/figures.hpp"
@@ -47,7 +47,7 @@ std::string turn(std::string_view speaker, const std::string& html) {
 }
 
 // `symptom` is the evidence, if that is about this exchange.
-std::string transcript(const std::string& key, const Json& exchange, const Json& symptom) {
+std::string transcript(const std::string& key, const Json& exchange, const Evidence& symptom) {
   constexpr size_t most_turns = 4;
   std::string turns = turn("prompt", shown(exchange["request"]["prompt"].text_or("")));
   const Json::Array messages = exchange["request"]["messages"].items_or_none();
@@ -57,8 +57,8 @@ std::string transcript(const std::string& key, const Json& exchange, const Json&
     turns += turn(messages[i]["role"].text_or(""), shown(content.text_or(content.dump())));
   }
   const Json reply = exchange["reply"];
-  const std::string unit = symptom["unit"].text_or("");
-  const auto start = static_cast<size_t>(symptom["start"].if_integer().value_or(0));
+  const std::string unit = or_none(symptom.unit);
+  const auto start = static_cast<size_t>(or_none(symptom.start));
   // An excerpt ends in dots that the text lacks.
   const std::string sought = unit.size() > 1990 ? unit.substr(0, unit.size() - 3) : unit;
   const auto said = [&](const Json& text) {
@@ -78,17 +78,17 @@ std::string transcript(const std::string& key, const Json& exchange, const Json&
 }  // namespace
 
 std::string transcripts_figure(const RunRecord& record, const Judgement& judgement) {
-  const Json evidence = judgement.evidence;
+  const Evidence& evidence = judgement.evidence;
   std::vector<std::string> keys = witnesses_of(judgement);
   std::erase_if(keys, [&](const std::string& key) { return !record.observations.contains(key); });
   keys.resize(std::min(keys.size(), most_transcripts));
   std::string html;
   for (const std::string& key : keys) {
     html += transcript(key, record.observations.at(key),
-                       evidence["observation"] == Json(key) ? evidence : Json());
+                       evidence.observation == key ? evidence : Evidence());
   }
   // A scan keeps no text but what repeats.
-  if (const std::string unit = evidence["unit"].text_or(""); keys.empty() && !unit.empty()) {
+  if (const std::string unit = or_none(evidence.unit); keys.empty() && !unit.empty()) {
     html += "<figure class='transcript'><dl>" + turn("found", "<mark>" + shown(unit) + "</mark>") +
             "</dl></figure>\n";
   }

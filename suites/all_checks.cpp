@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/common/coverage.hpp"
 #include "suites/common/fork.hpp"

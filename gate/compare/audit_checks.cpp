@@ -20,7 +20,7 @@ constexpr double acceptance_margin = 0.25;
 std::string compare_speed(Judgement& judgement, const RunComparison& comparison, const Seen& now) {
   const ComparedRun candidate = read_candidate(now.observations());
   if (value_of(comparison.baseline.target, "gpu") != value_of(candidate.target, "gpu")) {
-    judgement.evidence["warnings"] = Json::Array{"the GPUs differ, so speed was not compared"};
+    judgement.evidence.warnings = Lines{"the GPUs differ, so speed was not compared"};
     return "the GPUs differ";
   }
   const std::vector<Exchange> was =
@@ -83,10 +83,10 @@ void weigh(Judgement& judgement, const Judgement& before, bool is_owed) {
     summary = fmt::format(
         "{} and the candidate skips it: {}. If that is meant, leave the check out with --only",
         before.verdict == Verdict::skipped ? "it was asked for" : "the baseline has it", summary);
-  } else if (judgement.evidence.contains("failed_control") && before.verdict == Verdict::pass) {
+  } else if (judgement.evidence.failed_easy_task.has_value() && before.verdict == Verdict::pass) {
     judgement.verdict = Verdict::fail;
     summary = fmt::format("on an easy control that the baseline passes, {}",
-                          judgement.evidence.at("failed_control").text());
+                          *judgement.evidence.failed_easy_task);
   } else if (judgement.verdict == Verdict::inconclusive &&
              before.verdict >= Verdict::inconclusive) {
     summary += " (the baseline does no better)";
@@ -121,7 +121,7 @@ Judgement judge(const Check& own, const Observations& observations) {
   } else if (own.id == "speculation/acceptance" && judgement.verdict == Verdict::pass) {
     compare_acceptance(judgement, before, comparison, read_candidate(observations));
   }
-  judgement.evidence["baseline"] =
+  judgement.evidence.details["baseline"] =
       Json::Object{{"verdict", name_of(before.verdict)}, {"summary", before.summary}};
   return judgement;
 }

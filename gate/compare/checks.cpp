@@ -68,7 +68,7 @@ Judgement judge_settings(const Observations& observations) {
                       .summary = table.empty()
                                      ? "no setting is seen to differ"
                                      : count_of(table.size(), "setting differs", "settings differ"),
-                      .evidence = {{"differences", differences}, {"table", table}}};
+                      .evidence = {.table = table, .details = {{"differences", differences}}}};
   if (comparison.terms.must_differ && !shows_a_change) {
     judgement.verdict = Verdict::error;
     judgement.summary =
@@ -107,7 +107,7 @@ std::vector<std::string> left_undone(const RunComparison& comparison,
       undone.push_back(
           fmt::format("{} needs drift to be compared", terms.max_kl ? "--max-kl" : "--control"));
     } else if (terms.demands_ratio && cost.verdict <= Verdict::pass &&
-               Json(cost.evidence)["used_a_control"] != Json(true)) {
+               !or_none(cost.evidence.used_a_control)) {
       undone.emplace_back("--max-ratio needs drift, and a --control that applies to the candidate");
     }
   }
@@ -130,9 +130,9 @@ Judgement judge_basis(const Observations& observations) {
   const std::string against = fmt::format("{}, of {}", baseline.name, baseline.started_at);
   Judgement judgement{.verdict = Verdict::measured,
                       .summary = "replayed the tokens of " + against,
-                      .evidence = {{"baseline", baseline.name}, {"outcomes_only", !why.empty()}}};
+                      .evidence = {.details = {{"baseline", baseline.name}, {"outcomes_only", !why.empty()}}}};
   if (why.empty()) {
-    judgement.evidence["anchor"] = drift::anchor_id(observations);
+    judgement.evidence.details["anchor"] = drift::anchor_id(observations);
   } else if (judge_paired_packs(observations).verdict == Verdict::pass) {
     judgement.verdict = Verdict::pass;
     judgement.summary = fmt::format("compared with {}, on outcomes only: {}", against, why);

@@ -89,7 +89,7 @@ void list_flips(Judgement& judgement, const std::vector<Pair>& pairs) {
       }
     }
     const char* way = worse ? "worse" : "better";
-    judgement.evidence[way] = names;
+    judgement.evidence.details[way] = names;
     // The first few of each way come first, since a short report shows only those.
     for (size_t i = 0; i < names.size(); ++i) {
       const size_t shown = std::min(table.size(), worse ? i : most_names_shown + i);
@@ -98,7 +98,7 @@ void list_flips(Judgement& judgement, const std::vector<Pair>& pairs) {
           fmt::format("{:<7}{}", way, names[i]));
     }
   }
-  judgement.evidence["table"] = table;
+  judgement.evidence.table = table;
 }
 
 std::string unpaired_in(const Pairing& pairing) {
@@ -175,7 +175,7 @@ Judgement judge_pairs(const Pairing& pairing, double margin, double level) {
                                   {"difference_high", interval.high},
                                   {"p_value", mcnemar_worse(flips)},
                                   {"detectable_drop", visible}},
-                      .evidence = {{"warnings", pairing.warnings}}};
+                      .evidence = {.warnings = pairing.warnings}};
   list_flips(judgement, pairing.pairs);
   if (const std::optional<Flips> settled = first_settling(pairing, margin, level)) {
     judgement.verdict = Verdict::fail;

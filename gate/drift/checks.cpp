@@ -83,7 +83,7 @@ Judgements judge_drift(const drift::DriftEvidence& evidence) {
   all[cost_id] = drift::judge_cost(evidence, seen);
   const std::vector<std::string> gaps = evidence.gaps();
   if (Judgement& cost = all[cost_id]; !gaps.empty()) {
-    cost.evidence["gaps"] = gaps;
+    cost.evidence.gaps = gaps;
     if (cost.verdict <= Verdict::inconclusive) {
       cost.verdict = Verdict::inconclusive;
       cost.summary += "; and no pass is possible, since " + join(gaps, ", and ");
@@ -112,7 +112,7 @@ Verdict worst_of_drift(const Observations& observations) {
     const Judgements all = judge_all(observations);
     const Judgement& cost = all.at(cost_id);
     const bool is_unjudged = cost.verdict == Verdict::inconclusive && cost.metrics.contains("kl") &&
-                             !cost.metrics.contains("ratio") && !cost.evidence.contains("gaps");
+                             !cost.metrics.contains("ratio") && !cost.evidence.gaps.has_value();
     Verdict worst = is_unjudged ? Verdict::measured : cost.verdict;
     for (const Sign& sign : signs) {
       const Verdict verdict = all.at(sign.id).verdict;

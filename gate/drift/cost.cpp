@@ -27,7 +27,7 @@ constexpr double least_share = 1.0 / 3;
 constexpr size_t least_prompts = 8;
 
 struct PartRatio {
-  const char* cause;
+  std::string_view cause;
   std::string where;
   Ratio ratio;
 };
@@ -53,19 +53,18 @@ bool is_sound_alone(const Expectation& expected) {
 void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
                         const Expectation& expected, const std::vector<Judgement>& signs,
                         const PartRatio* worst) {
-  const auto say = [&](const Json& cause, const std::string& mechanism) {
-    judgement.evidence["cause"] = cause;
+  const auto say = [&](std::string_view cause, const std::string& mechanism) {
+    judgement.evidence.cause = cause;
     judgement.summary += ". " + mechanism;
   };
-  if (worst != nullptr && worst->cause == std::string_view("under-load"_cause) &&
+  if (worst != nullptr && worst->cause == "under-load"_cause &&
       is_sound_alone(expected)) {
     return say(worst->cause, "It is so only under load, so look at how requests are batched");
   }
   // The last sign, lost recall, goes with every bad fault and says little of where it is.
   for (const Judgement& sign : signs) {
-    const Json cause = Json(sign.evidence)["cause"];
-    if (cause.is_text() && cause != Json("lost-recall"_cause)) {
-      return say(cause, "A sign of the cause: " + sign.summary);
+    if (const auto& cause = sign.evidence.cause; cause && cause != "lost-recall"_cause) {
+      return say(*cause, "A sign of the cause: " + sign.summary);
     }
   }
   if (drifts_in_decode_alone(evidence, wrong_pass_chance)) {
@@ -259,7 +258,7 @@ Judgement judge_by(const Expectation& expected, const DriftEvidence& evidence,
     decide(judgement, evidence, expected, signs);
   }
   if (judgement.verdict != Verdict::pass) {
-    judgement.evidence["partings"] = partings_in(expected.readings);
+    judgement.evidence.forks = forks_in(expected.readings);
   }
   return judgement;
 }
@@ -277,10 +276,10 @@ Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>
                         other.verdict == Verdict::fail;
     judgement = counts && other.verdict > judgement.verdict ? other : judgement;
   }
-  Json::Array warnings = Json(judgement.evidence)["warnings"].items_or_none();
+  Lines warnings = or_none(judgement.evidence.warnings);
   warnings.insert(warnings.end(), expectations.unused.begin(), expectations.unused.end());
-  judgement.evidence["warnings"] = warnings;
-  judgement.evidence["used_a_control"] = expectations.uses_a_control();
+  judgement.evidence.warnings = warnings;
+  judgement.evidence.used_a_control = expectations.uses_a_control();
   return judgement;
 }
 
@@ -313,7 +312,7 @@ Judgement judge_closeness(const DriftEvidence& evidence) {
           .summary = fmt::format("{}; the candidate's drift over the baseline's is {}", finding,
                                  with_interval(ratio)),
           .metrics = {{"ratio", ratio.value()}},
-          .evidence = {{"closer", closer}}};
+          .evidence = {.details = {{"closer", closer}}}};
 }
 
 }  // namespace quantgate::drift

@@ -13,8 +13,8 @@ namespace {
 constexpr double tail_nats = 1;
 
 // Means over tokens.
-std::map<std::string, double> figures_of(const Readings& readings) {
-  std::map<std::string, double> figures;
+Figures figures_of(const Readings& readings) {
+  Figures figures;
   std::vector<double> costs;
   for (const Reading& reading : readings) {
     for (const Point& point : reading.points) {
@@ -39,30 +39,28 @@ std::map<std::string, double> figures_of(const Readings& readings) {
 
 void tabulate(Judgement& judgement, const Readings& all) {
   std::vector<std::string> table = {"prompts of up to   tokens      KL   top-1    p99  over 1 nat"};
-  Json::Array rows;
+  std::vector<DriftAtLength> rows;
   const auto add = [&](const std::string& label, const Readings& readings) {
     if (tokens_in(readings) == 0) {
-      return Json::Object();
+      return Figures();
     }
-    std::map<std::string, double> figures = figures_of(readings);
+    Figures figures = figures_of(readings);
     table.push_back(fmt::format("{:<18}{:>7.0f}{:>8.4f}{:>7.1f}%{:>7.2f}{:>11.1f}%", label,
                                 figures["tokens"], figures["kl"], 100 * figures["top1"],
                                 figures["kl_p99"], 100 * figures["tail"]));
-    return Json(figures).members();
+    return figures;
   };
   for (const Readings& rung : by_rung(without_copies(all))) {
-    Json::Object row = add(length_of(rung), rung);
     const auto tokens_of = [](const Reading& one) { return one.passage->length(); };
-    row["prompt_tokens"] = tokens_of(*std::ranges::max_element(rung, {}, tokens_of));
-    rows.emplace_back(row);
+    rows.push_back({tokens_of(*std::ranges::max_element(rung, {}, tokens_of)), add(length_of(rung), rung)});
   }
-  judgement.evidence["under_load"] =
+  judgement.evidence.under_load =
       add("short, under load",
           only(without_copies(all), [](const Reading& one) { return one.was_loaded; }));
-  judgement.evidence["copies"] =
+  judgement.evidence.details["copies"] =
       add("copies, any length", only(all, [](const Reading& one) { return one.is_copy(); }));
-  judgement.evidence["by_length"] = rows;
-  judgement.evidence["table"] = table;
+  judgement.evidence.by_length = rows;
+  judgement.evidence.table = table;
 }
 
 std::string reach_of(const DriftEvidence& evidence, const Readings& judged) {
@@ -114,7 +112,7 @@ void tabulate_by_slot(Judgement& judgement, const Readings& readings, int64_t pa
   std::vector<std::string> table = {"slot    ", "KL/mean ", "top-1 % ", "tail %  "};
   Json::Array rows;
   for (const Reading& slot : slots) {
-    std::map<std::string, double> figures;
+    Figures figures;
     if (!slot.points.empty()) {
       figures = figures_of({slot});
       figures.erase("prompts");
@@ -126,14 +124,14 @@ void tabulate_by_slot(Judgement& judgement, const Readings& readings, int64_t pa
     table[2] += fmt::format("{:>4.0f}", 100 * figures["top1"]);
     table[3] += fmt::format("{:>4.0f}", 100 * figures["tail"]);
   }
-  judgement.evidence["by_slot"] = rows;
-  judgement.evidence["table"] = table;
+  judgement.evidence.details["by_slot"] = rows;
+  judgement.evidence.table = table;
 }
 
-std::vector<std::string> partings_in(const Readings& readings) {
+std::vector<std::string> forks_in(const Readings& readings) {
   constexpr size_t most_shown = 3;
   constexpr size_t tokens_before = 8;
-  std::vector<std::pair<double, std::string>> partings;
+  std::vector<std::pair<double, std::string>> forks;
   for (const Reading& reading : readings) {
     const auto worst = std::ranges::max_element(reading.points, {}, &Point::margin);
     if (worst == reading.points.end() || worst->margin <= 0) {
@@ -141,16 +139,16 @@ std::vector<std::string> partings_in(const Readings& readings) {
     }
     const Passage& passage = *reading.passage;
     const size_t from = worst->position - std::min(worst->position, tokens_before);
-    partings.emplace_back(
+    forks.emplace_back(
         worst->margin,
         fmt::format(R"(after "{}" it writes "{}", where "{}" led by {:.1f} nats)",
                     passage.start(worst->position).substr(passage.start(from).size()), worst->token,
                     passage.answer.steps.at(worst->position).token, worst->margin));
   }
-  std::ranges::sort(partings, std::greater());
+  std::ranges::sort(forks, std::greater());
   std::vector<std::string> lines;
-  for (size_t i = 0; i < std::min(partings.size(), most_shown); ++i) {
-    lines.push_back(printable(excerpt(partings[i].second, 400)));
+  for (size_t i = 0; i < std::min(forks.size(), most_shown); ++i) {
+    lines.push_back(printable(excerpt(forks[i].second, 400)));
   }
   return lines;
 }
@@ -180,7 +178,7 @@ Judgement describe(const DriftEvidence& evidence, const Readings& judged) {
         "{} of the baseline's prompts, of up to {}, did not fit the candidate's context",
         left_out.size(), length_of(left_out)));
   }
-  judgement.evidence["warnings"] = warnings;
+  judgement.evidence.warnings = warnings;
   return judgement;
 }
 

@@ -13,6 +13,6 @@ Judgement describe(const DriftEvidence& evidence, const Readings& judged);
 void tabulate_by_slot(Judgement& judgement, const Readings& readings, int64_t page);
 
 // The text at the few positions where the candidate's choice costs the most.
-std::vector<std::string> partings_in(const Readings& readings);
+std::vector<std::string> forks_in(const Readings& readings);
 
 }  // namespace quantgate::drift

@@ -31,10 +31,10 @@ double noise_power(const DriftEvidence& evidence, const Readings& readings) {
   return weight > 0 ? std::accumulate(costs.begin(), costs.end(), 0.0) / weight : 0;
 }
 
-Judgement found(bool is_shown, const char* cause, const std::string& summary) {
+Judgement found(bool is_shown, std::string_view cause, const std::string& summary) {
   return {.verdict = is_shown ? Verdict::fail : Verdict::inconclusive,
           .summary = summary + (is_shown ? "" : "; that is suggested, and not shown"),
-          .evidence = {{"cause", cause}}};
+          .evidence = {.cause = std::string(cause)}};
 }
 
 Judgement judge_length_step(const DriftEvidence& evidence) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/causes.hpp"
 #include "core/record.hpp"
 #include "gate/drift/evidence.hpp"
 
@@ -9,7 +10,7 @@
 // Either way it has a `cause`, and its summary is a clause that names the mechanism.
 namespace quantgate::drift {
 
-Judgement found(bool is_shown, const char* cause, const std::string& summary);
+Judgement found(bool is_shown, std::string_view cause, const std::string& summary);
 
 // The reference's noise at these readings, for each unit of weight.
 double noise_power(const DriftEvidence& evidence, const Readings& readings);
@@ -24,7 +25,7 @@ Judgement judge_known_answers(const DriftEvidence& evidence);
 bool drifts_in_decode_alone(const DriftEvidence& evidence, double level);
 
 struct Mechanism {
-  const char* cause;
+  std::string_view cause;
   const char* advice;
 };
 

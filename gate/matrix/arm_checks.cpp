@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "gate/matrix/blame.hpp"
 #include "gate/drift/checks.hpp"
@@ -45,57 +45,42 @@ Json::Object header_of(const Arm& arm) {
       {"name", arm.name}, {"role", name_of(arm.role)}, {"knobs", arm.knobs}, {"settings", said}};
 }
 
-Verdict verdict_in(const Json& run_or_row) {
-  return parse_verdict(run_or_row.at("verdict").text());
-}
-
-// The first of the worst, or of those the one about drift.
-Json telling_row(const Json& run) {
-  const Json::Array rows = run.at("checks").items();
-  if (rows.empty()) {
+Judgement judge_run(const Json& stored) {
+  const RunRecord run = record_from_json(stored.at("run"));
+  if (run.checks.empty()) {
     throw DataError("its run has no checks");
   }
-  return std::ranges::max(rows, {}, [](const Json& row) {
-    return std::pair(verdict_in(row), row["id"] == Json(cost_id));
+  // The first of the worst, or of those the one about drift.
+  const CheckRow& row = *std::ranges::max_element(run.checks, {}, [](const CheckRow& one) {
+    return std::pair(one.judgement.verdict, one.id == cost_id);
   });
-}
-
-Judgement judge_run(const Json& stored) {
-  const Json run = stored.at("run");
-  const Json row = telling_row(run);
-  Judgement judgement{
-      .verdict = verdict_in(run),
-      .summary = fmt::format("{}: {}", row.at("id").text(), row.at("summary").text()),
-      .evidence = {{"record", stored.at("path")}}};
-  if (judgement.verdict <= Verdict::pass && row["id"] != Json(cost_id)) {
-    judgement.summary = run.at("summary").text();
+  Judgement judgement{.verdict = run.verdict(),
+                      .summary = fmt::format("{}: {}", row.id, row.judgement.summary),
+                      .evidence = {.figure = Lines(),
+                                   .forks = row.judgement.evidence.forks,
+                                   .warnings = Lines(),
+                                   .details = {{"record", stored.at("path")}}}};
+  Evidence& evidence = judgement.evidence;
+  if (judgement.verdict <= Verdict::pass && row.id != cost_id) {
+    judgement.summary = run.summary();
   }
-  if (const std::string cause = cause_of({.evidence = row.at("evidence").members()});
+  if (const std::string cause = cause_of(row.judgement);
       !cause.empty() && judgement.verdict > Verdict::pass) {
-    judgement.evidence["cause"] = cause;
+    evidence.cause = cause;
   }
-  add_findings_of(judgement, record_from_json(run));
-  if (const Json partings = row["evidence"]["partings"]; partings.is_array()) {
-    judgement.evidence["partings"] = partings;
-  }
-  std::vector<std::string> others;
-  Json::Array warnings;
-  for (const Json& other : run.at("checks").items()) {
-    if (verdict_in(other) > Verdict::pass && other["id"] != row["id"]) {
-      others.push_back(
-          fmt::format("also {}: {}", other.at("verdict").text(), other.at("id").text()));
+  add_findings_of(judgement, run);
+  for (const CheckRow& other : run.checks) {
+    const Judgement& its = other.judgement;
+    if (its.verdict > Verdict::pass && &other != &row) {
+      evidence.figure->push_back(fmt::format("also {}: {}", name_of(its.verdict), other.id));
     }
-    std::ranges::copy(other["evidence"]["warnings"].items_or_none(), std::back_inserter(warnings));
-    if (other["id"] == Json(cost_id)) {
-      judgement.reach = other.at("reach").text();
-      for (const auto& [name, value] : other.at("metrics").members()) {
-        judgement.metrics[name] = value.number();
-      }
+    std::ranges::copy(or_none(its.evidence.warnings), std::back_inserter(*evidence.warnings));
+    if (other.id == cost_id) {
+      judgement.reach = its.reach;
+      judgement.metrics = its.metrics;
     }
   }
-  others.push_back("in full: quantgate report " + shell_quote(stored.at("path").text()));
-  judgement.evidence["figure"] = others;
-  judgement.evidence["warnings"] = warnings;
+  evidence.figure->push_back("in full: quantgate report " + shell_quote(stored.at("path").text()));
   return judgement;
 }
 
@@ -106,7 +91,7 @@ Judgement judge_stored(const Json& stored) {
   if (stored["error"].is_text()) {
     return {.verdict = Verdict::error,
             .summary = stored["error"].text(),
-            .evidence = {{"figure", stored.at("log_tail")}}};
+            .evidence = {.figure = stored.at("log_tail").texts()}};
   }
   Judgement judgement = judge_run(stored);
   const bool is_a_cell = stored["knobs"].is_object() && !stored["knobs"].members().empty();
@@ -130,21 +115,18 @@ Json latest(const Observations& observations, const std::string& id) {
                                                        : attempts.rbegin()->second;
 }
 
-std::string blame_for(const Json::Array& arms) {
+std::string blame_for(const std::vector<ArmRow>& arms) {
   const bool has_matrix =
-      std::ranges::any_of(arms, [](const Json& arm) { return !arm.at("knobs").members().empty(); });
+      std::ranges::any_of(arms, [](const ArmRow& arm) { return !arm.knobs.empty(); });
   std::vector<DecidedArm> decided;
   size_t failed = 0;
   size_t open = 0;
-  for (const Json& arm : arms) {
-    DecidedArm one{.failed = verdict_in(arm) == Verdict::fail};
-    for (const auto& [knob, value] : arm.at(has_matrix ? "knobs" : "settings").members()) {
-      one.knobs[knob] = value.text();
-    }
+  for (const ArmRow& arm : arms) {
+    const DecidedArm one{.knobs = has_matrix ? arm.knobs : arm.settings,
+                         .failed = arm.verdict == "fail"};
     failed += one.failed ? 1 : 0;
     const bool is_sound =
-        verdict_in(arm) == Verdict::pass ||
-        (verdict_in(arm) == Verdict::measured && arm["role"] != Json("candidate"));
+        arm.verdict == "pass" || (arm.verdict == "measured" && arm.role != "candidate");
     open += one.failed || is_sound ? 0 : 1;
     if (is_sound || (one.failed && !one.knobs.empty())) {
       decided.push_back(one);
@@ -169,7 +151,7 @@ std::optional<double> cache_capacity(const Json& stored) {
 }
 
 Judgement judge_table(const Observations& observations) {
-  Json::Array arms;
+  std::vector<ArmRow> arms;
   std::optional<double> baseline_capacity;
   for (const Json& name : observations.at(arms_table_id).items()) {
     const Json stored = latest(observations, "arm/" + name.text());
@@ -177,24 +159,24 @@ Judgement judge_table(const Observations& observations) {
       continue;
     }
     const Judgement judgement = judge_stored(stored);
-    Json::Object row = {{"verdict", name_of(judgement.verdict)},
-                        {"cause", Json(judgement.evidence)["cause"]},
-                        {"kl", Json(judgement.metrics)["kl"]},
-                        {"expected_kl", Json(judgement.metrics)["expected_kl"]}};
+    ArmRow& row = arms.emplace_back(ArmRow{.name = stored.at("name").text(),
+                                           .role = stored.at("role").text(),
+                                           .verdict = std::string(name_of(judgement.verdict)),
+                                           .cause = judgement.evidence.cause,
+                                           .kl = Json(judgement.metrics)["kl"].if_number(),
+                                           .expected_kl = Json(judgement.metrics)["expected_kl"].if_number(),
+                                           .knobs = stored.at("knobs").texts_by_key(),
+                                           .settings = stored.at("settings").texts_by_key()});
     const std::optional<double> capacity = cache_capacity(stored);
     baseline_capacity = stored["role"] == Json("baseline") ? capacity : baseline_capacity;
     if (capacity && baseline_capacity > 0) {
-      row["capacity_gain"] = *capacity / *baseline_capacity;
+      row.capacity_gain = *capacity / *baseline_capacity;
     }
-    for (const char* field : {"name", "role", "knobs", "settings"}) {
-      row[field] = stored.at(field);
-    }
-    arms.emplace_back(row);
   }
   if (arms.empty()) {
     return {Verdict::skipped, "no arm was run"};
   }
-  return {.verdict = Verdict::measured, .summary = blame_for(arms), .evidence = {{"arms", arms}}};
+  return {.verdict = Verdict::measured, .summary = blame_for(arms), .evidence = {.arms = arms}};
 }
 
 }  // namespace

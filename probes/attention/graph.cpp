@@ -78,7 +78,7 @@ Judgement judge(const Cases& cases) {
   for (const Json& seen : cases) {
     differing += static_cast<double>(size_at(seen, "differing_from_eager"));
     if (const Deviation eager = deviation_from_json(seen.at("eager")); !eager.within_bounds()) {
-      judgement.evidence.erase("cause");
+      judgement.evidence.cause.reset();
       return failed({no_cause, fmt::format("wrong even without a graph: rel-L2 {:.3g} ({})",
                                                  eager.whole.error, seen.at("case").text())},
                     judgement);
@@ -88,7 +88,7 @@ Judgement judge(const Cases& cases) {
   judgement.metrics["values_that_differ_from_eager"] = differing;
   if (judgement.verdict == Verdict::pass) {
     judgement.summary += differing == 0 ? "; the same as eager, to the bit" : "; as close as eager";
-  } else if (!judgement.evidence.contains("cause")) {
+  } else if (!judgement.evidence.cause.has_value()) {
     return failed(
         {"graph-replay"_cause, "right in eager mode, and wrong in a replay: " + judgement.summary},
         judgement);

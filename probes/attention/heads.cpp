@@ -103,7 +103,7 @@ Judgement judge(const Cases& cases) {
     if (const Json stray = seen.at("stray"); !stray.is_null()) {
       Finding finding = explain(stray);
       finding.text += fmt::format(" ({})", seen.at("case").text());
-      return failed(finding, {.evidence = {{"stray", stray}}});
+      return failed(finding, {.evidence = {.details = {{"stray", stray}}}});
     }
   }
   for (const Json& seen : cases) {

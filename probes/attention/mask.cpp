@@ -213,10 +213,7 @@ Judgement judge(const Cases& cases) {
         judgement);
   }
   std::ranges::for_each(faulty, [](Json& one) { one = one.at("case"); });
-  judgement.evidence = {{"case", seen.at("case")},
-                        {"first_wrong_row", seen.at("first_wrong_row")},
-                        {"figure", seen.at("figure")},
-                        {"faulty_cases", faulty}};
+  judgement.evidence = {.figure = seen.at("figure").texts(), .case_name = seen.at("case").text(), .first_wrong_row = seen.at("first_wrong_row"), .details = {{"faulty_cases", faulty}}};
   Finding finding = diagnose(difference);
   finding.text += fmt::format(" ({})", seen.at("case").text());
   return failed(finding, judgement);

@@ -184,7 +184,7 @@ Judgement judge(const Observations& observations) {
                   {"matrices_over_bound", static_cast<double>(over)}},
       .bounds = {{"rel_l2",
                   {worst.bound(), "twice what rounding the same weights to nearest loses"}}},
-      .evidence = {{"tensors", tensors}, {"table", table}},
+      .evidence = {.table = table, .details = {{"tensors", tensors}}},
       .reach =
           left_out == 0
               ? "Weights: every value of every quantized matrix."

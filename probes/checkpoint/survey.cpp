@@ -45,7 +45,7 @@ Judgement judge(const Json& survey, const std::string& reach) {
       figure.push_back(line_of(fault));
     }
   }
-  judgement.evidence = {{"faults", faults}, {"counts", survey.at("counts")}, {"figure", figure}};
+  judgement.evidence = {.figure = figure, .faults = faults, .details = {{"counts", survey.at("counts")}}};
   const std::string fix = survey.at("fix").text();
   return failed({faults.front().at("cause").text(),
                  fmt::format("{}{}{}", line_of(faults.front()),

@@ -46,7 +46,7 @@ Judgement judge_series(const Cases& cases) {
         fmt::format("{:>8} {:>8.2g} {:>8.2g}", size_at(one, "length"), whole.error, whole.bound()));
     stall = stall ? stall : find_stall(one);
   }
-  judgement.evidence["figure"] = table;
+  judgement.evidence.figure = table;
   if (judgement.verdict == Verdict::pass && !stall) {
     judgement.summary += fmt::format(", up to length {}", size_at(cases.back(), "length"));
     return judgement;
@@ -59,7 +59,7 @@ Judgement judge_series(const Cases& cases) {
     return judgement;
   }
   Judgement longest = with_metrics(cases.back());
-  longest.evidence["figure"] = table;
+  longest.evidence.figure = table;
   return failed({"accumulation"_cause,
                  fmt::format("{}; rel-L2 grows from {:.2g} at length {} to {:.2g} at {} ({})",
                              stall.value_or("sums lose precision"), errors.front(),
@@ -81,7 +81,7 @@ Judgement judge_drift(const Cases& cases) {
     judgements.push_back(judge_series(its_cases));
   }
   return std::ranges::max(judgements, {}, [](const Judgement& one) {
-    return std::tuple(one.verdict, one.evidence.contains("cause"),
+    return std::tuple(one.verdict, one.evidence.cause.has_value(),
                       one.metrics.at("share_of_bound"));
   });
 }

@@ -41,12 +41,9 @@ Json broken_case(const std::string& name, const KernelFailure& failure) {
 Judgement judge_broken_cases(const Json::Array& broken) {
   const Json& first = broken.front();
   Judgement judgement{.metrics = {{"broken_cases", static_cast<double>(broken.size())}},
-                      .evidence = {{"case", first.at("case")},
-                                   {"stderr", first.at("stderr")},
-                                   {"figure", last_lines(first.at("stderr").text())},
-                                   {"broken", broken}}};
+                      .evidence = {.figure = last_lines(first.at("stderr").text()), .adapter_stderr = first.at("stderr").text(), .case_name = first.at("case").text(), .broken = broken}};
   if (!first.at("saved_case").text().empty()) {
-    judgement.evidence["saved_case"] = first.at("saved_case");
+    judgement.evidence.saved_case = first.at("saved_case").text();
   }
   const std::string others =
       broken.size() > 1

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "probes/common/inputs.hpp"
 
@@ -217,7 +217,7 @@ std::optional<Finding> find_fault(const Json& comparison) {
 
 Judgement with_metrics(const Json& comparison) {
   const Deviation deviation = deviation_from_json(comparison.at("deviation"));
-  Judgement judgement{.verdict = Verdict::pass, .evidence = {{"case", comparison.at("case")}}};
+  Judgement judgement{.verdict = Verdict::pass, .evidence = {.case_name = comparison.at("case").text()}};
   for (const auto& [metric, part] :
        {std::pair{"rel_l2", deviation.whole}, std::pair{"worst_row_rel_l2", deviation.worst_row},
         std::pair{"worst_head_rel_l2", deviation.worst_head}}) {

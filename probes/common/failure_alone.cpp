@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "probes/common/finding.hpp"
 #include "probes/shrink/lone_failure.hpp"
 #include "runners/kernels/adapter/saved_cases.hpp"
@@ -55,7 +55,7 @@ void try_failure_alone(const Probe& probe, bool ran_first, Recorder& recorder,
   } catch (const DataError&) {
     return;  // the check is an error, and says so
   }
-  const std::string saved_case = Json(judgement.evidence)["saved_case"].text_or("");
+  const std::string saved_case = judgement.evidence.saved_case.value_or("");
   // Another hang would cost the whole timeout again.
   if (judgement.verdict == Verdict::fail && cause_of(judgement) != "hang"_cause &&
       (!ran_first || !saved_case.empty())) {
@@ -73,10 +73,10 @@ Probe told_of_failure_alone(Probe probe) {
       return judgement;
     }
     if (alone["call_fails"] == Json(false)) {
-      judgement.evidence.erase("saved_case");
+      judgement.evidence.saved_case.reset();
     }
     if (alone["check_fails"] == Json(false)) {
-      judgement.evidence["passes_alone"] = true;
+      judgement.evidence.passes_alone = true;
       judgement.summary += "; run alone it passed, so it depends on earlier checks, or on chance";
     }
     return judgement;

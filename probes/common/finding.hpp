@@ -29,7 +29,7 @@ inline Judgement failed(const Finding& finding, Judgement judgement = {}) {
   judgement.verdict = Verdict::fail;
   judgement.summary = finding.text;
   if (!finding.cause.empty()) {
-    judgement.evidence["cause"] = finding.cause;
+    judgement.evidence.cause = finding.cause;
   }
   return judgement;
 }

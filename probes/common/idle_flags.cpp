@@ -53,7 +53,7 @@ bool was_caught(const RunRecord& record, const std::string& name) {
   const auto fault = std::ranges::find(planted_faults(), name, &PlantedFault::name);
   return fault != planted_faults().end() &&
          std::ranges::any_of(record.checks, [&](const CheckRow& row) {
-           return row.judgement.evidence.contains("expected_failure") &&
+           return row.judgement.evidence.expected_failure.has_value() &&
                   (row.id == "replay" || has_run(record, row, fault->operation()));
          });
 }

@@ -145,6 +145,7 @@ Judgement judge_fault(const Json& seen) {
   const double floor = cost.at("floor").number();
   const double bound = floor + allowed_multiple * bf16_rounding;
   const KnownMap known = recognise(map, seen);
+  const Json shape = seen.at("shape");
   Judgement judgement{
       .metrics = {{"rel_l2", as_is},
                   {"format_floor", floor},
@@ -152,10 +153,7 @@ Judgement judge_fault(const Json& seen) {
                   {"scales_lost", static_cast<double>(map.lost())}},
       .bounds = {{"rel_l2",
                   {bound, "the format's floor on the same input, and 3 roundings to BF16"}}},
-      .evidence = {{"map", known.name},
-                   {"case", seen.at("case")},
-                   {"shape", seen.at("shape")},
-                   {"source_of_cell", map.source}}};
+      .evidence = {.case_name = seen.at("case").text(), .shape = ScaleMapShape{shape.at("tokens").integer(), shape.at("heads").integer(), shape.at("head_size").integer()}, .source_of_cell = std::vector<std::optional<int64_t>>(map.source.begin(), map.source.end()), .details = {{"map", known.name}}}};
   const std::string where = seen.at("case").text();
   if (map.lost() > 0 && 2 * size_at(seen, "right_when_equal") < map.source.size()) {
     return failed(
@@ -164,7 +162,7 @@ Judgement judge_fault(const Json& seen) {
                      where)},
         judgement);
   }
-  judgement.evidence["figure"] = map.draw(size_at(seen, "page_size") == 0 ? "row" : "token");
+  judgement.evidence.figure = map.draw(size_at(seen, "page_size") == 0 ? "row" : "token");
   std::string text = fmt::format("{} scales {}", seen.at("owner").text(), known.text);
   if (map.lost() > 0) {
     return failed(
@@ -197,11 +195,11 @@ Judgement judge_scale_maps(const Cases& cases) {
             .summary = fmt::format("all {} scales land in their own place", cells),
             .metrics = {{"scales_misplaced", 0}, {"scales_lost", 0}},
             .bounds = {{"scales_misplaced", {0, "the layout that the backend declares"}}},
-            .evidence = {{"map", name_of(ScaleMap::Kind::identity)}}};
+            .evidence = {.details = {{"map", name_of(ScaleMap::Kind::identity)}}}};
   }
   Judgement judgement = judge_fault(faulty.front());
   std::ranges::for_each(faulty, [](Json& seen) { seen = seen.at("case"); });
-  judgement.evidence["faulty_cases"] = faulty;
+  judgement.evidence.details["faulty_cases"] = faulty;
   return judgement;
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "probes/common/broken_case.hpp"
@@ -41,7 +41,7 @@ std::string reach_of(const ProbeKind& kind, const Json::Array& unsupported) {
 Judgement judge_results(const ProbeKind& kind, const Cases& cases, const Json& spoilt) {
   Judgement judgement = cases.empty() ? Judgement{Verdict::skipped} : kind.judge(cases);
   if (judgement.verdict != Verdict::fail && !spoilt.is_null()) {
-    return failed(describe_spoilt(spoilt), {.evidence = {{"case", spoilt.at("case")}}});
+    return failed(describe_spoilt(spoilt), {.evidence = {.case_name = spoilt.at("case").text()}});
   }
   return judgement;
 }
@@ -120,7 +120,7 @@ Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
   }
   judgement.metrics["cases"] = static_cast<double>(cases.size());
   if (!unsupported.empty()) {
-    judgement.evidence["unsupported"] = unsupported;
+    judgement.evidence.details["unsupported"] = unsupported;
   }
   return judgement;
 }

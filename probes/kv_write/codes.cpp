@@ -100,8 +100,8 @@ Judgement judge(const Cases& cases) {
       return failed(finding, judgement);
     }
     if (seen.at("case").text() == "ties") {
-      judgement.evidence["ties"] = tie_rule(format, input, stored);
-      judgement.summary += "; ties go " + judgement.evidence["ties"].text();
+      judgement.evidence.details["ties"] = tie_rule(format, input, stored);
+      judgement.summary += "; ties go " + judgement.evidence.details["ties"].text();
     }
   }
   return judgement;

@@ -152,7 +152,7 @@ Judgement judge(const BlockFormat& format, const Observations& observations) {
                  {"worst_row_rel_l2", {shown.worst_row.bound, source}},
                  {"worst_head_rel_l2", {shown.worst_head.bound, source}},
                  {"groups_over_bound", {0, source}}},
-      .evidence = {{"cases", cases}},
+      .evidence = {.details = {{"cases", cases}}},
       .reach = fmt::format("Writer error: {} tokens x {} heads x {}, on Gaussian, outlier and "
                            "mixed-magnitude BF16 input.",
                            shape.tokens, shape.heads, shape.head_size)};

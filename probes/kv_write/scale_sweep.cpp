@@ -159,7 +159,7 @@ Judgement judge_side(const BlockFormat& format, const Json& observation, Side si
                              wanted.back()),
       .metrics = {{"wrong_scales", static_cast<double>(wrong.size())}},
       .bounds = {{"wrong_scales", {0, std::string(rounding_bound_source)}}},
-      .evidence = {{"scales", wrong}},
+      .evidence = {.details = {{"scales", wrong}}},
       .reach = "Scale range: on and between the codes of each scale format (a sample, for FP16)."};
   if (runs.empty()) {
     return judgement;

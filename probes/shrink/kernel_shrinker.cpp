@@ -191,16 +191,16 @@ std::optional<KernelCall> KernelShrinker::find_failing_call(const Probe& probe,
 
 Reproduction KernelShrinker::shrink(const Probe& probe, const Judgement& judgement, uint64_t seed,
                                     ShrinkDeadline deadline) {
-  const Json evidence = judgement.evidence;
-  const std::string saved = evidence["saved_case"].text_or("");
+  const Evidence& evidence = judgement.evidence;
+  const std::string saved = or_none(evidence.saved_case);
   std::optional<KernelCall> call =
-      saved.empty() ? find_failing_call(probe, evidence["case"].text_or(""), seed, deadline)
+      saved.empty() ? find_failing_call(probe, or_none(evidence.case_name), seed, deadline)
                     : load_case(saved);
-  if (!call && evidence["case"].is_text()) {
+  if (!call && evidence.case_name) {
     call = find_failing_call(probe, "", seed, deadline);
   }
   // Each trial of a hang would cost the whole timeout.
-  const bool hangs = evidence["cause"] == Json("hang"_cause);
+  const bool hangs = evidence.cause == "hang"_cause;
   std::optional<LoneFailure> failure = call && !hangs ? fails_alone(real(), *call) : std::nullopt;
   if (!call || (!failure && saved.empty())) {
     return {.limitation = is_past(deadline)

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/comparison.hpp"

@@ -90,7 +90,7 @@ Judgement judge_settings(const Seen& seen) {
   if (report.at("before") == report.at("after")) {
     return {.verdict = Verdict::measured,
             .summary = "power and clock settings stayed the same; " + throttling,
-            .evidence = {{"table", table}}};
+            .evidence = {.table = table}};
   }
   for (const std::string& line : report.at("after").texts()) {
     table.push_back("then " + line);
@@ -99,7 +99,7 @@ Judgement judge_settings(const Seen& seen) {
           .summary = fmt::format("power or clock settings changed during the audit ({}), so its "
                                  "speeds compare with nothing; fix them and run it again",
                                  throttling),
-          .evidence = {{"table", table}}};
+          .evidence = {.table = table}};
 }
 
 }  // namespace

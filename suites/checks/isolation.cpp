@@ -321,7 +321,7 @@ Judgement judge_trials(const Scenario& scenario, const Trials& trials) {
                                   {"asked", static_cast<double>(recall.found.trials)},
                                   {"lost", static_cast<double>(trials.lost)},
                                   {"p_value", trials.p_value}},
-                      .evidence = {{"misses", recall.misses}}};
+                      .evidence = {.misses = recall.misses}};
   if (trials.are_lost()) {
     judgement.verdict = Verdict::fail;
     judgement.summary +=
@@ -360,7 +360,7 @@ std::optional<Judgement> find_leaks(const Scenario& scenario, const Seen& seen) 
   if (auto stale = judge_leaks(replies, owners, scenario.setting, 0.2 * level);
       stale && (!leak || stale->verdict == Verdict::fail)) {
     stale->summary += "; that is an earlier check's";
-    stale->evidence["rerun_only"] = "isolation/*";
+    stale->evidence.rerun_only = "isolation/*";
     return stale;
   }
   return leak;

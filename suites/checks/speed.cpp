@@ -157,7 +157,7 @@ Judgement judge_sweep(const Seen& seen) {
     }
   }
   judgement.summary += queued;
-  judgement.evidence["table"] = table;
+  judgement.evidence.table = table;
   return judgement;
 }
 

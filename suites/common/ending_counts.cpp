@@ -182,13 +182,14 @@ void Census::add_details(Judgement& judgement) const {
   if (worst_.kind == Ending::answered) {
     return;
   }
-  judgement.evidence["table"] = table;
+  judgement.evidence.table = table;
   if (is_breakdown(worst_.kind)) {
-    judgement.evidence.insert({{"observation", worst_key_},
-                               {"symptom", name_of(worst_.kind)},
-                               {"unit", excerpt(worst_.unit, 2000)},
-                               {"start", worst_.start},
-                               {"part", worst_.part}});
+    Evidence& evidence = judgement.evidence;
+    evidence.symptom = name_of(worst_.kind);
+    evidence.observation = worst_key_;
+    evidence.unit = excerpt(worst_.unit, 2000);
+    evidence.start = worst_.start;
+    evidence.details["part"] = worst_.part;
   }
 }
 
@@ -231,7 +232,7 @@ Judgement judge_failed_control(const std::vector<Exchange>& controls, const std:
           .summary = fmt::format("on an easy control {}, so it is too weak for this check or the "
                                  "stack is broken; audit it unquantized to tell which",
                                  what),
-          .evidence = {{"failed_control", what}}};
+          .evidence = {.failed_easy_task = what}};
 }
 
 }  // namespace quantgate

@@ -91,12 +91,12 @@ std::string Fork::where() const {
                      quoted(second_goes_on));
 }
 
-Json::Object Fork::evidence() const {
-  return {
+Evidence Fork::evidence() const {
+  return {.details = {
       {"observations", keys},
       {"byte", shared_text.size()},
       {"token_index", token},
-      {"continuations", std::vector{excerpt(first_goes_on, 200), excerpt(second_goes_on, 200)}}};
+      {"continuations", std::vector{excerpt(first_goes_on, 200), excerpt(second_goes_on, 200)}}}};
 }
 
 std::optional<Fork> find_fork(const Exchange& first, const Exchange& second) {
@@ -150,7 +150,7 @@ std::optional<Judgement> judge_logprobs(const std::vector<Exchange>& exchanges) 
       return Judgement{.verdict = Verdict::fail,
                        .summary = fmt::format("a logprob of token {} of {} is not a number",
                                               broken - tokens.begin() + 1, exchange.key),
-                       .evidence = {{"observation", exchange.key}}};
+                       .evidence = {.observation = exchange.key}};
     }
   }
   return std::nullopt;

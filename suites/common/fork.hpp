@@ -34,7 +34,7 @@ struct Fork {
 
   // `after 12 bytes, at token 3 ("man was" or "keeper")`
   std::string where() const;
-  Json::Object evidence() const;
+  Evidence evidence() const;
 };
 
 // None when the texts are the same.

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/errors.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/detector/detector.hpp"
@@ -52,7 +52,7 @@ Breakdowns breakdowns_in(const Seen& seen, const SuiteRecipe& recipe) {
 // The worst is the check's own. The rest count as they would without it.
 void add_symptoms(Judgement& judgement, std::map<Ending, double> counts) {
   const Ending worst = counts.rbegin()->first;
-  judgement.evidence.try_emplace("symptom", name_of(worst));
+  judgement.evidence.symptom = judgement.evidence.symptom.value_or(std::string(name_of(worst)));
   add_cause(judgement, name_of(worst));
   counts.erase(worst);
   double occasional = 0;

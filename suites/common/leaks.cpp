@@ -86,7 +86,7 @@ std::optional<Judgement> judge_leaks(const std::vector<Exchange>& replies,
           chance < level ? "" : "; a made-up number could match by chance, so try another --seed"),
       .metrics = {{"foreign_codes", static_cast<double>(leaks.size())}},
       .bounds = {{"foreign_codes", {0, "no request may see another's prompt"}}},
-      .evidence = {{"leaks", leaks}}};
+      .evidence = {.leaks = leaks}};
 }
 
 }  // namespace quantgate

@@ -60,11 +60,11 @@ void store_counters(Asker& asker) {
 }
 
 Judgement failure_with_log(const std::string& summary, const Json& stored) {
-  const Json::Array log = stored["log_tail"].items_or_none();
+  const Lines log = stored["log_tail"].is_null() ? Lines() : stored["log_tail"].texts();
   const auto shown = static_cast<ptrdiff_t>(std::min(log.size(), log_lines_shown));
   return {.verdict = Verdict::fail,
           .summary = summary,
-          .evidence = {{"log_tail", log}, {"figure", Json::Array(log.end() - shown, log.end())}}};
+          .evidence = {.figure = Lines(log.end() - shown, log.end()), .log_tail = log}};
 }
 
 }  // namespace
@@ -101,8 +101,8 @@ std::optional<Judgement> judge_liveness(const Seen& seen) {
     if (key.ends_with(died_suffix)) {
       const Json::Array requests = stored.at("requests").items();
       Judgement judgement = failure_with_log(stored.at("message").text(), stored);
-      judgement.evidence["request_in_flight"] = requests.empty() ? Json() : requests.front();
-      judgement.evidence["requests_in_flight"] = requests;
+      judgement.evidence.details["request_in_flight"] = requests.empty() ? Json() : requests.front();
+      judgement.evidence.requests_in_flight = requests;
       return judgement;
     }
     if (const auto sign = sign_of_restart(stored["before"], stored["after"]);

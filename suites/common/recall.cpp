@@ -115,7 +115,7 @@ std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& contr
       judge_failed_control(controls, fmt::format("the model found only {} codes", control.score()));
   judgement.metrics["control_found"] = static_cast<double>(control.found.hits);
   judgement.metrics["control_asked"] = static_cast<double>(control.found.trials);
-  judgement.evidence["misses"] = control.misses;
+  judgement.evidence.misses = control.misses;
   return judgement;
 }
 

@@ -246,12 +246,7 @@ Judgement judge_pack(const Seen& seen) {
   Sheet sheet = grade_all(seen, plan);
   Judgement judgement{.verdict = sheet.graded > 0 ? Verdict::measured : Verdict::error};
   add_score(judgement, sheet, plan);
-  judgement.evidence = {{"scenarios", sheet.rows},
-                        {"table", sheet.misses_told},
-                        {"warnings", doubts_about(sheet, plan)},
-                        {"pack_source", plan.source},
-                        {"pack_revision", plan.revision},
-                        {"grader_revisions", sheet.grader_revisions}};
+  judgement.evidence = {.table = sheet.misses_told, .warnings = doubts_about(sheet, plan), .scenarios = sheet.rows, .details = {{"pack_source", plan.source}, {"pack_revision", plan.revision}, {"grader_revisions", sheet.grader_revisions}}};
   judgement.reach = reach_of(sheet, plan);
   hold_to_the_plan(judgement, sheet, plan);
   sheet.census.hold(judgement, limit_of(seen, plan),

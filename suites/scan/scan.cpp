@@ -7,7 +7,7 @@
 #include <set>
 
 #include "core/errors.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/detector/detector.hpp"
@@ -50,7 +50,7 @@ Judgement judge(const Json& found) {
   Judgement judgement{
       .verdict = Verdict::pass,
       .summary = fmt::format("no loop or garbage in {} bytes", found.at("bytes").integer()),
-      .evidence = {{"file", found.at("file")}},
+      .evidence = {.file = found.at("file").text()},
       .reach = reach};
   const bool shown_by_the_text = symptom.kind >= Ending::repeated_tool_call;
   if (found.at("problem").is_text() && !shown_by_the_text) {
@@ -63,17 +63,17 @@ Judgement judge(const Json& found) {
   } else if (is_breakdown(symptom.kind)) {
     judgement.verdict = Verdict::fail;
     judgement.summary = symptom.describe();
-    judgement.evidence.insert({{"symptom", found.at("symptom")},
-                               {"unit", symptom.unit},
-                               {"start", symptom.start},
-                               {"repeats", symptom.repeats}});
+    judgement.evidence.symptom = found.at("symptom").text();
+    judgement.evidence.unit = symptom.unit;
+    judgement.evidence.start = symptom.start;
+    judgement.evidence.details["repeats"] = symptom.repeats;
   } else if (symptom.kind == Ending::budget_spent) {
     judgement.verdict = Verdict::inconclusive;
     judgement.summary =
         "budget spent with no answer, and no loop; only a larger budget tells verbose from endless";
   }
   if (const std::string label = found.at("label").text(); !label.empty()) {
-    judgement.evidence["label"] = label;
+    judgement.evidence.details["label"] = label;
     judgement.summary = fmt::format("[{}] {}", printable(label), judgement.summary);
   }
   return judgement;
@@ -95,7 +95,7 @@ Judgement judge_counted(const Json& counted) {
     add_cause(judgement, symptom);
   }
   if (!table.empty()) {
-    judgement.evidence["table"] = table;
+    judgement.evidence.table = table;
   }
   return judgement;
 }

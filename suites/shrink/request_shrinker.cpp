@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/ollama_api.hpp"
@@ -269,8 +269,8 @@ std::optional<Reproduction> shrink_request(const Audit& audit, const RunRecord& 
                                            const CheckRow& check, ShrinkDeadline deadline) {
   static const Reproduction too_long{.limitation =
                                          "the record has only the ends of so long a prompt"};
-  const Json evidence = check.judgement.evidence;
-  if (const Json::Array bodies = evidence["requests_in_flight"].items_or_none(); !bodies.empty()) {
+  const Evidence& evidence = check.judgement.evidence;
+  if (const Json::Array bodies = or_none(evidence.requests_in_flight); !bodies.empty()) {
     return is_abridged(bodies)
                ? too_long
                : as_it_was(bodies, {"no_reply"}, "the server died, so nothing smaller was tried");
@@ -287,7 +287,7 @@ std::optional<Reproduction> shrink_request(const Audit& audit, const RunRecord& 
     return too_long;
   }
   const ReplySign sign = sign_of(witness);
-  if (sign.kind == "none" && !evidence["symptom"].is_text()) {
+  if (sign.kind == "none" && !evidence.symptom) {
     return as_it_was({witness.request}, sign,
                      "the script prints the reply and cannot judge it, and the fault may need the "
                      "requests around it, which run.json holds");

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "gate/matrix/arm_checks.hpp"
@@ -76,7 +76,7 @@ class KnownFaults : public testing::Test {
   TempFolder folder;
   std::string termination = "termination/short-answers";
   std::string flood = repeated("! ", 900);
-  Judgement flooding{.verdict = fail, .evidence = {{"symptom", "token_flood"}}};
+  Judgement flooding{.verdict = fail, .evidence = {.symptom = "token_flood"}};
 };
 
 TEST_F(KnownFaults, EveryReportShowsTheCauseThatTheFileTakes) {
@@ -88,7 +88,7 @@ TEST_F(KnownFaults, EveryReportShowsTheCauseThatTheFileTakes) {
   EXPECT_THAT(read_file(folder / "run.xml"), HasSubstr(R"(type="token-flood")"));
   EXPECT_THAT(read_file(folder / "run.md"), HasSubstr("Cause: `token-flood`"));
   EXPECT_THAT(read_file(folder / "run.html"), HasSubstr("<dd>token-flood</dd>"));
-  EXPECT_EQ(arm({flooding}, {}).evidence.at("cause"), Json("token-flood"));
+  EXPECT_EQ(arm({flooding}, {}).evidence.cause, "token-flood");
   for (const char* spelling : {"token-flood", "token_flood"}) {
     expect_verdict(termination, measured, "an expected failure", replying({.content = flood}),
                    {.flags = expecting(termination, {spelling})});
@@ -129,7 +129,7 @@ TEST_F(KnownFaults, ASymptomDoesNotHideWhatTheCheckLooksFor) {
 }
 
 TEST_F(KnownFaults, AnArmIsExcusedOnlyForAllThatIsWrongWithIt) {
-  const Judgement drifting{.verdict = fail, .evidence = {{"cause", "page-edge"}}};
+  const Judgement drifting{.verdict = fail, .evidence = {.cause = "page-edge"}};
   EXPECT_EQ(arm({flooding, {pass}}, {"token-flood"}).verdict, measured);
   EXPECT_EQ(arm({flooding, drifting}, {"token-flood"}).verdict, fail);
   EXPECT_EQ(arm({flooding, drifting}, {"token-flood", "page-edge"}).verdict, measured);
@@ -142,7 +142,7 @@ TEST_F(KnownFaults, AnArmIsExcusedOnlyForAllThatIsWrongWithIt) {
 
 TEST(Causes, AProbeGivesThoseOfAllItsCases) {
   const ProbeKind kind{.judge = [](const Cases&) {
-    return Judgement{.verdict = fail, .evidence = {{"cause", "gain"}}};
+    return Judgement{.verdict = fail, .evidence = {.cause = "gain"}};
   }};
   const auto broken = [](const char* cause) {
     return Json::Object{

@@ -93,7 +93,7 @@ void expect_only_fault(const Outcome& run, const std::string& check, const std::
         << says << run.out;
   }
   const Judgement& judgement = run.check("checkpoint/" + check);
-  EXPECT_EQ(Json(judgement.evidence)["cause"], Json(cause)) << says;
+  EXPECT_EQ(to_json(judgement.evidence)["cause"], Json(cause)) << says;
   EXPECT_THAT(judgement.summary, HasSubstr(says));
 }
 

@@ -103,7 +103,7 @@ TEST(Probes, TellTheInverseSwizzleFromTheSwizzleAndSayWhenItIsNotAll) {
         return stored;
       });
   const Judgement& map = judgements.at("kv-write/nvfp4/scale-map");
-  EXPECT_EQ(map.evidence.at("map").text(), "inverse-v-scale-swizzle");
+  EXPECT_EQ(map.evidence.details.at("map").text(), "inverse-v-scale-swizzle");
   EXPECT_THAT(map.summary, HasSubstr("more than this is wrong"));
 }
 

@@ -83,7 +83,7 @@ TEST(FewShapes, LoseNoCaseButTheShapesWithHeadsOf64) {
   FewShapes backend(emulated());
   for (const auto& [id, judgement] : probe(backend, "[ag]*/nvfp4/*").by_id) {
     EXPECT_EQ(judgement.verdict, Verdict::pass) << id << ": " << judgement.summary;
-    EXPECT_EQ(judgement.evidence.contains("unsupported"),
+    EXPECT_EQ(judgement.evidence.details.contains("unsupported"),
               id == "attention/nvfp4/scale-map" || id == "attention/nvfp4/accuracy")
         << id;
   }

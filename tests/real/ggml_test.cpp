@@ -89,7 +89,7 @@ TEST(RealGgml, APlantedSwizzleIsNamedAndUndoneInEveryFormat) {
   for (const char* format : formats) {
     const Judgement& map = run.check(id_of(format, "scale-map"));
     EXPECT_EQ(map.verdict, Verdict::fail);
-    EXPECT_EQ(map.evidence.at("map").text(), "v-scale-swizzle");
+    EXPECT_EQ(map.evidence.details.at("map").text(), "v-scale-swizzle");
     EXPECT_THAT(map.summary, testing::EndsWith("once undone"));
     EXPECT_GT(map.metrics.at("rel_l2"), 0.2);
     EXPECT_LE(map.metrics.at("rel_l2_once_undone"), map.bounds.at("rel_l2").limit);

@@ -38,7 +38,7 @@ TEST(RealOllama, PassesTheAuditWhenHealthyAndItsEightBitCacheTheComparison) {
     EXPECT_EQ(run.check("determinism/greedy").verdict, Verdict::pass);
     EXPECT_EQ(run.check("boundaries/short-prompts").verdict, Verdict::pass);
     EXPECT_TRUE(run.check("drift/baseline").metrics.contains("noise"));
-    EXPECT_THAT(run.check("drift/baseline").evidence.at("warnings").items(), testing::IsEmpty());
+    EXPECT_THAT(run.check("drift/baseline").evidence.warnings.value(), testing::IsEmpty());
     EXPECT_EQ(run.record.observations.at(
                   "determinism/greedy/0/0")["request"]["options"]["repeat_penalty"],
               Json(1));

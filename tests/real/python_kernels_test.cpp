@@ -51,7 +51,7 @@ TEST(Vllm, TheTritonWriterIsRightForE4m3AndStoresItWhenAskedForE5m2) {
   EXPECT_EQ(run.record.summary(), "9 checks: 2 fail, 6 pass, 1 skipped") << run.out << run.err;
   const Judgement& codes = run.check("kv-write/fp8-e5m2/codes");
   EXPECT_THAT(codes.summary, HasSubstr("E4M3 is stored where E5M2 was asked for"));
-  EXPECT_EQ(codes.evidence.at("cause"), Json("element-type"));
+  EXPECT_EQ(codes.evidence.cause, "element-type");
   EXPECT_EQ(run.check("attention/fp8-e5m2/codes").summary, "E5M2 bytes are read as E4M3");
   EXPECT_EQ(run.check("kv-write/nvfp4/codes").summary, "it needs a GPU");
   EXPECT_EQ(run.record.target.at("vllm").value, "0.35.0");
@@ -71,7 +71,7 @@ TEST(Vllm, Fp8QueriesPassOnlyWithinTheBoundOfFp8AndAFaultStillShows) {
   EXPECT_EQ(healthy.verdict, Verdict::pass) << run.out << run.err;
   EXPECT_GT(healthy.metrics.at("rel_l2"), 0.01);
   EXPECT_THAT(healthy.bounds.at("rel_l2").source, HasSubstr("E4M3"));
-  EXPECT_EQ(run.check("attention/fp8/sinks").evidence.at("cause"), Json("sinks"));
+  EXPECT_EQ(run.check("attention/fp8/sinks").evidence.cause, "sinks");
 }
 
 TEST(Vllm, TheQuantizerGemmsRouterAndFusedMixturePass) {
@@ -95,7 +95,7 @@ TEST(FlashInfer, ItsSwizzledCacheHandedToALinearReaderIsNamed) {
             {"kv-*/nvfp4/*"});
   EXPECT_EQ(run.record.summary(), "10 checks: 2 fail, 7 pass, 1 skipped") << run.out << run.err;
   const Judgement& map = run.check("kv-pair/nvfp4/scale-map");
-  EXPECT_EQ(map.evidence.at("map"), Json("v-scale-swizzle"));
+  EXPECT_EQ(map.evidence.details.at("map"), Json("v-scale-swizzle"));
   EXPECT_NEAR(map.metrics.at("rel_l2"), 0.33, 0.015);
   EXPECT_NEAR(map.metrics.at("rel_l2_once_undone"), 0.095, 0.001);
 }
@@ -120,7 +120,7 @@ TEST(Quantizers, TorchaoRunsThroughACommandAndStoresARowOfZerosAsNan) {
       probe({"--backend", "torchao", "--python", "cd / && env -i " + kernels_python() + " -I"},
             {"quantize/*"});
   EXPECT_EQ(run.record.summary(), "16 checks: 1 fail, 15 pass") << run.out << run.err;
-  EXPECT_EQ(run.check("quantize/fp8/accuracy").evidence.at("cause"), Json("zero-groups"));
+  EXPECT_EQ(run.check("quantize/fp8/accuracy").evidence.cause, "zero-groups");
 }
 
 TEST(Python, AnEnvironmentWithoutTheLibraryIsExit4WithTheFix) {
@@ -158,7 +158,7 @@ ao.to_fp8 = to_fp8)",
   const Judgement& changed = run.check("quantize/mxfp4/codes");
   EXPECT_EQ(changed.verdict, Verdict::error);
   EXPECT_THAT(changed.summary, HasSubstr("the adapter does not fit this version"));
-  const Json hung = run.check("quantize/fp8/codes").evidence;
+  const Json hung = to_json(run.check("quantize/fp8/codes").evidence);
   EXPECT_EQ(hung["cause"], Json("hang"));
   EXPECT_THAT(hung["stderr"].text_or(""), HasSubstr("in to_fp8"));
 }
@@ -238,8 +238,8 @@ TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
             environment);
   ASSERT_FALSE(run.record.partial()) << run.out << run.err;
   for (const CheckRow& check : run.record.checks) {
-    EXPECT_FALSE(check.judgement.evidence.contains("broken"))
-        << check.id << ": " << Json(check.judgement.evidence)["stderr"].text_or("");
+    EXPECT_FALSE(check.judgement.evidence.broken.has_value())
+        << check.id << ": " << to_json(check.judgement.evidence)["stderr"].text_or("");
   }
   for (const auto& [kernels, name] : gpu.serves_with) {
     EXPECT_THAT(run.record.target.at(kernels).value, testing::StartsWith(name));

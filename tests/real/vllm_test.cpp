@@ -34,7 +34,7 @@ TEST(RealVllm, PassesTheAuditWhenHealthy) {
                          "needle/recall", "boundaries/short-prompts"}) {
     EXPECT_EQ(run.check(id).verdict, Verdict::pass) << id;
   }
-  EXPECT_EQ(run.check("drift/baseline").evidence.at("route"), Json("ids"));
+  EXPECT_EQ(run.check("drift/baseline").evidence.details.at("route"), Json("ids"));
   EXPECT_TRUE(run.record.observations.at("speed/single/warm/0")["request"]["cache_salt"].is_text());
 }
 
@@ -65,7 +65,7 @@ TEST(RealVllm, TheGateThatInitWritesPassesFp8AndFailsASwizzledNvfp4) {
       run_recorded({"gate", path, "--arm", "control", "--arm", "candidate"}, environment);
   EXPECT_EQ(faulty.exit_code, 1) << faulty.out << faulty.err;
   EXPECT_THAT(faulty.check("arm/candidate").summary, HasSubstr("predicts for nvfp4"));
-  EXPECT_EQ(faulty.check("arm/candidate").evidence.at("cause"), Json("stored-values"));
+  EXPECT_EQ(faulty.check("arm/candidate").evidence.cause, "stored-values");
 }
 
 TEST(RealVllm, AMixtureOfExpertsCallsToolsAndIsScored) {

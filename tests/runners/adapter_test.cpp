@@ -31,7 +31,7 @@ std::string with_kernels(const std::string& kernels) {
 }
 
 Json cause_of(const Judgement& judgement) {
-  return Json(judgement.evidence)["cause"];
+  return to_json(judgement.evidence)["cause"];
 }
 
 void expect_same_observations(Arguments in_process, const std::string& adapter,
@@ -91,7 +91,7 @@ TEST_P(BrokenAdapter, FailsOneCaseWithItsStderrAndTheRunGoesOn) {
   EXPECT_THAT(broken.summary, HasSubstr("(7 x 72 x 1600, gaussian)"));
   EXPECT_EQ(broken.metrics.at("broken_cases"), 1);
   EXPECT_EQ(broken.metrics.at("cases"), 7);
-  EXPECT_THAT(broken.evidence.at("stderr").text(), HasSubstr(fault));
+  EXPECT_THAT(broken.evidence.adapter_stderr.value(), HasSubstr(fault));
   EXPECT_THAT(run.out, HasSubstr("stderr: about to "));
   EXPECT_THAT(run.out, Not(HasSubstr("\x1b")));
   EXPECT_EQ(run.check("moe/fp8/activation").verdict, Verdict::pass);

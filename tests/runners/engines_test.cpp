@@ -192,7 +192,7 @@ TEST_F(Logged, ADeathIsAFailureWithTheRequestsInFlightAndTheLog) {
   const Judgement& check = run.check("isolation/concurrent");
   EXPECT_EQ(run.exit_code, 1);
   EXPECT_THAT(check.summary, HasSubstr("went away"));
-  EXPECT_EQ(check.evidence.at("requests_in_flight").items().size(), 4U);
+  EXPECT_EQ(check.evidence.requests_in_flight.value().size(), 4U);
   EXPECT_THAT(run.out, HasSubstr("illegal memory access"));
   EXPECT_THAT(to_json(run.record).dump(), testing::Not(HasSubstr("sk-in-the-log")));
 }

@@ -64,7 +64,7 @@ class Drift : public testing::Test {
 
   static void expect_cause(const Outcome& run, const std::string& sign, const char* cause) {
     EXPECT_EQ(run.check(sign).verdict, Verdict::fail) << run.out;
-    EXPECT_EQ(Json(run.check("drift/cost").evidence)["cause"], Json(cause)) << run.out;
+    EXPECT_EQ(to_json(run.check("drift/cost").evidence)["cause"], Json(cause)) << run.out;
   }
 
   TempFolder folder;

@@ -40,7 +40,7 @@ Probed probe(KernelBackend& backend, const std::string& glob, uint64_t seed) {
       probed.failed.push_back(one.id);
     }
     if (probed.first_cause.empty()) {
-      probed.first_cause = Json(judgement.evidence)["cause"].text_or("");
+      probed.first_cause = to_json(judgement.evidence)["cause"].text_or("");
     }
   }
   EXPECT_FALSE(probed.by_id.empty()) << glob;

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "core/causes.hpp"
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "gate/regrade.hpp"

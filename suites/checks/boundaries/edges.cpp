@@ -160,7 +160,7 @@ Judgement judge(const Seen& seen) {
   }
   Judgement judgement{.metrics = {{"exact_lengths", static_cast<double>(lengths.exact)},
                                   {"broken_lengths", static_cast<double>(lengths.broken.size())}},
-                      .evidence = {{"table", lengths.table}, {"misses", lengths.misses}}};
+                      .evidence = {.table = lengths.table, .misses = lengths.misses}};
   if (!lengths.broken.empty()) {
     judgement.verdict = Verdict::fail;
     judgement.summary = fmt::format(

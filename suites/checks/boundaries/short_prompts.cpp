@@ -197,7 +197,7 @@ Judgement judge(const Seen& seen) {
                    : fmt::format("other lengths agree in only {} of {}, so try another --seed",
                                  sound.hits, sound.trials)),
       .metrics = {{"broken_lengths", static_cast<double>(broken.size())}},
-      .evidence = {{"lengths", std::vector(broken.begin(), broken.end())}}};
+      .evidence = {.details = {{"lengths", std::vector(broken.begin(), broken.end())}}}};
 }
 
 }  // namespace

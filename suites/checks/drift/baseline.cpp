@@ -52,9 +52,7 @@ Judgement judge(const Seen& seen) {
                   {"prompts", static_cast<double>(answers)},
                   {"longest_prompt", static_cast<double>(longest)},
                   {"generated_tokens", static_cast<double>(generated)}},
-      .evidence = {{"anchor", anchor.id},
-                   {"route", name_of(anchor.route)},
-                   {"warnings", doubts_about(own, KvFormat(anchor.target))}}};
+      .evidence = {.warnings = doubts_about(own, KvFormat(anchor.target)), .details = {{"anchor", anchor.id}, {"route", name_of(anchor.route)}}}};
   if (noise) {
     judgement.metrics["noise"] = *noise;
   }

@@ -187,7 +187,7 @@ Judgement judge(const Seen& seen) {
                                   {"miscopied", static_cast<double>(copies.miscopies.size())},
                                   {"asked", static_cast<double>(copies.asked)},
                                   {"p_value", p_value}},
-                      .evidence = {{"miscopies", copies.miscopies}},
+                      .evidence = {.miscopies = copies.miscopies},
                       .reach = copies.exact > 0
                                    ? fmt::format("Copy: up to {} output tokens.", copies.longest)
                                    : ""};

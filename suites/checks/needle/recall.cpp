@@ -166,22 +166,20 @@ std::vector<Rung> climbed(const Seen& seen) {
 }
 
 // For each length, the control's first: how many codes were found at each depth.
-Json::Array by_depth(const Seen& seen, const std::vector<Rung>& rungs) {
-  Json::Array lengths;
+std::vector<NeedlesAtLength> by_depth(const Seen& seen, const std::vector<Rung>& rungs) {
+  std::vector<NeedlesAtLength> lengths;
   const auto add = [&](const std::string& label, const std::string& arm) {
     std::map<double, std::vector<Exchange>> exchanges;
     for (const Exchange& exchange : seen.exchanges(arm)) {
       exchanges[exchange.expected["depth"].if_number().value_or(0)].push_back(exchange);
     }
-    Json::Array depths;
+    NeedlesAtLength& row = lengths.emplace_back(NeedlesAtLength{label});
     for (const auto& [depth, at_depth] : exchanges) {
       const Tally found = Recall(at_depth).found;
-      depths.emplace_back(
-          Json::Object{{"depth", depth}, {"found", found.hits}, {"asked", found.trials}});
+      row.depths.push_back({depth, static_cast<int64_t>(found.hits), static_cast<int64_t>(found.trials)});
     }
-    lengths.emplace_back(Json::Object{{"length", label}, {"depths", depths}});
   };
-  add("control", "control");
+  add("short", "control");
   for (const Rung& rung : rungs) {
     add(rung.length(), arm_of(rung.sent, seen.at("plan")));
   }
@@ -253,9 +251,7 @@ Judgement judge(const Task& task, const Seen& seen) {
                   {"prompt_tokens", static_cast<double>(telling.tokens())},
                   {"last_good_rung", static_cast<double>(last_good)},
                   {"p_value", telling.p_value}},
-      .evidence = {{"misses", telling.recall.misses},
-                   {"figure", table},
-                   {"by_depth", by_depth(seen, rungs)}},
+      .evidence = {.figure = table, .misses = telling.recall.misses, .by_depth = by_depth(seen, rungs)},
       .reach = fmt::format(
           "Recall: up to {} prompt tokens, at {} depths, one request at a time. "
           "Longer prompts were not tested.{}",

@@ -86,7 +86,7 @@ Judgement judge(const Seen& seen) {
                              sent, start.score(), end.score()),
       .metrics = {{"sent_tokens", static_cast<double>(sent)},
                   {"prompt_tokens", static_cast<double>(counted)}},
-      .evidence = {{"misses_at_start", start.misses}, {"misses_at_end", end.misses}}};
+      .evidence = {.details = {{"misses_at_start", start.misses}, {"misses_at_end", end.misses}}}};
   const char* part = "part";
   if (start_lost || end_lost) {
     part = start_lost ? "the start" : "the end";

@@ -191,7 +191,7 @@ Judgement judge_canaries(const Seen& seen, const Traffic& traffic) {
           "{} of {} requests broke down; canaries found {} before, {} during and {} after",
           traffic.failed.size(), traffic.all.replies(), before.score(), during.score(),
           after.score()),
-      .evidence = {{"misses_during", during.misses}, {"misses_after", after.misses}}};
+      .evidence = {.details = {{"misses_during", during.misses}, {"misses_after", after.misses}}}};
   const double p_value =
       std::min(fisher_less(during.found, before.found), fisher_less(after.found, before.found));
   if (p_value < audit_share::soak_canaries.level(2)) {
@@ -267,8 +267,8 @@ Judgement judge(const Seen& seen) {
   if (!traffic.failed.empty()) {
     judgement.metrics["first_failed_request"] = static_cast<double>(traffic.failed.front());
     judgement.summary += fmt::format("; the first was request {}", traffic.failed.front());
-    judgement.evidence["table"] = traffic.table(planned);
-    judgement.evidence["failed_requests"] = traffic.failed;
+    judgement.evidence.table = traffic.table(planned);
+    judgement.evidence.details["failed_requests"] = traffic.failed;
   }
   judgement.summary += add_drift(seen, judgement);
   judgement.reach = fmt::format(

@@ -208,7 +208,7 @@ Judgement judge(const Seen& seen) {
   for (size_t i = 0; all.drafts > 0 && i < all.accepted_at.size(); ++i) {
     judgement.metrics[fmt::format("acceptance_at_{}", i + 1)] = all.accepted_at[i] / all.drafts;
   }
-  judgement.evidence["table"] = table;
+  judgement.evidence.table = table;
   const Acceptance& copy = by_kind["copy"];
   const bool looks_up = is_lookup(plan.at("speculation").text_or(""));
   Finding finding = looks_up ? find_collapse({{"copy", copy}}, copy) : find_collapse(by_kind, all);

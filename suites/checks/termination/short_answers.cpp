@@ -77,7 +77,7 @@ Judgement judge(const Seen& seen) {
   }
   Judgement judgement{
       .verdict = Verdict::inconclusive,
-      .evidence = {{"not_answered", not_answered}},
+      .evidence = {.details = {{"not_answered", not_answered}}},
       .reach = fmt::format("Termination: {} easy questions, greedy, one at a time; the longest "
                            "reply had {} bytes.",
                            asked, longest)};

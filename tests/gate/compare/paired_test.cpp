@@ -65,8 +65,8 @@ TEST_F(OwnPack, ASmallSampleCanOnlyVeto) {
   const auto one_each_way = missing([](int i) { return i == 1; });
   const Outcome run = compare(one_each_way);
   expect(run, "paired/packs", Verdict::measured, "1 worse and 1 better of 40");
-  EXPECT_EQ(run.check("paired/packs").evidence.at("worse"), Json(Json::Array{"pack/mine/q1"}));
-  EXPECT_EQ(run.check("paired/packs").evidence.at("better"), Json(Json::Array{"pack/mine/q0"}));
+  EXPECT_EQ(run.check("paired/packs").evidence.details.at("worse"), Json(Json::Array{"pack/mine/q1"}));
+  EXPECT_EQ(run.check("paired/packs").evidence.details.at("better"), Json(Json::Array{"pack/mine/q0"}));
   EXPECT_THAT(run.check("paired/packs").summary, HasSubstr("points would have shown"));
   EXPECT_EQ(run.exit_code, 3);
   expect(compare(one_each_way, {"--margin", "0.02"}), "paired/packs", Verdict::inconclusive,

@@ -17,7 +17,7 @@ using testing::HasSubstr;
 
 TEST_F(Drift, AHealthyFourBitCachePassesByItsControlAndASwizzledOneFails) {
   const Outcome baseline = record({});
-  EXPECT_EQ(baseline.check("drift/baseline").evidence.at("route"), Json("ids"));
+  EXPECT_EQ(baseline.check("drift/baseline").evidence.details.at("route"), Json("ids"));
   EXPECT_GE(baseline.check("drift/baseline").metrics.at("longest_prompt"), 2048);
   const Arguments fp8 = control({.kv_dtype = "fp8"});
   EXPECT_EQ(load_record(fp8[1]).verdict(), Verdict::pass);
@@ -25,8 +25,8 @@ TEST_F(Drift, AHealthyFourBitCachePassesByItsControlAndASwizzledOneFails) {
   const Outcome healthy = compare({.kv_dtype = "nvfp4"}, fp8);
   expect(healthy, Verdict::pass, "predicts for nvfp4");
   EXPECT_NEAR(healthy.check("drift/cost").metrics.at("ratio"), 1, 0.15);
-  EXPECT_EQ(healthy.check("compare/basis").evidence.at("anchor"),
-            baseline.check("drift/baseline").evidence.at("anchor"));
+  EXPECT_EQ(healthy.check("compare/basis").evidence.details.at("anchor"),
+            baseline.check("drift/baseline").evidence.details.at("anchor"));
   EXPECT_THAT(healthy.out, HasSubstr("kv_dtype: bf16 -> nvfp4"));
   expect_eighty_columns(healthy.out);
 
@@ -131,7 +131,7 @@ TEST_F(Drift, TheSameFaultInBothArmsIsNoPass) {
 TEST_F(Drift, EveryRouteTellsHealthyFromFaulty) {
   for (const auto& [engine, route] : {std::pair{"sglang", "chat"}, {"openai", "text"}}) {
     const Outcome baseline = record({.engine = engine}, {"--drift-rounds", "2"});
-    EXPECT_EQ(baseline.check("drift/baseline").evidence.at("route"), Json(route));
+    EXPECT_EQ(baseline.check("drift/baseline").evidence.details.at("route"), Json(route));
     const Arguments same = {"--declare", "kv_dtype=fp8", "--declare-baseline", "kv_dtype=fp8"};
     expect(compare({.engine = engine, .build = "new"}, same), Verdict::pass, "own noise");
     expect(compare({.engine = engine, .fault = swizzle}, same), Verdict::fail, "own noise");
@@ -163,7 +163,7 @@ TEST_F(Drift, TokensWithNoEntryDoNotShiftTheOthers) {
 TEST_F(Drift, ASavedComparisonOfARealServerIsJudgedAgain) {
   const RunRecord again = regrade(load_record(fixture_path("runs/schema-1-compare.json")));
   EXPECT_EQ(again.verdict(), Verdict::fail);
-  EXPECT_EQ(again.checks.at(1).judgement.evidence.at("cause"), Json("decode-path"));
+  EXPECT_EQ(again.checks.at(1).judgement.evidence.cause, "decode-path");
 }
 
 TEST_F(Drift, AFormatMustBeKnownAndInForce) {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "gate/regrade.hpp"
 #include "tests/support/comparing.hpp"
 
@@ -101,7 +101,7 @@ TEST_F(Engines, PagesWhoseEdgesNoAnswerCrossesAreNotTested) {
 
 TEST_F(Engines, TokensThatLoseTheirSpacesAreLedByChatAndDoNotDrift) {
   const ToyModel old{.drops_spaces = true};
-  EXPECT_EQ(record(old, small).check("drift/baseline").evidence.at("route"), Json("chat"));
+  EXPECT_EQ(record(old, small).check("drift/baseline").evidence.details.at("route"), Json("chat"));
   expect(compare({.build = "new", .drops_spaces = true}), Verdict::pass, "own noise");
   expect(compare({.drops_spaces = true, .fault = swizzle}), Verdict::fail, "own noise");
   record({}, small);
@@ -110,7 +110,7 @@ TEST_F(Engines, TokensThatLoseTheirSpacesAreLedByChatAndDoNotDrift) {
 
 TEST_F(Engines, SglangIsLedByIdsWhereItNamesThemAndElseWithThinkingOff) {
   ToyModel model{.engine = "sglang", .tells = {{"version", "1.0.1"}}};
-  EXPECT_EQ(record(model, small).check("drift/baseline").evidence.at("route"), Json("ids"));
+  EXPECT_EQ(record(model, small).check("drift/baseline").evidence.details.at("route"), Json("ids"));
   std::atomic<int> continued = 0;
   std::atomic<int> thinking = 0;
   model.tells.clear();
@@ -120,7 +120,7 @@ TEST_F(Engines, SglangIsLedByIdsWhereItNamesThemAndElseWithThinkingOff) {
       thinking += request.body.find(R"("enable_thinking":false)") == std::string::npos ? 1 : 0;
     }
   };
-  EXPECT_EQ(record(model, small).check("drift/baseline").evidence.at("route"), Json("chat"));
+  EXPECT_EQ(record(model, small).check("drift/baseline").evidence.details.at("route"), Json("chat"));
   EXPECT_GT(continued, 10);
   EXPECT_EQ(thinking, 0);
 

@@ -60,7 +60,7 @@ Tamper refusing_when_long(const std::string& message) {
 }
 
 std::string warnings_of(const Outcome& run) {
-  return run.check("drift/cost").evidence.at("warnings").dump();
+  return Json(run.check("drift/cost").evidence.warnings.value()).dump();
 }
 
 // As a record keeps it.

@@ -173,7 +173,7 @@ command = ["probe", "--backend", "emulated", "--plant", "scale-swizzle", "--only
 )"));
   const Outcome run = run_recorded({"gate", path}, environment);
   EXPECT_EQ(run.record.summary(), "5 checks: 1 fail, 4 skipped") << run.out;
-  EXPECT_EQ(run.check("step/probe").evidence.at("cause"), Json("v-scale-swizzle"));
+  EXPECT_EQ(run.check("step/probe").evidence.cause, "v-scale-swizzle");
   EXPECT_FALSE(std::filesystem::exists(folder / "boots"));
 }
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/evidence.hpp"
+#include "core/findings.hpp"
 #include "tests/support/comparing.hpp"
 #include "tests/support/gating.hpp"
 

@@ -24,16 +24,17 @@ TEST(UserPacks, ReplaceTheBuiltInOnesHoweverTheFileWasSaved) {
   const TempFolder folder;
   const Words lines = {header, phrase_scenario("a/1", "yes"), phrase_scenario("b\x1b", "no")};
   write_file_atomically(folder / "windows.jsonl", "\xEF\xBB\xBF\r\n" + join(lines, "\r\n \r\n"));
-  std::optional<Json::Object> first;
+  std::optional<Json> first;
   for (const std::string& path :
        {write_lines(folder / "plain.jsonl", lines), folder / "windows.jsonl"}) {
     const Outcome run = run_recorded({"audit", server.url(), "--pack", path, "--only", "pack/*"});
     EXPECT_EQ(run.record.summary(), "1 check: 1 measured");
     const Judgement& pack = run.check("pack/mine");
     EXPECT_THAT(pack.summary, HasSubstr("1 of 2 passed"));
-    EXPECT_THAT(pack.evidence.at("pack_revision").text(), testing::StartsWith("2.0 "));
-    EXPECT_EQ(pack.evidence, first.value_or(pack.evidence));
-    first = pack.evidence;
+    EXPECT_THAT(pack.evidence.details.at("pack_revision").text(), testing::StartsWith("2.0 "));
+    const Json evidence = to_json(pack.evidence);
+    EXPECT_EQ(evidence, first.value_or(evidence));
+    first = evidence;
   }
   const Outcome bare = run_recorded({"audit", server.url(), "--verbose", "--pack",
                                      write_lines(folder / "bare.jsonl", {lines[2]})});
@@ -118,7 +119,7 @@ TEST(UserPacks, AreGradedWhateverTheDoubtsWhichStandBesideTheScore) {
               testing::ContainsRegex("1 of 2 passed.*loops in 2 of 2"));
   EXPECT_EQ(run_recorded({"audit", server.url(), "--pack", path, "--max-loop-rate", "0"}).exit_code,
             1);
-  const std::string warnings = run.check("pack/mine").evidence.at("warnings").dump();
+  const std::string warnings = Json(run.check("pack/mine").evidence.warnings.value()).dump();
   for (const char* doubt : {"junk passes the grader of WEAK,", "counts 4 scenarios", "drops tools",
                             "no reply shows any"}) {
     EXPECT_THAT(warnings, HasSubstr(doubt));

@@ -47,7 +47,7 @@ TEST(Import, GradesTheStoredRepliesAgainAndSaysWhatChanged) {
        pack("d", 9, {})});
   EXPECT_EQ(run.record.summary(), "4 checks: 3 measured, 1 skipped");
   EXPECT_EQ(run.check("pack/a").metrics.at("score"), 0.5);
-  EXPECT_THAT(run.check("pack/a").evidence.at("warnings").dump(),
+  EXPECT_THAT(Json(run.check("pack/a").evidence.warnings.value()).dump(),
               HasSubstr("changed the verdict of 2"));
   EXPECT_THAT(run.check("pack/b").summary, HasSubstr("1 of 2 passed"));
   EXPECT_EQ(run.check("pack/c").metrics.at("score"), 1);

@@ -27,7 +27,7 @@ class DockerPacks : public testing::Test {
   }
 
   static Json row(const Outcome& outcome) {
-    return outcome.record.checks.at(0).judgement.evidence.at("scenarios").items().at(0);
+    return outcome.record.checks.at(0).judgement.evidence.scenarios.value().at(0);
   }
 
   std::map<std::string, std::string> answers = {{"/health", "{}"}};

@@ -37,7 +37,7 @@ Change solving_but(const std::map<std::string, std::function<void(Answer&)>>& ch
 }
 
 Json row_of(const Judgement& judgement, const std::string& start) {
-  for (const Json& row : judgement.evidence.at("scenarios").items()) {
+  for (const Json& row : judgement.evidence.scenarios.value()) {
     if (row.at("id").text().starts_with(start)) {
       return row;
     }
@@ -52,11 +52,11 @@ TEST(Packs, AModelThatKnowsEveryAnswerScores150) {
   EXPECT_THAT(run.out, testing::ContainsRegex("these 8 +150/150 +100% +98-100%"));
   expect_eighty_columns(run.out);
   const Judgement& agent = run.check("pack/agent");
-  EXPECT_EQ(agent.evidence.at("scenarios").items().size(), 20U);
+  EXPECT_EQ(agent.evidence.scenarios.value().size(), 20U);
   EXPECT_EQ(row_of(agent, "top-up"),
             Json::parse(R"({"id":"top-up-easy-1","repeat":1,"passed":true})"));
-  EXPECT_EQ(agent.evidence.at("pack_revision"), Json("2"));
-  EXPECT_EQ(agent.evidence.at("grader_revisions"), Json::parse(R"({"state": 1})"));
+  EXPECT_EQ(agent.evidence.details.at("pack_revision"), Json("2"));
+  EXPECT_EQ(agent.evidence.details.at("grader_revisions"), Json::parse(R"({"state": 1})"));
 }
 
 TEST(Packs, AModelThatKnowsNoneScores0AndOnlyPacksRun) {
@@ -159,7 +159,7 @@ TEST(Packs, ATemplateThatDropsEarlierCallsIsPointedOut) {
     };
     const Outcome run = expect_verdict("pack/toolcall", Verdict::measured, "15 of 15", counting);
     EXPECT_EQ(
-        run.check("pack/toolcall").evidence.at("warnings").dump().find("earlier tool calls") !=
+        Json(run.check("pack/toolcall").evidence.warnings.value()).dump().find("earlier tool calls") !=
             std::string::npos,
         drops);
   }
@@ -389,7 +389,7 @@ TEST(Packs, WhatIsSetApartIsNotPairedAndCannotHideALoss) {
   const Judgement lost = compared(whole, cut);
   EXPECT_EQ(lost.verdict, Verdict::inconclusive);
   EXPECT_EQ(lost.metrics.at("worse"), 0);
-  EXPECT_THAT(lost.evidence.at("warnings").dump(), HasSubstr("did not fit the candidate's"));
+  EXPECT_THAT(Json(lost.evidence.warnings.value()).dump(), HasSubstr("did not fit the candidate's"));
 }
 
 TEST(Packs, AnInterruptedRunHasNoScoreAndResumes) {
