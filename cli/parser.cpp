@@ -1,7 +1,8 @@
+#include "cli/parser.hpp"
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "cli/command.hpp"
 #include "commands/common/version.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
@@ -23,26 +24,9 @@ void add_flag(CLI::App& app, const Flag& flag) {
     option->expected(0, 1);
   } else if (flag.is(Flag::repeatable)) {
     option->take_all();
-    if (!flag.name.starts_with('-')) {
+    if (flag.is_positional()) {
       option->expected(0, -1)->allow_extra_args();
     }
-  }
-}
-
-void validate(const Command& command, const Flag& flag, const Options& given) {
-  const std::string name = flag.key();
-  if (flag.range) {
-    const auto [least, most] = *flag.range;
-    if (const int64_t value = *given.integer(name); value < least || value > most) {
-      throw UsageError(flag.name + " is " + std::to_string(value) + "; give a number from " +
-                       std::to_string(least) + " to " + std::to_string(most));
-    }
-  }
-  const std::string value = *given.text(name);
-  const auto choices = command.choices.find(flag.name);
-  if (choices != command.choices.end() && std::ranges::count(choices->second, value) == 0) {
-    throw UsageError("there is no " + flag.name + " '" + value +
-                     "'; give one of: " + join(choices->second, ", "));
   }
 }
 
@@ -51,11 +35,7 @@ Options read_flags(const CLI::App& app, const Command& command) {
   for (const Flag& flag : flags_of(command.name)) {
     const CLI::Option* option = app.get_option(flag.name);
     if (option->count() > 0) {
-      given.values[flag.key()] = {};
-      if (!flag.value_name.empty()) {
-        given.values[flag.key()] = option->results();
-        validate(command, flag, given);
-      }
+      given.add(flag, flag.value_name.empty() ? std::vector<std::string>() : option->results());
     }
   }
   return given;
@@ -122,9 +102,11 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
   return parsed.command == nullptr ? 0 : parsed.command->run({parsed.given, arguments});
 }
 
-Options options_in(const std::vector<Command>& commands,
-                   const std::vector<std::string>& arguments) {
-  const Parsed parsed = parse(commands, arguments);
+Options parse_flags(const std::string& command, const std::vector<std::string>& words) {
+  std::vector<std::string> arguments = words;
+  arguments.insert(arguments.begin(), command);
+  const std::vector<Command> only = {{command}};
+  const Parsed parsed = parse(only, arguments);
   if (parsed.command == nullptr) {
     throw UsageError("--help runs nothing; leave it out");
   }

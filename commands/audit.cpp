@@ -1,20 +1,20 @@
-#include "commands/common/audit_options.hpp"
+#include "commands/commands.hpp"
 #include "commands/common/live_audit.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
 #include "suites/all_checks.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
-namespace {
 
-int audit(const Invocation& invocation) {
-  if (!invocation.given.has("url") && !invocation.given.has("resume")) {
+RunRecord commands::audit(const Invocation& invocation) {
+  if (!invocation.given.has(flag::url) && !invocation.given.has(flag::resume)) {
     throw UsageError("audit needs the server's URL; give one like http://localhost:8000");
   }
   Run run("audit", invocation);
   const Options options = run.options_with_secrets();
-  LiveAudit live(options.text("url").value_or(""), options);
-  run.tie_to_server(options.text("url").value_or(""));
+  LiveAudit live(options[flag::url].value_or(""), options);
+  run.tie_to_server(options[flag::url].value_or(""));
   Audit& audit = live.audit;
   const std::vector<Suite> suites = all_suites(audit.options.packs);
   return run.execute(
@@ -29,20 +29,6 @@ int audit(const Invocation& invocation) {
            },
        .seconds_left = [&] { return audit.forecast.seconds_left(); }},
       live.shrinker());
-}
-
-}  // namespace
-
-Command audit_command() {
-  return {"audit",
-          "Test one running OpenAI-compatible server",
-          {"quantgate audit localhost:8000",
-           "quantgate audit localhost:8000 --profile standard --expect kv_dtype=nvfp4",
-           "quantgate audit localhost:8000 --request captured.json --repeat 50",
-           "quantgate audit localhost:8000 --scenarios 1500 --context 8000",
-           "quantgate audit localhost:8000 --pack mine.jsonl", "quantgate audit --resume run.json"},
-          audit,
-          audit_choices()};
 }
 
 }  // namespace quantgate

@@ -1,34 +1,38 @@
+#include "commands/commands.hpp"
 #include "commands/common/run.hpp"
 #include "core/dtypes.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "probes/checkpoint/checks.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
 
 Inspected open_folders(const Options& options) {
-  const std::optional<std::string> folder = options.text("folder");
+  const std::optional<std::string> folder = options[flag::folder];
   if (!folder) {
     throw UsageError("no folder was given; give the model's, as in `quantgate checkpoint ./model`");
   }
   Inspected inspected{.checkpoint = Checkpoint(*folder),
-                      .kv_dtype = options.text("kv-dtype").value_or("")};
-  if (const std::optional<std::string> original = options.text("against")) {
+                      .kv_dtype = options[flag::kv_dtype].value_or("")};
+  if (const std::optional<std::string> original = options[flag::against]) {
     inspected.original.emplace(*original);
   }
   return inspected;
 }
 
 void refuse_unknown_kv_dtype(const Options& given) {
-  if (const std::string dtype = given.text("kv-dtype").value_or("auto");
+  if (const std::string dtype = given[flag::kv_dtype].value_or("auto");
       lower_case(trim(dtype)) != "auto" && find_dtype(dtype) == nullptr) {
     throw UsageError("there is no --kv-dtype '" + dtype +
                      "'; give auto, or one of: " + join(dtype_spellings(), ", "));
   }
 }
 
-int checkpoint(const Invocation& invocation) {
+}  // namespace
+
+RunRecord commands::checkpoint(const Invocation& invocation) {
   refuse_unknown_kv_dtype(invocation.given);
   Run run("checkpoint", invocation);
   Inspected inspected = open_folders(run.options());
@@ -37,16 +41,6 @@ int checkpoint(const Invocation& invocation) {
       {.checks = judges_of(checks),
        .connect = [&] { return describe(inspected); },
        .observe = [&](size_t i, Recorder& recorder) { checks[i].observe(inspected, recorder); }});
-}
-
-}  // namespace
-
-Command checkpoint_command() {
-  return {"checkpoint",
-          "Check a quantized checkpoint's scales before it is served",
-          {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
-           "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
-          checkpoint};
 }
 
 }  // namespace quantgate

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands/common/audit_options.hpp"
+#include "commands/commands.hpp"
+#include "commands/common/output.hpp"
 #include "commands/common/compare_options.hpp"
 #include "commands/common/live_audit.hpp"
 #include "commands/common/run.hpp"
@@ -15,6 +16,7 @@
 #include "runners/endpoint/configuration.hpp"
 #include "suites/drift/reference_answers.hpp"
 #include "suites/packs/plan.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -32,20 +34,18 @@ std::vector<Check> checks_of(const std::vector<std::string>& ids) {
 // Beside the comparison's own record.
 SavedRun audit_baseline(const std::string& url, Run& run) {
   const std::string path = std::filesystem::path(run.path()).replace_extension(".baseline.json");
-  Invocation audit{.given = baseline_audit_options(url, run.options_with_secrets()),
-                   .is_nested = true};
+  Invocation audit{.given = baseline_audit_options(url, run.options_with_secrets())};
   refuse_idle_bounds(run.options(), LiveAudit(url, audit.given).planned_checks());
   run.check_files({}, {{path, "the baseline's record"}});
-  audit.given.values["out"] = {path};
+  audit.given.set(flag::out, path);
   if (!run.record().resumed_at.empty() && std::filesystem::exists(path)) {
-    audit.given.values["resume"] = {path};
+    audit.given.set(flag::resume, path);
   } else {
     run.set_aside_earlier({path});
     std::filesystem::remove(path + ".journal");
   }
   print_note("recording the baseline in " + path);
-  audit_command().run(audit);
-  if (const RunRecord record = load_record(path); record.partial() && !interrupt_requested()) {
+  if (const RunRecord record = commands::audit(audit); record.partial() && !interrupt_requested()) {
     throw RunError("the baseline was not recorded: " + why_unfinished(record));
   }
   return SavedRun::load_baseline(path);
@@ -54,13 +54,13 @@ SavedRun audit_baseline(const std::string& url, Run& run) {
 RunComparison plan(const SavedRun& baseline, const std::vector<std::string>& also_available,
                    const Options& options) {
   std::vector<SavedRun> controls;
-  for (const std::string& path : options.all("control")) {
+  for (const std::string& path : options[flag::control]) {
     controls.push_back(SavedRun::load(path));
   }
   RunComparison comparison = plan_comparison(baseline, controls);
   comparison.terms = terms_in(options);
   comparison.baseline.target =
-      with_declared(comparison.baseline.target, options.pairs("declare-baseline", "kv_dtype=fp8"));
+      with_declared(comparison.baseline.target, options[flag::declare_baseline]);
   comparison.checks = checks_to_compare(comparison.baseline, also_available, options);
   refuse_idle_bounds(options, comparison.checks);
   if (comparison.no_anchor.empty() && std::ranges::count(comparison.checks, anchor_id) == 0) {
@@ -69,7 +69,7 @@ RunComparison plan(const SavedRun& baseline, const std::vector<std::string>& als
   return comparison;
 }
 
-int compare_saved(Run& run, const SavedRun& baseline, const SavedRun& candidate) {
+RunRecord compare_saved(Run& run, const SavedRun& baseline, const SavedRun& candidate) {
   const Options& options = run.options();
   ComparedRun side = candidate.side();
   RunComparison comparison = plan(baseline, side.checks, options);
@@ -87,8 +87,8 @@ int compare_saved(Run& run, const SavedRun& baseline, const SavedRun& candidate)
         fmt::format("{} replayed {}; give them in the other order", baseline.path, candidate.path));
   }
   comparison.checks = rows_for(comparison.checks);
-  check_expected(side.target, options.pairs("expect", "kv_dtype=nvfp4"));
-  side.target = with_declared(side.target, options.pairs("declare", "kv_dtype=fp8"));
+  check_expected(side.target, options[flag::expect]);
+  side.target = with_declared(side.target, options[flag::declare]);
   run.keep_every_check();
   return run.conclude(checks_of(comparison.checks),
                       observations_with(candidate, side, comparison, baseline), side.target,
@@ -101,7 +101,7 @@ Observations given_by(const SavedRun& baseline, const Options& options, Audit& a
   for (const benchlocal::PackFile& pack : audit.options.packs.files) {
     if (std::ranges::count(baseline.record.checks, std::string(pack_prefix) + pack.name,
                            &CheckRow::id) == 0 &&
-        options.all("pack") != baseline.record.options.all("pack")) {
+        options[flag::pack] != baseline.record.options[flag::pack]) {
       throw UsageError(fmt::format(
           "the baseline did not run the pack {}; record one with that --pack", pack.name));
     }
@@ -115,7 +115,7 @@ Observations given_by(const SavedRun& baseline, const Options& options, Audit& a
   return given;
 }
 
-int compare_live(Run& run, const std::string& url, const std::function<SavedRun()>& baseline) {
+RunRecord compare_live(Run& run, const std::string& url, const std::function<SavedRun()>& baseline) {
   const Options& options = run.options();
   LiveAudit live(url, run.options_with_secrets());
   const RunRecord& record = run.record();
@@ -127,7 +127,7 @@ int compare_live(Run& run, const std::string& url, const std::function<SavedRun(
   LiveCandidate candidate(
       live.audit, given,
       {.name = "the candidate", .started_at = record.started_at, .seed = record.seed},
-      options.has("keep-going") || options.has("expect-failures"));
+      options[flag::keep_going] || options.has(flag::expect_failures));
   const auto announce = [&](const std::vector<size_t>& pending) {
     std::vector<std::string> ids;
     ids.reserve(pending.size());
@@ -147,16 +147,18 @@ int compare_live(Run& run, const std::string& url, const std::function<SavedRun(
       live.shrinker());
 }
 
-int compare(const Invocation& typed) {
-  std::vector<std::string> sides = typed.given.all("files");
-  if (sides.size() != 2 && !(sides.empty() && typed.given.has("resume"))) {
+}  // namespace
+
+RunRecord commands::compare(const Invocation& typed) {
+  std::vector<std::string> sides = typed.given[flag::sides];
+  if (sides.size() != 2 && !(sides.empty() && typed.given.has(flag::resume))) {
     throw UsageError(
         "compare needs a baseline and a candidate; give each as a saved run or a URL, as in "
         "`quantgate compare base.json localhost:8000`");
   }
   Invocation invocation = typed;
   std::optional<SavedRun> saved_baseline;
-  if (!typed.given.has("resume")) {
+  if (!typed.given.has(flag::resume)) {
     terms_in(typed.given);
     saved_baseline =
         names_a_run(sides[0]) ? std::optional(SavedRun::load_baseline(sides[0])) : std::nullopt;
@@ -167,7 +169,7 @@ int compare(const Invocation& typed) {
     }
   }
   Run run("compare", invocation);
-  sides = sides.empty() ? run.options().all("files") : sides;
+  sides = sides.empty() ? run.options()[flag::sides] : sides;
   const auto baseline = [&] {
     if (saved_baseline) {
       return *saved_baseline;
@@ -180,20 +182,6 @@ int compare(const Invocation& typed) {
     return compare_saved(run, baseline(), candidate);
   }
   return compare_live(run, sides[1], baseline);
-}
-
-}  // namespace
-
-Command compare_command() {
-  return {
-      "compare",
-      "Judge a candidate against a baseline",
-      {"quantgate audit localhost:8000 --only 'drift/*' --declare kv_dtype=bf16 --out bf16.json",
-       "quantgate compare bf16.json localhost:8000 --declare kv_dtype=fp8 --out fp8.json",
-       "quantgate compare bf16.json localhost:8000 --declare kv_dtype=nvfp4 --control fp8.json",
-       "quantgate compare localhost:8000 localhost:8001", "quantgate compare old.json new.json"},
-      compare,
-      audit_choices()};
 }
 
 }  // namespace quantgate

@@ -4,6 +4,7 @@
 
 #include "commands/gate/arm_options.hpp"
 #include "commands/gate/gate_runner.hpp"
+#include "commands/commands.hpp"
 #include "commands/common/live_audit.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
@@ -13,13 +14,14 @@
 #include "runners/secrets/redaction.hpp"
 #include "suites/drift/recording.hpp"
 #include "suites/all_checks.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
 
 // On a server with a context of 32K tokens.
-Cost cost_of(const GateFile& gate, const Arm& arm) {
-  LiveAudit live("localhost", as_an_audit(command_of(gate, arm)));
+Cost cost_of(const Arm& arm) {
+  LiveAudit live("localhost", as_an_audit(arm.options));
   Audit& audit = live.audit;
   audit.settings["context_tokens"] = {"32768"};
   const std::vector<Check> checks = judges_of(all_suites(audit.options.packs));
@@ -34,7 +36,7 @@ Cost cost_of(const GateFile& gate, const Arm& arm) {
   return total;
 }
 
-int dry_run(const GateFile& gate) {
+std::string describe(const GateFile& gate) {
   const InFolder there(gate.folder);
   std::string text;
   for (const GateStep& step : gate.steps) {
@@ -45,7 +47,7 @@ int dry_run(const GateFile& gate) {
   size_t boots = 0;
   std::string serving;
   for (const Arm& arm : gate.arms) {
-    const Cost cost = arm.run.empty() ? cost_of(gate, arm) : Cost();
+    const Cost cost = arm.run.empty() ? cost_of(arm) : Cost();
     total = {total.prompt_tokens + cost.prompt_tokens, total.output_tokens + cost.output_tokens};
     std::string source = arm.run;
     if (!arm.launch.empty()) {
@@ -58,62 +60,71 @@ int dry_run(const GateFile& gate) {
     text += fmt::format("{} {}: {} prompt and {} output tokens\n    {}\n", name_of(arm.role),
                         arm.name, cost.prompt_tokens, cost.output_tokens, printable(source));
   }
-  print_result(fmt::format("{}\n{}, {}: about {} prompt and {} output tokens, plus any reasoning\n",
+  return fmt::format("{}\n{}, {}: about {} prompt and {} output tokens, plus any reasoning\n",
                            text, count_of(gate.arms.size(), "arm", "arms"),
                            count_of(boots, "boot", "boots"), total.prompt_tokens,
-                           total.output_tokens));
-  return 0;
+                           total.output_tokens);
 }
 
 // --arm NAME is --only arm/NAME.
 void select_arms(Options& options, const GateFile& gate) {
   const std::vector<std::string> names = names_of(gate.arms);
-  for (const std::string& name : options.all("arm")) {
+  for (const std::string& name : options[flag::arm]) {
     if (std::ranges::count(names, name) == 0) {
       throw UsageError(
           fmt::format("there is no arm '{}'; did you mean '{}'?", name, nearest(name, names)));
     }
-    options.values["only"].push_back("arm/" + name);
+    options.add(flag::only, {"arm/" + name});
   }
-  options.values.erase("arm");
+  options.erase(flag::arm);
 }
 
 // Before anything can print one of its secrets.
-GateFile open_gate_file(const std::string& path) {
-  GateFile gate = read_gate_file(path);
+GateFile open_gate_file(const Options& options, const FlagParser& parse) {
+  const std::optional<std::string> path = options[flag::gate_file];
+  if (!path) {
+    throw UsageError("gate needs a gate file; `quantgate init URL` writes one to start from");
+  }
+  GateFile gate = read_gate_file(*path);
   for (const GateStep& step : gate.steps) {
     remember_secrets(secrets_named_in(join(step.arguments, " ")));
   }
   for (const Arm& arm : gate.arms) {
     remember_secrets(secrets_of(arm));
   }
+  resolve_options(gate, parse);
   return gate;
 }
 
 void validate_for(const Options& options, const GateFile& file) {
   const InFolder there(file.folder);
-  validate(file, !options.has("judge"));
+  validate(file, !options[flag::judge]);
 }
 
-int gate(const Invocation& typed) {
+}  // namespace
+
+std::string commands::dry_run(const Options& given, const FlagParser& parse) {
+  const GateFile file = open_gate_file(given, parse);
+  Options options = given;
+  select_arms(options, file);
+  validate_for(options, file);
+  return describe(file);
+}
+
+RunRecord commands::gate(const Invocation& typed, const FlagParser& parse) {
   Invocation invocation = typed;
   std::optional<GateFile> file;
-  if (const std::optional<std::string> path = typed.given.text("files")) {
-    file = open_gate_file(*path);
+  if (typed.given.has(flag::gate_file) || !typed.given.has(flag::resume)) {
+    file = open_gate_file(typed.given, parse);
     select_arms(invocation.given, *file);
     validate_for(typed.given, *file);
-    if (typed.given.has("dry-run")) {
-      return dry_run(*file);
-    }
-  } else if (!typed.given.has("resume") || typed.given.has("dry-run")) {
-    throw UsageError("gate needs a gate file; `quantgate init URL` writes one to start from");
-  } else if (typed.given.has("arm")) {
+  } else if (typed.given.has(flag::arm)) {
     throw UsageError("--arm needs the gate file; give it too, or resume without --arm");
   }
   Run run("gate", invocation);
   run.forget_seed();
   if (!file) {
-    file = open_gate_file(run.options().text("files").value_or(""));
+    file = open_gate_file(run.options(), parse);
     if (run.record().partial()) {
       validate_for(run.options(), *file);
     }
@@ -129,16 +140,6 @@ int gate(const Invocation& typed) {
       {.checks = checks,
        .connect = [] { return Settings(); },
        .observe = [&](size_t i, Recorder& recorder) { runner.observe(checks[i].id, recorder); }});
-}
-
-}  // namespace
-
-Command gate_command() {
-  return {"gate",
-          "Launch each configuration in turn, and judge it: the entry for CI",
-          {"quantgate gate gate.toml --dry-run", "quantgate gate gate.toml --out gate.json",
-           "quantgate gate gate.toml --arm nvfp4", "quantgate gate gate.toml --judge"},
-          gate};
 }
 
 }  // namespace quantgate

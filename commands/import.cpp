@@ -1,13 +1,14 @@
+#include "commands/commands.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
 #include "suites/packs/benchlocal/results.hpp"
 #include "suites/packs/packs.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
-namespace {
 
-int import_results(const Invocation& invocation) {
-  const std::optional<std::string> path = invocation.given.text("files");
+RunRecord commands::import_results(const Invocation& invocation) {
+  const std::optional<std::string> path = invocation.given[flag::results];
   if (!path) {
     throw UsageError("import needs a file; give the JSON that benchlocal's --save-json wrote");
   }
@@ -19,15 +20,6 @@ int import_results(const Invocation& invocation) {
   }
   return Run("import", invocation)
       .conclude(checks, std::move(imported.observations), std::move(imported.target));
-}
-
-}  // namespace
-
-Command import_command() {
-  return {"import",
-          "Turn benchlocal's results into a run record",
-          {"quantgate import results.json --out baseline.json"},
-          import_results};
 }
 
 }  // namespace quantgate

@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/command.hpp"
+#include "commands/commands.hpp"
 #include "commands/common/live_audit.hpp"
 #include "commands/common/local_server.hpp"
-#include "commands/common/output.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "gate/init/starter_file.hpp"
 #include "runners/endpoint/configuration.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -34,17 +34,16 @@ std::string log_of(const std::vector<RunningServer>& servers) {
 
 // A server that the gate starts wants no key, and is on this machine.
 std::vector<std::string> flags_for_arms(const Options& options, const Settings& server) {
-  const bool is_started = find_launch_recipe(value_of(server, "engine").value_or("")) != nullptr;
+  const Dialect& dialect = dialect_of(server);
   std::vector<std::string> flags;
-  if (value_of(server, "engine") == "ollama" || options.has("model")) {
+  if (dialect.needs_a_model_named || options.has(flag::model)) {
     flags = {"--model", value_of(server, "model").value_or("")};
   }
-  for (const std::string name : {"api-key-env", "ca-cert"}) {
-    if (const std::optional<std::string> value = options.text(name); value && !is_started) {
-      flags.insert(
-          flags.end(),
-          {"--" + name, name == "ca-cert" ? std::filesystem::absolute(*value).string() : *value});
-    }
+  if (const auto variable = options[flag::api_key_env]; variable && !dialect.launch) {
+    flags.insert(flags.end(), {flag::api_key_env.name, *variable});
+  }
+  if (const auto path = options[flag::ca_cert]; path && !dialect.launch) {
+    flags.insert(flags.end(), {flag::ca_cert.name, std::filesystem::absolute(*path)});
   }
   return flags;
 }
@@ -62,9 +61,9 @@ std::string gate_file_for(const std::string& url, const Options& options,
 // The log tells what `auto` is. One that was only found may be another server's.
 std::string gate_file_for(const std::string& url, const Options& options) {
   const std::vector<RunningServer> servers = servers_at(ServerUrl(url));
-  if (const std::string log = options.has("server-log") ? "" : log_of(servers); !log.empty()) {
+  if (const std::string log = options.has(flag::server_log) ? "" : log_of(servers); !log.empty()) {
     Options with_log = options;
-    with_log.values["server-log"] = {log};
+    with_log.set(flag::server_log, log);
     try {
       return gate_file_for(url, with_log, servers);
     } catch (const ForeignLog&) {
@@ -74,13 +73,14 @@ std::string gate_file_for(const std::string& url, const Options& options) {
   return gate_file_for(url, options, servers);
 }
 
-int init(const Invocation& invocation) {
-  const Options& options = invocation.given;
-  const std::optional<std::string> url = options.text("url");
+}  // namespace
+
+std::string commands::init(const Options& options) {
+  const std::optional<std::string> url = options[flag::url];
   if (!url) {
     throw UsageError("init needs the server's URL; give one like http://localhost:8000");
   }
-  const std::string path = options.text("out").value_or("gate.toml");
+  const std::string path = options[flag::gate_file_out].value_or("gate.toml");
   if (std::error_code unreadable; std::filesystem::exists(path, unreadable)) {
     throw UsageError(path + " exists already; give another name with --out");
   }
@@ -91,19 +91,8 @@ int init(const Invocation& invocation) {
     throw UsageError(fmt::format("cannot write {}: {}; give another name with --out", path,
                                  error.code().message()));
   }
-  print_result(fmt::format("Wrote {}. Set its candidate, then: quantgate gate {}\n",
-                           printable(path), printable(shell_quote(path))));
-  return 0;
-}
-
-}  // namespace
-
-Command init_command() {
-  return {"init",
-          "Write a gate file to start from, for a running server",
-          {"quantgate init localhost:8000"},
-          init,
-          {{"--engine", names_of(all_dialects())}}};
+  return fmt::format("Wrote {}. Set its candidate, then: quantgate gate {}\n",
+                           printable(path), printable(shell_quote(path)));
 }
 
 }  // namespace quantgate

@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "cli/command.hpp"
-#include "commands/common/output.hpp"
+#include "commands/commands.hpp"
 #include "core/causes.hpp"
 #include "gate/compare/checks.hpp"
 #include "probes/checkpoint/checks.hpp"
@@ -49,8 +48,10 @@ std::string cause_section() {
   return text;
 }
 
-int list(const Invocation& /*none*/) {
-  print_result(
+}  // namespace
+
+std::string commands::list() {
+  return 
       section("Checks of probe", all_probes(), &Check::id) + '\n' +
       section("Checks of audit", all_suites(), &Check::id) + '\n' +
       section("Checks that compare adds", comparing_checks(), &Check::id) + '\n' +
@@ -58,17 +59,7 @@ int list(const Invocation& /*none*/) {
       '\n' + section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
       section("Emulations", emulations(), &Emulation::name) + '\n' +
       section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name) +
-      '\n' + cause_section());
-  return 0;
-}
-
-}  // namespace
-
-Command list_command() {
-  return {"list",
-          "Show the checks, packs, backends, planted faults and causes",
-          {"quantgate list"},
-          list};
+      '\n' + cause_section();
 }
 
 }  // namespace quantgate

@@ -3,7 +3,6 @@
 #include <array>
 #include <string>
 #include <string_view>
-#include <vector>
 
 // All that a check may give as the cause of a failure. Reports show these names and users' files of
 // expected failures hold them, so they never change.
@@ -125,7 +124,5 @@ consteval std::string_view operator""_cause(const char* name, size_t size) {
 
 // "token-flood", of that or "token_flood".
 std::string cause_spelling(std::string_view name);
-
-std::vector<std::string> cause_names();
 
 }  // namespace quantgate

@@ -55,7 +55,7 @@ constexpr auto dtypes = std::to_array<Dtype>({
     {"iq4_nl", "", 4},
 });
 
-std::vector<std::string> names_of(const Dtype& dtype) {
+std::vector<std::string> spellings_of(const Dtype& dtype) {
   std::vector<std::string> names = split(dtype.spellings, ' ');
   std::erase(names, "");
   names.emplace(names.begin(), dtype.name);
@@ -72,14 +72,14 @@ const Dtype* find_dtype(std::string_view spelling) {
   const std::string plain =
       replace_all(replace_all(lower_case(trim(spelling)), "torch.", ""), "-", "_");
   const auto* found = std::ranges::find_if(
-      dtypes, [&](const Dtype& dtype) { return std::ranges::count(names_of(dtype), plain) > 0; });
+      dtypes, [&](const Dtype& dtype) { return std::ranges::count(spellings_of(dtype), plain) > 0; });
   return found == dtypes.end() ? nullptr : found;
 }
 
 std::vector<std::string> dtype_spellings() {
   std::vector<std::string> all;
   for (const Dtype& dtype : dtypes) {
-    std::ranges::move(names_of(dtype), std::back_inserter(all));
+    std::ranges::move(spellings_of(dtype), std::back_inserter(all));
   }
   return all;
 }

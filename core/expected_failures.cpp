@@ -30,7 +30,7 @@ ExpectedFailure parse_entry(std::string_view line) {
         "it needs a check, and at most a cause, before its colon; write `CHECK [CAUSE]: REASON`");
   }
   entry.cause = cause_spelling(entry.cause);
-  if (const std::vector<std::string> names = cause_names();
+  if (const std::vector<std::string> names = names_of(all_causes);
       !entry.cause.empty() && std::ranges::count(names, entry.cause) == 0) {
     throw DataError(
         fmt::format("there is no cause '{}'; did you mean '{}'? `quantgate list` shows them all",

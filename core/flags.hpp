@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-// Every flag of every command, with what a run must know of it.
+// What a run must know of a flag. core/flag_table.hpp has them all.
 namespace quantgate {
 
 struct Flag {
@@ -35,7 +36,13 @@ struct Flag {
     pervades = 1U << 13,  // other checks than its own heed it too, so their reruns keep it
   };
 
-  std::string commands;    // separated by spaces
+  using Range = std::pair<int64_t, int64_t>;
+
+  // Lists it among the flags of `commands`, which have spaces between them.
+  Flag(const char* commands, const char* its_name, const char* its_value_name, const char* its_help,
+       unsigned its_traits = 0, std::initializer_list<const char*> its_checks = {},
+       std::optional<Range> its_range = {});
+
   std::string name;        // "--seed", or "url" for a positional argument
   std::string value_name;  // empty: it takes none; "[FILE]": it may take one
   std::string help;
@@ -44,18 +51,34 @@ struct Flag {
   // Globs of the checks that it acts on. A run that has none of them gets the first.
   std::vector<std::string> checks;
 
-  std::optional<std::pair<int64_t, int64_t>> range;
+  std::optional<Range> range;
 
   // True for any of several.
   bool is(unsigned wanted) const { return (traits & wanted) != 0; }
 
   bool is_for_a_server() const { return is(fixed | inherited | freed) && !is(judging); }
 
-  // As Options names it.
+  bool is_positional() const { return !name.starts_with('-'); }
+
+  // As a record names it.
   std::string key() const { return name.substr(name.find_first_not_of('-')); }
 
   bool acts_on(const std::string& check_id) const;
 };
+
+template <class Value>
+struct FlagOf : Flag {
+  using Flag::Flag;
+};
+
+namespace flag {
+using Switch = FlagOf<bool>;
+using Integer = FlagOf<int64_t>;
+using Number = FlagOf<double>;
+using Text = FlagOf<std::string>;
+using Texts = FlagOf<std::vector<std::string>>;
+using Pairs = FlagOf<std::map<std::string, std::string>>;  // of KEY=VALUE
+}  // namespace flag
 
 // In the order of its help.
 const std::vector<Flag>& flags_of(const std::string& command);

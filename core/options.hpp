@@ -1,34 +1,48 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/flags.hpp"
+
 namespace quantgate {
 
-// What the user asked of a run, by flag name without dashes.
-// A record keeps these, so that it can be resumed and can print the command that reruns a check.
+// What the user asked of a run. A record keeps it as it was typed, so that the run can be resumed
+// and can print the command that reruns a check. The readers throw UsageError.
 struct Options {
-  std::map<std::string, std::vector<std::string>> values;
+  std::map<std::string, std::vector<std::string>> values;  // by Flag::key(); none for a switch
 
-  static bool is_positional(const std::string& name) {
-    return name == "url" || name == "folder" || name == "files";
-  }
+  bool operator[](const flag::Switch& flag) const { return has(flag); }
+  std::optional<int64_t> operator[](const flag::Integer& flag) const { return integer(flag); }
+  std::optional<double> operator[](const flag::Number& flag) const;
+  std::optional<std::string> operator[](const flag::Text& flag) const { return last(flag); }
+  std::vector<std::string> operator[](const flag::Texts& flag) const { return all(flag); }
+  std::map<std::string, std::string> operator[](const flag::Pairs& flag) const;
 
-  // A flag that takes no value has an empty list.
-  bool has(const std::string& name) const { return values.contains(name); }
-  std::vector<std::string> all(const std::string& name) const;
-  std::optional<std::string> text(const std::string& name) const;
-  std::optional<int64_t> integer(const std::string& name) const;  // throws UsageError
-  std::optional<double> number(const std::string& name) const;    // throws UsageError
+  std::optional<std::string> one_of(const flag::Text& flag,
+                                    const std::vector<std::string>& choices) const;
 
-  // Of a repeated KEY=VALUE flag. `example` is for the UsageError.
-  std::map<std::string, std::string> pairs(const std::string& name, std::string_view example) const;
+  // For a flag of any type.
+  bool has(const Flag& flag) const { return values.contains(flag.key()); }
+  std::vector<std::string> all(const Flag& flag) const;
+  std::optional<std::string> last(const Flag& flag) const;
+  void set(const Flag& flag, const std::string& value) { values[flag.key()] = {value}; }
+  void set_all(const Flag& flag, std::vector<std::string> given);
+  void erase(const Flag& flag) { values.erase(flag.key()); }
+
+  // Throws UsageError for a value out of range, and for a second where a flag takes one.
+  void add(const Flag& flag, const std::vector<std::string>& given = {});
+
+  // As a command line: the command, its arguments, and then its flags.
+  std::vector<std::string> words(const std::string& command) const;
 
   // As typed into a shell: "quantgate audit http://host:8000/v1 --seed 1".
   std::string command_line(const std::string& command) const;
+
+ private:
+  std::optional<int64_t> integer(const Flag& flag) const;
 };
 
 }  // namespace quantgate

@@ -7,6 +7,7 @@
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "core/user_files.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -79,20 +80,20 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
   if (is_a_problem) {
     for (const Flag& flag : idle_flags(command, options, {check.id})) {
       if (!flag.is(Flag::pervades)) {
-        alone.values.erase(flag.key());
+        alone.erase(flag);
       }
     }
-    alone.values.erase("expect-failures");  // it may name checks that no longer run
+    alone.erase(flag::expect_failures);  // it may name checks that no longer run
   }
   return alone.command_line(command);
 }
 
 std::string RunRecord::replay_command(const std::string& saved_case) const {
   Options alone = options;
-  for (const char* name : {"only", "seed", "full", "save-cases", "expect-failures"}) {
-    alone.values.erase(name);
+  for (const Flag& flag : std::initializer_list<Flag>{flag::only, flag::seed, flag::full, flag::save_cases, flag::expect_failures}) {
+    alone.erase(flag);
   }
-  alone.values["replay"] = {saved_case};
+  alone.set(flag::replay, saved_case);
   return alone.command_line(command);
 }
 

@@ -56,6 +56,7 @@ struct RunRecord {
   std::optional<std::string> error;  // what stopped the run, unless it was interrupted
   std::vector<ExpectedFailure> expected_failures;
   std::map<std::string, std::string> made_from;  // a digest of each input, by its name
+  std::string path;  // where a command has saved it, which is not stored
 
   bool partial() const;
   Verdict verdict() const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -17,11 +18,11 @@ struct Request {
 std::vector<Request> requests_of(const RunRecord& record) {
   std::vector<Request> requests;
   for (const Flag& flag : flags_of(record.command)) {
-    if (flag.is(Flag::demands) && record.options.has(flag.key())) {
+    if (flag.is(Flag::demands) && record.options.has(flag)) {
       requests.push_back({flag.name, flag.checks});
     }
   }
-  for (const std::string& glob : record.options.all("only")) {
+  for (const std::string& glob : record.options[flag::only]) {
     // Where drift cannot be compared, compare/basis says whether the rest will do.
     if (record.command != "compare" || !matches(glob, "drift/cost")) {
       requests.push_back({"--only " + shell_quote(glob), {glob}});
@@ -30,7 +31,7 @@ std::vector<Request> requests_of(const RunRecord& record) {
   for (const CheckRow& row : record.checks) {
     if (record.command == "gate" && row.id.starts_with("arm/")) {
       requests.push_back({"the gate file", {row.id}});
-    } else if (record.options.has("pack") && row.id.starts_with("pack/")) {
+    } else if (record.options.has(flag::pack) && row.id.starts_with("pack/")) {
       requests.push_back({"--pack", {row.id}});
     }
   }
@@ -43,8 +44,8 @@ bool is_said_to_be_off(const RunRecord& record, const std::string& check_id) {
   const auto says_so = [&](const std::string& pair) {
     return pair.starts_with(setting) && agrees(pair.substr(setting.size()), "off");
   };
-  return std::ranges::any_of(record.options.all("expect"), says_so) ||
-         std::ranges::any_of(record.options.all("declare"), says_so);
+  return std::ranges::any_of(record.options.all(flag::expect), says_so) ||
+         std::ranges::any_of(record.options.all(flag::declare), says_so);
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ std::vector<Flag> idle_flags(const std::string& command, const Options& options,
                              const std::vector<std::string>& check_ids) {
   std::vector<Flag> idle;
   std::ranges::copy_if(flags_of(command), std::back_inserter(idle), [&](const Flag& flag) {
-    return !flag.checks.empty() && options.has(flag.key()) &&
+    return !flag.checks.empty() && options.has(flag) &&
            std::ranges::none_of(check_ids, [&](const std::string& id) { return flag.acts_on(id); });
   });
   return idle;
@@ -69,7 +70,7 @@ std::vector<CheckRow> requested_checks(const std::string& command, const Options
                                        const std::vector<Check>& checks,
                                        const std::vector<std::string>& usual) {
   std::vector<std::string> globs =
-      options.has("only") ? options.all("only") : std::vector{std::string("*")};
+      options.has(flag::only) ? options[flag::only] : std::vector{std::string("*")};
   while (true) {
     std::vector<CheckRow> rows = plan_checks(checks, globs, usual);
     const std::vector<Flag> idle = idle_flags(command, options, ids_of(rows));

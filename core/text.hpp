@@ -59,4 +59,14 @@ std::string shell_quote(std::string_view word);
 std::string to_hex(std::span<const uint8_t> bytes);
 std::vector<uint8_t> from_hex(std::string_view hex);  // throws DataError
 
+template <class Range>
+std::vector<std::string> names_of(const Range& all) {
+  std::vector<std::string> names;
+  names.reserve(all.size());
+  for (const auto& one : all) {
+    names.emplace_back(one.name);
+  }
+  return names;
+}
+
 }  // namespace quantgate

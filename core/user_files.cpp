@@ -61,10 +61,10 @@ fs::path resolved(const std::string& path) {
 std::vector<NamedFile> inputs_of(const std::string& command, const Options& options) {
   std::vector<NamedFile> inputs;
   for (const Flag& flag : flags_of(command)) {
-    for (const std::string& path : options.all(flag.key())) {
+    for (const std::string& path : options.all(flag)) {
       if (flag.is(Flag::input)) {
         inputs.push_back(
-            {path, flag.name == flag.key() ? "a file to read" : "read by " + flag.name});
+            {path, flag.is_positional() ? "a file to read" : "read by " + flag.name});
       }
     }
   }
@@ -114,7 +114,7 @@ Digests digests_of_inputs(const std::string& command, const Options& options) {
     if (!flag.is(Flag::input) || flag.is(Flag::grows | Flag::changes_on_resume)) {
       continue;
     }
-    for (const std::string& path : options.all(flag.key())) {
+    for (const std::string& path : options.all(flag)) {
       if (const std::string digest = digest_of_path(path); !digest.empty()) {
         digests[path] = digest;
       }

@@ -7,6 +7,7 @@
 #include "core/parallel.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "runners/kernels/emulated/backend.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -51,7 +52,7 @@ Json run_blind(const std::vector<Probe>& probes, const Opener& open, uint64_t se
 void observe(const std::string& id, const PlantedFault& fault, Depth depth, Recorder& recorder) {
   const std::vector<Probe> probes = probes_for(fault, depth);
   const Opener healthy = [&] {
-    return open_emulated_backend({{{"emulation", {fault.emulation}}}});
+    return open_emulated_backend({{{flag::emulation.key(), {fault.emulation}}}});
   };
   recorder.observe(twin_key(fault), [&] { return run_blind(probes, healthy, recorder.seed()); });
   recorder.observe(id, [&] {

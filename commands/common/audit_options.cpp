@@ -12,6 +12,7 @@
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "runners/secrets/credentials.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -31,7 +32,7 @@ Json object_in(std::string_view text, const std::string& what, std::string_view 
 }
 
 Json::Object extra_body(const Options& options) {
-  const std::optional<std::string> given = options.text("extra-body");
+  const std::optional<std::string> given = options[flag::extra_body];
   Json::Object fields = given ? extra_body_in(*given).members() : Json::Object();
   for (const char* ours : {"messages", "prompt", "stream", "model", "seed", "n"}) {
     if (fields.contains(ours)) {
@@ -44,7 +45,7 @@ Json::Object extra_body(const Options& options) {
 
 Json::Object sampler(const Options& options) {
   Json::Object fields;
-  for (const auto& [name, text] : options.pairs("sampler", "temperature=0.6")) {
+  for (const auto& [name, text] : options[flag::sampler]) {
     const std::optional<double> value = parse_number(text);
     if (!value) {
       throw UsageError(
@@ -70,23 +71,19 @@ Json captured_request(const std::string& path) {
 
 }  // namespace
 
-std::map<std::string, std::vector<std::string>> audit_choices() {
-  return {{"--profile", {"quick", "standard", "full"}}, {"--engine", names_of(all_dialects())}};
-}
-
 Json extra_body_in(const std::string& text) {
   return object_in(text, "--extra-body", R"({"top_k":20})");
 }
 
 EndpointOptions endpoint_options(const Options& options, const Json& captured) {
-  EndpointOptions chosen{.model = options.text("model"),
-                         .engine = options.text("engine"),
-                         .server_log = options.text("server-log"),
+  EndpointOptions chosen{.model = options[flag::model],
+                         .engine = options.one_of(flag::engine, names_of(all_dialects())),
+                         .server_log = options[flag::server_log],
                          .sampler = sampler(options),
                          .extra_body = extra_body(options)};
   ConnectionOptions& connection = chosen.connection;
   connection.body_credentials = credentials_in(Json::Array{chosen.extra_body, captured});
-  if (const auto variable = options.text("api-key-env")) {
+  if (const auto variable = options[flag::api_key_env]) {
     // Not quoted: a user who misread the flag has typed the key itself.
     if (environment_variable(*variable).empty()) {
       throw UsageError(
@@ -95,40 +92,40 @@ EndpointOptions endpoint_options(const Options& options, const Json& captured) {
     }
     connection.key_variable = *variable;
   }
-  connection.headers = options.all("header");
-  connection.network.proxy = options.text("proxy").value_or("");
-  if (const auto path = options.text("ca-cert")) {
+  connection.headers = options[flag::header];
+  connection.network.proxy = options[flag::proxy].value_or("");
+  if (const auto path = options[flag::ca_cert]) {
     if (read_file(*path).find("-----BEGIN ") == std::string::npos) {
       throw UsageError(fmt::format("{} holds no certificate; give --ca-cert a PEM file", *path));
     }
     connection.network.ca_file = *path;
   }
-  if (const auto seconds = options.integer("timeout")) {
+  if (const auto seconds = options[flag::timeout]) {
     connection.stall_timeout = std::chrono::seconds(*seconds);
   }
-  if (const auto thinking = options.text("thinking")) {
+  if (const auto thinking = options[flag::thinking]) {
     chosen.thinking = Thinking::parse(*thinking);
   }
   return chosen;
 }
 
 AuditOptions audit_options(const Options& options) {
-  AuditOptions chosen{.max_tokens = options.integer("max-tokens"),
-                      .needle_tokens = options.integer("needle-tokens"),
-                      .client_max_tokens = options.integer("client-max-tokens"),
-                      .min_free_mib = options.integer("min-free-mib"),
-                      .concurrency = options.integer("concurrency"),
-                      .soak = options.integer("soak"),
-                      .max_loop_rate = options.number("max-loop-rate"),
-                      .drift_tokens = options.integer("drift-tokens"),
+  AuditOptions chosen{.max_tokens = options[flag::max_tokens],
+                      .needle_tokens = options[flag::needle_tokens],
+                      .client_max_tokens = options[flag::client_max_tokens],
+                      .min_free_mib = options[flag::min_free_mib],
+                      .concurrency = options[flag::concurrency],
+                      .soak = options[flag::soak],
+                      .max_loop_rate = options[flag::max_loop_rate],
+                      .drift_tokens = options[flag::drift_tokens],
                       .packs = pack_options(options)};
-  chosen.drift_rounds = options.integer("drift-rounds").value_or(chosen.drift_rounds);
+  chosen.drift_rounds = options[flag::drift_rounds].value_or(chosen.drift_rounds);
   if (chosen.concurrency == 1 && !only_packs_run(options)) {
     throw UsageError(
         "--concurrency is 1, which is no load; give a number from 2 to 256, or run only packs");
   }
-  chosen.has_a_profile = options.has("profile");
-  if (const std::string profile = options.text("profile").value_or("quick"); profile != "quick") {
+  chosen.has_a_profile = options.has(flag::profile);
+  if (const std::string profile = options.one_of(flag::profile, {"quick", "standard", "full"}).value_or("quick"); profile != "quick") {
     chosen.profile = profile == "standard" ? Profile::standard : Profile::full;
   }
   if (chosen.max_loop_rate && (*chosen.max_loop_rate < 0 || *chosen.max_loop_rate >= 1)) {
@@ -136,10 +133,10 @@ AuditOptions audit_options(const Options& options) {
         fmt::format("--max-loop-rate is {}; give a share from 0 to under 1, as in 0.05",
                     *chosen.max_loop_rate));
   }
-  if (const auto path = options.text("request")) {
+  if (const auto path = options[flag::request]) {
     chosen.captured = captured_request(*path);
-    chosen.repeat = options.integer("repeat").value_or(chosen.repeat);
-  } else if (options.has("repeat") && !chosen.packs.wanted && !only_packs_run(options)) {
+    chosen.repeat = options[flag::repeat].value_or(chosen.repeat);
+  } else if (options.has(flag::repeat) && !chosen.packs.wanted && !only_packs_run(options)) {
     throw UsageError("--repeat has nothing to repeat; give --request FILE or a pack with it");
   }
   return chosen;
@@ -147,7 +144,7 @@ AuditOptions audit_options(const Options& options) {
 
 std::unique_ptr<GpuWatch> gpu_watch(const Options& options, const ServerUrl& url) {
   std::set<unsigned> indices;
-  for (const std::string& text : options.all("gpu")) {
+  for (const std::string& text : options[flag::gpu]) {
     if (text.empty() || text.size() > 3 ||
         text.find_first_not_of("0123456789") != std::string::npos) {
       throw UsageError(fmt::format("--gpu is '{}'; give an index that nvidia-smi shows", text));

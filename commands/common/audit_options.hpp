@@ -1,15 +1,10 @@
 #pragma once
 
-#include <vector>
-
-#include "cli/command.hpp"
+#include "core/options.hpp"
 #include "suites/audit.hpp"
 
 // The flags of `quantgate audit`, and what they mean. All of these throw UsageError.
 namespace quantgate {
-
-// For Command::choices.
-std::map<std::string, std::vector<std::string>> audit_choices();
 
 Json extra_body_in(const std::string& text);
 

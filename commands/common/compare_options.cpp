@@ -10,18 +10,19 @@
 #include "core/user_files.hpp"
 #include "gate/compare/checks.hpp"
 #include "suites/packs/plan.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
 
 using Ids = std::vector<std::string>;
 
-std::optional<double> number_between(const Options& options, const std::string& name, double least,
+std::optional<double> number_between(const Options& options, const flag::Number& flag, double least,
                                      double most, double example) {
-  const std::optional<double> value = options.number(name);
+  const std::optional<double> value = options[flag];
   if (value && !(*value > least && *value < most)) {
-    throw UsageError(fmt::format("--{} is {}; give a number above {} and under {}, such as {}",
-                                 name, *value, least, most, example));
+    throw UsageError(fmt::format("{} is {}; give a number above {} and under {}, such as {}",
+                                 flag.name, *value, least, most, example));
   }
   return value;
 }
@@ -33,14 +34,11 @@ bool stands_alone(const Flag& flag) {
 }
 
 void refuse_other_prompts(const Flag& flag, const Options& options, const Options& theirs) {
-  const std::string name = flag.key();
-  const bool is_the_default =
-      name == "profile" && options.text(name) == "quick" && !theirs.has(name);
-  if (options.has(name) && options.all(name) != theirs.all(name) && !is_the_default) {
+  if (options.has(flag) && !asks_the_same(flag, options, theirs)) {
     throw UsageError(
         fmt::format("{0} would give other prompts than the baseline's, whose {0} was {1}; leave it "
                     "out, or record a baseline with it",
-                    flag.name, theirs.text(name).value_or("not given")));
+                    flag.name, theirs.last(flag).value_or("not given")));
   }
 }
 
@@ -48,15 +46,27 @@ void refuse_other_prompts(const Flag& flag, const Options& options, const Option
 
 Terms terms_in(const Options& options) {
   const Terms usual;
-  return {number_between(options, "false-alarms", 1e-9, 0.5, 0.01).value_or(usual.false_alarms),
-          number_between(options, "max-ratio", 1, 100, 1.3).value_or(usual.max_ratio),
-          number_between(options, "speed-margin", 0, 1, 0.25).value_or(usual.speed_margin),
-          number_between(options, "max-kl", 0, 10, 0.05),
-          number_between(options, "margin", 0, 0.5, 0.02),
-          options.has("must-differ"),
-          options.has("trust-baseline"),
-          options.has("max-ratio"),
-          options.has("speed-margin")};
+  return {number_between(options, flag::false_alarms, 1e-9, 0.5, 0.01).value_or(usual.false_alarms),
+          number_between(options, flag::max_ratio, 1, 100, 1.3).value_or(usual.max_ratio),
+          number_between(options, flag::speed_margin, 0, 1, 0.25).value_or(usual.speed_margin),
+          number_between(options, flag::max_kl, 0, 10, 0.05),
+          number_between(options, flag::margin, 0, 0.5, 0.02),
+          options[flag::must_differ],
+          options[flag::trust_baseline],
+          options.has(flag::max_ratio),
+          options.has(flag::speed_margin)};
+}
+
+bool asks_the_same(const Flag& flag, const Options& options, const Options& stored) {
+  const bool is_the_default =
+      flag.name == flag::profile.name && options[flag::profile] == "quick" && !stored.has(flag);
+  return is_the_default || options.all(flag) == stored.all(flag);
+}
+
+Options options_of(const SavedRun& run) {
+  Options options = run.record.options;
+  options.set(flag::seed, std::to_string(run.record.seed));
+  return options;
 }
 
 bool names_a_run(const std::string& side) {
@@ -71,23 +81,22 @@ void inherit_options(const SavedRun& baseline, Options& options) {
   if (baseline.record.command == "import") {
     return;
   }
-  Options theirs = baseline.record.options;
-  theirs.values["seed"] = {std::to_string(baseline.record.seed)};
+  const Options theirs = options_of(baseline);
   Options taken;
   for (const Flag& flag : flags_of("compare")) {
     if (flag.is(Flag::fixed)) {
       refuse_other_prompts(flag, options, theirs);
     }
-    if (flag.is(Flag::fixed | Flag::inherited) && theirs.has(flag.key()) &&
-        !options.has(flag.key())) {
-      taken.values[flag.key()] = theirs.all(flag.key());
+    if (flag.is(Flag::fixed | Flag::inherited) && theirs.has(flag) &&
+        !options.has(flag)) {
+      taken.set_all(flag, theirs.all(flag));
     }
   }
   // What the baseline was asked does not undo this run's --only.
   const Ids ids = checks_to_compare(baseline.side(), baseline.checks_left_out(), options);
   for (const Flag& flag : idle_flags("compare", taken, ids)) {
-    if (options.has("only") || !stands_alone(flag)) {
-      taken.values.erase(flag.key());
+    if (options.has(flag::only) || !stands_alone(flag)) {
+      taken.erase(flag);
     }
   }
   const std::string changed =
@@ -99,8 +108,8 @@ void inherit_options(const SavedRun& baseline, Options& options) {
   }
   options.values.merge(taken.values);
   // The audit takes --repeat and --concurrency 1 only where it is told that packs run alone.
-  if (theirs.has("only") && baseline.record.command == "audit") {
-    options.values.try_emplace("only", theirs.all("only"));
+  if (theirs.has(flag::only) && baseline.record.command == "audit" && !options.has(flag::only)) {
+    options.set_all(flag::only, theirs[flag::only]);
   }
 }
 
@@ -114,11 +123,11 @@ Ids checks_to_compare(const ComparedRun& baseline, const Ids& also_available,
   };
   std::ranges::for_each(also_available, add);
   for (const Flag& flag : flags_of("compare")) {
-    if (stands_alone(flag) && options.has(flag.key())) {
+    if (stands_alone(flag) && options.has(flag)) {
       add(flag.checks.front());
     }
   }
-  Ids ids = select_checks(both, options.all("only"));
+  Ids ids = select_checks(both, options[flag::only]);
   for (const Flag& flag : flags_of("compare")) {
     if (std::ranges::count(idle_flags("compare", options, ids), flag.name, &Flag::name) > 0) {
       std::ranges::copy_if(both.checks, std::back_inserter(ids),
@@ -148,7 +157,7 @@ void refuse_idle_bounds(const Options& options, const Ids& check_ids) {
 
 void refuse_server_flags(const Options& options) {
   for (const Flag& flag : flags_of("compare")) {
-    if (flag.is_for_a_server() && options.has(flag.key())) {
+    if (flag.is_for_a_server() && options.has(flag)) {
       throw UsageError(fmt::format(
           "{} is for a server, and both sides are saved runs; leave it out", flag.name));
     }
@@ -156,17 +165,18 @@ void refuse_server_flags(const Options& options) {
 }
 
 Options baseline_audit_options(const std::string& url, const Options& options) {
-  Options audit{{{"url", {url}}}};
+  Options audit;
+  audit.set(flag::url, url);
   for (const Flag& flag : flags_of("compare")) {
-    if (flag.is_for_a_server() && options.has(flag.key()) && flag.name != "--server-log") {
-      audit.values[flag.key()] = options.all(flag.key());
+    if (flag.is_for_a_server() && options.has(flag) && flag.name != flag::server_log.name) {
+      audit.set_all(flag, options.all(flag));
     }
   }
-  if (options.has("only")) {
-    audit.values["only"] = audit_globs(options.all("only"));
+  if (options.has(flag::only)) {
+    audit.set_all(flag::only, audit_globs(options[flag::only]));
   }
-  if (options.has("declare-baseline")) {
-    audit.values["declare"] = options.all("declare-baseline");
+  if (options.has(flag::declare_baseline)) {
+    audit.set_all(flag::declare, options.all(flag::declare_baseline));
   }
   return audit;
 }

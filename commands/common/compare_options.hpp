@@ -11,6 +11,11 @@ namespace quantgate {
 
 Terms terms_in(const Options& options);
 
+// With the seed that it had.
+Options options_of(const SavedRun& run);
+
+bool asks_the_same(const Flag& flag, const Options& options, const Options& stored);
+
 // Else it names a server.
 bool names_a_run(const std::string& side);
 

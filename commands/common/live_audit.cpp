@@ -10,6 +10,7 @@
 #include "runners/secrets/redaction.hpp"
 #include "suites/shrink/request_shrinker.hpp"
 #include "suites/all_checks.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -25,7 +26,7 @@ Audit audit_of(const ServerUrl& url, const Options& options) {
 LiveAudit::LiveAudit(const std::string& url, Options options)
     : audit(audit_of(ServerUrl(url), options)),
       options_(std::move(options)),
-      expected_(options_.pairs("expect", "kv_dtype=nvfp4")) {
+      expected_(options_[flag::expect]) {
   check_expectable(expected_);
   audit.tell = [](const std::string& line) { print_note("note: " + line); };
 }
@@ -41,15 +42,15 @@ Settings LiveAudit::connect() {
     settings.merge(audit.gpus->begin());
   }
   check_expected(settings, expected_);
-  if (options_.has("sampler")) {
-    settings["sampler"] = {join(options_.all("sampler"), " "), "the command line"};
+  if (options_.has(flag::sampler)) {
+    settings["sampler"] = {join(options_.all(flag::sampler), " "), "the command line"};
   }
   // So that a run is not resumed with a file that has changed.
   for (const benchlocal::PackFile& pack : audit.options.packs.files) {
     settings["pack " + pack.name] = {pack.revision, "its file"};
   }
   audit.settings =
-      with_declared(without_secrets(settings), options_.pairs("declare", "kv_dtype=fp8"));
+      with_declared(without_secrets(settings), options_[flag::declare]);
   audit.last_counters = audit.endpoint.counters();
   return settings;
 }

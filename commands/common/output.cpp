@@ -13,6 +13,7 @@
 #include "reports/escape.hpp"
 #include "reports/terminal.hpp"
 #include "runners/secrets/redaction.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -34,8 +35,8 @@ void print_result(std::string_view text) {
 }
 
 Style style_in(const Options& options) {
-  const Style text = options.has("verbose") ? Style::verbose : Style::brief;
-  return options.has("json") ? Style::json : text;
+  const Style text = options[flag::verbose] ? Style::verbose : Style::brief;
+  return options[flag::json] ? Style::json : text;
 }
 
 void print_record(const RunRecord& record, Style style) {

@@ -8,6 +8,7 @@
 #include "core/errors.hpp"
 #include "suites/packs/catalog.hpp"
 #include "suites/packs/plan.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -15,12 +16,12 @@ namespace {
 using benchlocal::PackFile;
 
 bool asks_for_packs(const Options& options) {
-  return options.has("pack") || options.has("scenarios") || options.has("context");
+  return options.has(flag::pack) || options.has(flag::scenarios) || options.has(flag::context);
 }
 
 std::vector<PackFile> read_packs(const Options& options) {
   std::vector<PackFile> packs;
-  for (const std::string& path : options.all("pack")) {
+  for (const std::string& path : options[flag::pack]) {
     std::error_code unreadable;
     if (std::ranges::count(built_in_packs(), path, &BuiltInPack::name) > 0 &&
         !std::filesystem::is_regular_file(path, unreadable)) {
@@ -55,17 +56,17 @@ void assign_sandbox(std::vector<PackFile>& packs, const std::string& given) {
 }  // namespace
 
 PackOptions pack_options(const Options& options) {
-  if (options.has("pack") && (options.has("scenarios") || options.has("context"))) {
+  if (options.has(flag::pack) && (options.has(flag::scenarios) || options.has(flag::context))) {
     throw UsageError(
         "--scenarios and --context shape the built-in packs, and --pack runs a file as it is; give "
         "one or the other");
   }
   PackOptions chosen{.wanted = asks_for_packs(options),
-                     .scenarios = options.integer("scenarios"),
-                     .repeats = static_cast<size_t>(options.integer("repeat").value_or(1)),
-                     .context = options.integer("context").value_or(0),
+                     .scenarios = options[flag::scenarios],
+                     .repeats = static_cast<size_t>(options[flag::repeat].value_or(1)),
+                     .context = options[flag::context].value_or(0),
                      .files = read_packs(options)};
-  for (const std::string& given : options.all("sandbox-url")) {
+  for (const std::string& given : options[flag::sandbox_url]) {
     if (given.find_first_of("@?") != std::string::npos) {
       throw UsageError(
           "a --sandbox-url has a password or a query, which would be stored; leave it out");
@@ -76,15 +77,15 @@ PackOptions pack_options(const Options& options) {
 }
 
 bool only_packs_run(const Options& options) {
-  if (options.has("only")) {
+  if (options.has(flag::only)) {
     // A comparison's own rows draw on the checks that its baseline ran with these flags.
-    return std::ranges::all_of(options.all("only"), [](const std::string& glob) {
+    return std::ranges::all_of(options[flag::only], [](const std::string& glob) {
       return glob.starts_with(pack_prefix) || glob.starts_with("paired/") ||
              glob.starts_with("compare/");
     });
   }
-  return asks_for_packs(options) && !options.has("profile") && !options.has("soak") &&
-         !options.has("request");
+  return asks_for_packs(options) && !options.has(flag::profile) && !options.has(flag::soak) &&
+         !options.has(flag::request);
 }
 
 }  // namespace quantgate

@@ -18,6 +18,7 @@
 #include "reports/formats.hpp"
 #include "reports/terminal.hpp"
 #include "runners/kernels/adapter/python_sources.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -83,6 +84,19 @@ std::string cannot_write(const std::string& path, const std::system_error& error
                      full ? "free some space" : "give it a path in a writable folder");
 }
 
+// From "[FORMAT=]FILE".
+ReportFile from_flag(const std::string& value) {
+  if (const std::string format = named_format(value); !format.empty()) {
+    return {format, value.substr(format.size() + 1)};
+  }
+  const std::string before = value.substr(0, value.find('='));
+  if (before != value && before.find_first_of("./") == std::string::npos) {
+    throw UsageError(fmt::format("there is no report format '{}'; give one of: {}", before,
+                                 join(report_formats, ", ")));
+  }
+  return {"", value};
+}
+
 }  // namespace
 
 std::string render_report(const std::string& format, const RunRecord& record, bool verbose) {
@@ -144,16 +158,10 @@ ReportFile::ReportFile(std::string format, std::string path)
   }
 }
 
-ReportFile ReportFile::from_flag(const std::string& value) {
-  if (const std::string format = named_format(value); !format.empty()) {
-    return {format, value.substr(format.size() + 1)};
-  }
-  const std::string before = value.substr(0, value.find('='));
-  if (before != value && before.find_first_of("./") == std::string::npos) {
-    throw UsageError(fmt::format("there is no report format '{}'; give one of: {}", before,
-                                 join(report_formats, ", ")));
-  }
-  return {"", value};
+std::vector<ReportFile> report_files(const Options& options) {
+  std::vector<ReportFile> files;
+  std::ranges::transform(options[flag::report], std::back_inserter(files), from_flag);
+  return files;
 }
 
 void ReportFile::clear_the_way() const {

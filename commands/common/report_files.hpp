@@ -24,9 +24,6 @@ class ReportFile {
   // a run finds out before it starts.
   ReportFile(std::string format, std::string path);
 
-  // From "[FORMAT=]FILE".
-  static ReportFile from_flag(const std::string& value);
-
   const std::string& path() const { return path_; }
 
   // Sets aside a file there that is no report of ours. Throws std::system_error.
@@ -39,5 +36,8 @@ class ReportFile {
   std::string format_;
   std::string path_;
 };
+
+// Those of --report. Throws UsageError.
+std::vector<ReportFile> report_files(const Options& options);
 
 }  // namespace quantgate

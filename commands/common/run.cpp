@@ -16,7 +16,9 @@
 #include "core/interrupt.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
+#include "gate/migration.hpp"
 #include "runners/secrets/redaction.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -47,10 +49,6 @@ std::string path_to_resume(const std::string& named, const std::optional<std::st
   return out.value_or(named);
 }
 
-const Flag& flag_named(const std::string& command, const std::string& key) {
-  return *std::ranges::find(flags_of(command), key, &Flag::key);
-}
-
 // None if it is anything else.
 std::optional<RunRecord> record_at(const std::string& path) {
   try {
@@ -73,16 +71,19 @@ std::string why_unfinished(const RunRecord& record) {
 
 Run::Run(const std::string& command, const Invocation& typed)
     : typed_(typed.given),
-      style_(style_in(typed_)),
-      is_nested_(typed.is_nested),
-      time_to_shrink_(typed_.integer("shrink").value_or(60)) {
-  std::ranges::transform(typed_.all("report"), std::back_inserter(reports_), ReportFile::from_flag);
+      time_to_shrink_(typed_[flag::shrink].value_or(60)),
+      reports_(report_files(typed_)) {
   Invocation invocation = with_secrets_hidden(command, typed);
-  std::erase_if(invocation.given.values, [&](const auto& entry) {
-    return flag_named(command, entry.first).is(Flag::transient);
-  });
-  const std::optional<std::string> out = typed_.text("out");
-  if (const std::optional<std::string> named = typed_.text("resume")) {
+  if (invocation.arguments.empty()) {
+    invocation.arguments = invocation.given.words(command);
+  }
+  for (const Flag& flag : flags_of(command)) {
+    if (flag.is(Flag::transient)) {
+      invocation.given.erase(flag);
+    }
+  }
+  const std::optional<std::string> out = typed_[flag::out];
+  if (const std::optional<std::string> named = typed_[flag::resume]) {
     file_ = std::make_unique<RunFile>(path_to_resume(*named, out));
     resume(command, invocation.given);
   } else {
@@ -94,6 +95,10 @@ Run::Run(const std::string& command, const Invocation& typed)
 
 Options Run::options_with_secrets() const {
   return with_secrets_typed(record_.command, options(), typed_);
+}
+
+void Run::forget_seed() {
+  record_.options.erase(flag::seed);
 }
 
 void Run::check_files(std::vector<NamedFile> inputs, std::vector<NamedFile> outputs) const {
@@ -121,7 +126,8 @@ void Run::tie_to_server(const std::string& url) {
   if (record_.observations.by_key.empty()) {
     record_.made_from.erase(launch_key);  // no result came of the earlier one
   }
-  if (!is_nested_ && (record_.checks.empty() || record_.partial())) {
+  // A gate ties its arms itself.
+  if (!record_.made_from.contains(gate_command_key) && (record_.checks.empty() || record_.partial())) {
     tie_to(digest_of_launch(ServerUrl(url)));
   }
 }
@@ -158,7 +164,7 @@ void Run::start(const std::string& command, const Invocation& invocation) {
   record_ = {.command = command,
              .arguments = invocation.arguments,
              .options = invocation.given,
-             .seed = invocation.given.integer("seed").value_or(1),
+             .seed = invocation.given[flag::seed].value_or(1),
              .tool_version = tool_version(),
              .started_at = utc_now(),
              .environment = describe_machine(),
@@ -168,11 +174,13 @@ void Run::start(const std::string& command, const Invocation& invocation) {
   if (!build_commit().empty()) {
     record_.environment["quantgate_commit"] = build_commit();
   }
-  record_.options.values.try_emplace("seed", std::vector{std::to_string(record_.seed)});
+  if (!options().has(flag::seed)) {
+    record_.options.set(flag::seed, std::to_string(record_.seed));
+  }
 }
 
 void Run::resume(const std::string& command, const Options& given) {
-  record_ = file_->earlier_run();
+  record_ = migrated(file_->earlier_run());
   const auto refuse = [&](const std::string& what) {
     return UsageError(
         fmt::format("cannot resume with another {}: the run in {} is `{}`; repeat "
@@ -182,13 +190,15 @@ void Run::resume(const std::string& command, const Options& given) {
   if (record_.command != command) {
     throw refuse("command");
   }
-  for (const auto& [name, values] : given.values) {
-    if ((!options().has(name) || values != options().all(name)) &&
-        !flag_named(command, name).is(Flag::changes_on_resume)) {
-      const std::string word = name == "url" ? "URL" : name;
-      throw refuse(Options::is_positional(name) ? word : "--" + name);
+  for (const Flag& flag : flags_of(command)) {
+    if (!given.has(flag)) {
+      continue;
     }
-    record_.options.values[name] = values;
+    if ((!options().has(flag) || given.all(flag) != options().all(flag)) &&
+        !flag.is(Flag::changes_on_resume)) {
+      throw refuse(flag.name == flag::url.name ? "URL" : flag.name);
+    }
+    record_.options.set_all(flag, given.all(flag));
   }
   tie_to(digests_of_inputs(command, options()));
   if (record_.partial()) {
@@ -202,12 +212,12 @@ void Run::plan(const std::vector<Check>& checks, const std::vector<std::string>&
   }
   record_.checks = keeps_every_check_ ? plan_checks(checks, {})
                                       : requested_checks(record_.command, options(), checks, usual);
-  if (const std::optional<std::string> path = options().text("expect-failures")) {
+  if (const std::optional<std::string> path = options()[flag::expect_failures]) {
     record_.expected_failures = load_expected_failures(*path, checks);
   }
 }
 
-int Run::conclude(const std::vector<Check>& checks, Observations observations, Settings target,
+RunRecord Run::conclude(const std::vector<Check>& checks, Observations observations, Settings target,
                   int64_t seed) {
   record_.target = without_secrets(std::move(target));
   record_.seed = seed;
@@ -220,13 +230,13 @@ int Run::conclude(const std::vector<Check>& checks, Observations observations, S
   judge_record(record_, checks);
   set_aside_earlier();
   file_->finish(record_);
-  return report();
+  return finish();
 }
 
-int Run::execute(Job job, const Shrinker& shrink) {
+RunRecord Run::execute(Job job, const Shrinker& shrink) {
   plan(job.checks, job.usual);
   bool is_connected = false;
-  job.connect = [&, connect = job.connect, declared = options().pairs("declare", "kv_dtype=fp8")] {
+  job.connect = [&, connect = job.connect, declared = options()[flag::declare]] {
     Settings target = with_declared(without_secrets(connect()), declared);
     is_connected = true;
     return target;
@@ -243,7 +253,7 @@ int Run::execute(Job job, const Shrinker& shrink) {
   if (shrink && is_connected) {
     shrink_failures(shrink);
   }
-  return report();
+  return finish();
 }
 
 // The record is whole and saved before this begins, so nothing here can lose it.
@@ -265,45 +275,14 @@ void Run::shrink_failures(const Shrinker& shrink) {
   }
 }
 
-int Run::report() const {
-  Verdict outcome = record_.verdict();
+RunRecord Run::finish() {
   for (const std::string& earlier : replaced_records_) {
-    if (std::error_code ignored; exit_code(outcome) == 0) {
+    if (std::error_code ignored; exit_code(record_.verdict()) == 0) {
       std::filesystem::remove(earlier, ignored);
     }
   }
-  if (is_nested_) {
-    return exit_code(outcome);
-  }
-  // These come first, since a closed stdout ends the command.
-  std::vector<std::string> notes;
-  for (const ReportFile& file : reports_) {
-    try {
-      notes.push_back(file.write(record_, style_ == Style::verbose)
-                          ? "report: " + file.path()
-                          : "no check failed, so there is no bug report");
-    } catch (const RunError& error) {
-      notes.push_back(
-          fmt::format("error: {}, and run `quantgate report` on the record", error.what()));
-      outcome = std::max(outcome, Verdict::error);
-    }
-  }
-  // A run that an error stopped before it saw anything has only that error to tell.
-  const bool has_results = !record_.error || !record_.observations.by_key.empty();
-  if (has_results || style_ == Style::json) {
-    print_record(record_, style_);
-  }
-  if (has_results && record_.partial()) {
-    print_note(fmt::format("partial run; finish it with: quantgate {} --resume {}", record_.command,
-                           shell_quote(file_->path())));
-  } else if (has_results) {
-    print_note("run record: " + file_->path());
-  }
-  std::ranges::for_each(notes, print_note);
-  if (record_.error) {
-    print_error(*record_.error);
-  }
-  return exit_code(outcome);
+  record_.path = path();
+  return std::move(record_);
 }
 
 }  // namespace quantgate

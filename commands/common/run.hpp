@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.hpp"
-#include "commands/common/output.hpp"
+#include "commands/commands.hpp"
 #include "commands/common/report_files.hpp"
 #include "core/job.hpp"
 #include "core/reproduction.hpp"
@@ -15,7 +14,7 @@ namespace quantgate {
 // What stopped a partial run.
 std::string why_unfinished(const RunRecord& record);
 
-// One run of a command, new or resumed, from its flags to its exit code.
+// One run of a command, new or resumed, from its options to its saved record.
 class Run {
  public:
   // Throws UsageError, before any file is changed.
@@ -36,7 +35,7 @@ class Run {
   void keep_every_check() { keeps_every_check_ = true; }
 
   // For a command that takes no --seed.
-  void forget_seed() { record_.options.values.erase("seed"); }
+  void forget_seed();
 
   // For a command with more files than its flags name. Throws UsageError if any would be
   // overwritten.
@@ -55,21 +54,19 @@ class Run {
   // Chooses the checks, unless they are chosen. execute() does it too.
   void plan(const std::vector<Check>& checks, const std::vector<std::string>& usual = {});
 
-  int execute(Job job, const Shrinker& shrink = {});
+  RunRecord execute(Job job, const Shrinker& shrink = {});
 
   // For a run that has all its observations already. `seed` is the one that they were made with.
-  int conclude(const std::vector<Check>& checks, Observations observations, Settings target = {},
+  RunRecord conclude(const std::vector<Check>& checks, Observations observations, Settings target = {},
                int64_t seed = 1);
 
  private:
   void start(const std::string& command, const Invocation& invocation);
   void resume(const std::string& command, const Options& given);
   void shrink_failures(const Shrinker& shrink);
-  int report() const;
+  RunRecord finish();
 
   Options typed_;
-  Style style_;
-  bool is_nested_;
   std::chrono::seconds time_to_shrink_;
   std::vector<ReportFile> reports_;
   bool keeps_every_check_ = false;

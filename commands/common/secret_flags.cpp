@@ -52,7 +52,7 @@ std::string safe_form(const std::string& flag, const std::string& value) {
 
 Invocation with_secrets_hidden(const std::string& command, Invocation invocation) {
   for (const Flag& flag : flags_of(command)) {
-    if (!flag.is(Flag::secret | Flag::free_text) || !invocation.given.has(flag.key())) {
+    if (!flag.is(Flag::secret | Flag::free_text) || !invocation.given.has(flag)) {
       continue;
     }
     for (std::string& value : invocation.given.values[flag.key()]) {
@@ -70,13 +70,13 @@ Invocation with_secrets_hidden(const std::string& command, Invocation invocation
 
 Options with_secrets_typed(const std::string& command, Options stored, const Options& typed) {
   for (const Flag& flag : flags_of(command)) {
-    if (!flag.is(Flag::secret) || !stored.has(flag.key())) {
+    if (!flag.is(Flag::secret) || !stored.has(flag)) {
       continue;
     }
-    if (typed.has(flag.key())) {
-      stored.values[flag.key()] = typed.all(flag.key());
+    if (typed.has(flag)) {
+      stored.set_all(flag, typed.all(flag));
     }
-    for (const std::string& value : stored.all(flag.key())) {
+    for (const std::string& value : stored.all(flag)) {
       if (value.find(hidden_mark) != std::string::npos ||
           value.find(redacted_mark) != std::string::npos) {
         throw UsageError(

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "cli/command.hpp"
+#include "commands/commands.hpp"
 
-// The flags that core/flags.cpp marks as secret or as free text. These throw UsageError.
+// The flags that core/flag_table.hpp marks as secret or as free text. These throw UsageError.
 namespace quantgate {
 
 // What is safe to store: no key, password, query or header value.

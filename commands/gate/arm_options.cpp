@@ -4,43 +4,46 @@
 
 #include <algorithm>
 
-#include "cli/command.hpp"
 #include "commands/common/compare_options.hpp"
 #include "commands/common/live_audit.hpp"
+#include "commands/common/probe_options.hpp"
 #include "commands/common/secret_flags.hpp"
 #include "core/errors.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "gate/matrix/arm_server.hpp"
 #include "gate/compare/checks.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
 
 using Words = std::vector<std::string>;
 
-std::vector<Command> nested_commands() {
-  return {audit_command(), compare_command(), probe_command(), checkpoint_command()};
-}
-
-void append(Words& words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
-}
-
-void append_pairs(Words& words, const std::string& flag, const Arm::Values& values) {
-  for (const auto& [name, value] : values) {
-    append(words, {flag, fmt::format("{}={}", name, value)});
+// Says which step or arm a refusal is about.
+template <class Part, class Work>
+void for_each_part(Part& parts, Work work) {
+  for (auto& part : parts) {
+    try {
+      work(part);
+    } catch (const UsageError& error) {
+      throw UsageError(fmt::format("in the gate file, for {}: {}", part.name, error.what()));
+    }
   }
 }
 
-NestedCommand parse(const Words& words) {
-  NestedCommand command{words.front(), options_in(nested_commands(), words)};
-  for (const Flag& flag : flags_of(command.name)) {
-    if (flag.is(Flag::transient) && flag.is(Flag::output) && command.options.has(flag.key())) {
+void refuse_outputs(const std::string& command, const Options& options) {
+  for (const Flag& flag : flags_of(command)) {
+    if (flag.is(Flag::transient) && flag.is(Flag::output) && options.has(flag)) {
       throw UsageError(flag.name + " is for the whole gate; give it to `quantgate gate`");
     }
   }
-  return command;
+}
+
+void add_pairs(Options& options, const flag::Pairs& flag, const Arm::Values& values) {
+  for (const auto& [name, value] : values) {
+    options.add(flag, {fmt::format("{}={}", name, value)});
+  }
 }
 
 bool expects_otherwise(const Arm& arm, const Arm& baseline) {
@@ -49,40 +52,80 @@ bool expects_otherwise(const Arm& arm, const Arm& baseline) {
   });
 }
 
+Options options_in(const Words& flags, const Arm& arm, const FlagParser& parse) {
+  Options options = parse(arm.command_name(), flags);
+  refuse_outputs(arm.command_name(), options);
+  if (options.has(flag::url) || options.has(flag::sides)) {
+    throw UsageError("`flags` has a word that no flag takes; write each flag before its value");
+  }
+  add_pairs(options, flag::sampler, arm.sampler);
+  add_pairs(options, flag::expect, arm.expect);
+  add_pairs(options, flag::declare, arm.declare);
+  return options;
+}
+
+Options options_of(const GateFile& gate, const Arm& arm, const FlagParser& parse) {
+  Words flags = gate.flags;
+  flags.insert(flags.end(), arm.flags.begin(), arm.flags.end());
+  Options options = options_in(flags, arm, parse);
+  for (const Flag& flag : flags_of(arm.command_name())) {
+    if (gate.options.has(flag)) {
+      options.add(flag, gate.options.all(flag));
+    }
+  }
+  const bool is_baseline = arm.role == Arm::Role::baseline;
+  const bool only_drifts = arm.role == Arm::Role::control && arm.knobs.empty();
+  for (const std::string& glob : only_drifts ? Words{"drift/*"} : gate.checks) {
+    options.add(flag::only, {is_baseline ? audit_globs({glob}).front() : glob});
+  }
+  if (is_baseline) {
+    return options;
+  }
+  const Arm& first = gate.arms.front();
+  add_pairs(options, flag::declare_baseline, first.declare);
+  const double share = Terms().false_alarms / static_cast<double>(gate.arms.size() - 1);
+  options.add(flag::false_alarms, {fmt::format("{}", share)});
+  const bool both_are_launched = !arm.launch.empty() && !first.launch.empty();
+  if (both_are_launched ? arm.server() != first.server() : expects_otherwise(arm, first)) {
+    options.add(flag::must_differ);
+  }
+  if (arm.role == Arm::Role::control && &arm == &gate.arms.at(1)) {
+    options.erase(flag::max_ratio);  // no control comes before it
+  }
+  for (const Flag& flag : only_drifts ? idle_flags("compare", options, {anchor_id}) : std::vector<Flag>()) {
+    options.erase(flag);
+  }
+  return options;
+}
+
 // What a saved run was asked is past changing.
-void refuse_other_flags(const NestedCommand& command, const SavedRun& saved) {
-  const Options wanted = with_secrets_hidden(command.name, {command.options}).given;
-  for (const Flag& flag : flags_of(command.name)) {
-    const std::string key = flag.key();
-    const bool is_usual =
-        key == "profile" && wanted.text(key) == "quick" && !saved.record.options.has(key);
-    const Words had =
-        key == "seed" ? Words{std::to_string(saved.record.seed)} : saved.record.options.all(key);
-    if (flag.is(Flag::fixed | Flag::inherited) && wanted.has(key) && wanted.all(key) != had &&
-        !is_usual) {
+void refuse_other_flags(const std::string& command, const Options& options, const SavedRun& saved) {
+  const Options wanted = with_secrets_hidden(command, {options}).given;
+  const Options had = quantgate::options_of(saved);
+  for (const Flag& flag : flags_of(command)) {
+    if (flag.is(Flag::fixed | Flag::inherited) && wanted.has(flag) && !asks_the_same(flag, wanted, had)) {
       throw UsageError(fmt::format("{} was not made with {} {}; record it so, or leave that out",
-                                   saved.path, flag.name, join(wanted.all(key), " ")));
+                                   saved.path, flag.name, join(wanted.all(flag), " ")));
     }
   }
 }
 
 // The checks that the arm will have. Empty if that cannot be told here.
-Words validate_arm(const GateFile& gate, const Arm& arm, bool starts_servers) {
-  const NestedCommand command = command_of(gate, arm);
-  terms_in(command.options);
+Words validate_arm(const Arm& arm, bool starts_servers) {
+  terms_in(arm.options);
   if (!arm.run.empty() && arm.role == Arm::Role::baseline) {
     // The other arms' commands hold it to the flags that all share.
     const SavedRun saved = SavedRun::load_baseline(arm.run);
-    refuse_other_flags(command_of({.arms = {arm}}, arm), saved);
+    refuse_other_flags("audit", arm.own_options, saved);
     return saved.side().checks;
   }
   if (!arm.run.empty()) {
-    refuse_other_flags(command, SavedRun::load(arm.run));
+    refuse_other_flags("compare", arm.options, SavedRun::load(arm.run));
   } else if (starts_servers) {
     for (const auto& [name, value] : arm.env) {
       with_variables(value);
     }
-    return LiveAudit(replace_all(with_variables(arm.url), "{port}", "1"), as_an_audit(command))
+    return LiveAudit(replace_all(with_variables(arm.url), "{port}", "1"), as_an_audit(arm.options))
         .planned_checks();
   }
   return {};
@@ -90,112 +133,57 @@ Words validate_arm(const GateFile& gate, const Arm& arm, bool starts_servers) {
 
 }  // namespace
 
-void NestedCommand::run(const std::string& path, const Digests& made_from) const {
-  Invocation invocation{options, {name}, true, made_from};
-  invocation.given.values["out"] = {path};
-  for (const Flag& flag : flags_of(name)) {
-    if (flag.value_name.empty() && invocation.given.has(flag.key())) {
-      invocation.arguments.push_back(flag.name);
-    }
-    for (const std::string& value : invocation.given.all(flag.key())) {
-      append(invocation.arguments,
-             flag.name == flag.key() ? Words{value} : Words{flag.name, value});
-    }
-  }
-  const std::vector<Command> commands = nested_commands();
-  std::ranges::find(commands, name, &Command::name)->run(invocation);
+void resolve_options(GateFile& gate, const FlagParser& parse) {
+  for_each_part(gate.steps, [&](GateStep& step) {
+    step.options = parse(step.command_name(), {step.arguments.begin() + 1, step.arguments.end()});
+    refuse_outputs(step.command_name(), step.options);
+  });
+  for_each_part(gate.arms, [&](Arm& arm) {
+    arm.options = options_of(gate, arm, parse);
+    arm.own_options = options_in(arm.flags, arm, parse);
+  });
 }
 
-NestedCommand command_of(const GateStep& step) {
-  return parse(step.arguments);
-}
-
-NestedCommand command_of(const GateFile& gate, const Arm& arm) {
-  const bool is_baseline = arm.role == Arm::Role::baseline;
-  Words words = is_baseline ? Words{"audit", "URL"} : Words{"compare", "BASELINE", "URL"};
-  append(words, gate.audit_flags);
-  append(words, arm.flags);
-  append_pairs(words, "--sampler", arm.sampler);
-  append_pairs(words, "--expect", arm.expect);
-  append_pairs(words, "--declare", arm.declare);
-  const bool only_drifts = arm.role == Arm::Role::control && arm.knobs.empty();
-  for (const std::string& glob : only_drifts ? Words{"drift/*"} : gate.checks) {
-    append(words, {"--only", is_baseline ? audit_globs({glob}).front() : glob});
-  }
-  if (!is_baseline) {
-    const Arm& first = gate.arms.front();
-    append(words, gate.compare_flags);
-    append_pairs(words, "--declare-baseline", first.declare);
-    const double share = Terms().false_alarms / static_cast<double>(gate.arms.size() - 1);
-    append(words, {"--false-alarms", fmt::format("{}", share)});
-    const bool both_are_launched = !arm.launch.empty() && !first.launch.empty();
-    if (both_are_launched ? arm.server() != first.server() : expects_otherwise(arm, first)) {
-      words.emplace_back("--must-differ");
-    }
-  }
-  NestedCommand command = parse(words);
-  if (command.options.all("files").size() > 2) {
-    throw UsageError("`flags` has a word that no flag takes; write each flag before its value");
-  }
-  command.options.values.erase(is_baseline ? "url" : "files");
-  if (arm.role == Arm::Role::control && &arm == &gate.arms.at(1)) {
-    command.options.values.erase("max-ratio");  // no control comes before it
-  }
-  if (only_drifts) {
-    for (const Flag& flag : idle_flags(command.name, command.options, {anchor_id})) {
-      command.options.values.erase(flag.key());
-    }
-  }
-  return command;
-}
-
-NestedCommand for_a_saved_run(NestedCommand command, const RunRecord& saved) {
-  Options& options = command.options;
-  for (const Flag& flag : flags_of(command.name)) {
+Options for_a_saved_run(Options options, const RunRecord& saved) {
+  for (const Flag& flag : flags_of("compare")) {
     if (!flag.is_for_a_server() || options.values.erase(flag.key()) == 0 || flag.checks.empty()) {
       continue;
     }
     // The check that the flag added to the run.
     const std::string& glob = flag.checks.front();
     const auto is_it = [&](const CheckRow& row) { return matches(glob, row.id); };
-    if (options.has("only") &&
+    if (options.has(flag::only) &&
         (flag.is(Flag::demands) || std::ranges::any_of(saved.checks, is_it)) &&
-        std::ranges::count(options.all("only"), glob) == 0) {
-      options.values["only"].push_back(glob);
+        std::ranges::count(options[flag::only], glob) == 0) {
+      options.add(flag::only, {glob});
     }
   }
-  return command;
+  return options;
 }
 
-Options as_an_audit(const NestedCommand& command) {
-  Options options = command.options;
-  options.values.erase("server-log");  // its server has not written it yet
-  if (options.has("only")) {
-    options.values["only"] = audit_globs(options.all("only"));
+Options as_an_audit(Options options) {
+  options.erase(flag::server_log);  // its server has not written it yet
+  if (options.has(flag::only)) {
+    options.set_all(flag::only, audit_globs(options[flag::only]));
   }
   return options;
 }
 
 void validate(const GateFile& gate, bool starts_servers) {
-  std::string part;
-  try {
-    for (const GateStep& step : gate.steps) {
-      part = step.name;
-      command_of(step);
+  for_each_part(gate.steps, [&](const GateStep& step) {
+    if (starts_servers && step.command_name() == "probe") {
+      check_probe_options(step.options);
     }
-    Words of_the_baseline;
-    for (const Arm& arm : gate.arms) {
-      part = arm.name;
-      const Words checks = validate_arm(gate, arm, starts_servers);
-      if (arm.role == Arm::Role::baseline) {
-        of_the_baseline = checks;
-      } else if (!of_the_baseline.empty()) {
-        refuse_idle_bounds(command_of(gate, arm).options, of_the_baseline);
-      }
+  });
+  Words of_the_baseline;
+  for_each_part(gate.arms, [&](const Arm& arm) {
+    const Words checks = validate_arm(arm, starts_servers);
+    if (arm.role == Arm::Role::baseline) {
+      of_the_baseline = checks;
+    } else if (!of_the_baseline.empty()) {
+      refuse_idle_bounds(arm.options, of_the_baseline);
     }
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("in the gate file, for {}: {}", part, error.what()));
-  }
+  });
 }
 
 }  // namespace quantgate

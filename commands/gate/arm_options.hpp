@@ -1,33 +1,19 @@
 #pragma once
 
-#include <string>
-
-#include "core/record.hpp"
-#include "core/user_files.hpp"
+#include "commands/commands.hpp"
 #include "gate/matrix/gate_file.hpp"
 
-// The command that a user would type for each step and arm of a gate. Paths start at its folder.
+// The options of the command that each step and arm of a gate runs. Paths start at its folder.
 namespace quantgate {
 
-struct NestedCommand {
-  std::string name;
-  Options options;
+// Sets them, from all that the file says. Throws UsageError.
+void resolve_options(GateFile& gate, const FlagParser& parse);
 
-  // Writes its record to `path`, and prints none of it. Throws UsageError.
-  void run(const std::string& path, const Digests& made_from) const;
-};
+// Those of the same comparison, of a run that the arm has already.
+Options for_a_saved_run(Options options, const RunRecord& saved);
 
-// These throw UsageError.
-NestedCommand command_of(const GateStep& step);
-
-// For the arm's server, and with no URL, baseline or control yet.
-NestedCommand command_of(const GateFile& gate, const Arm& arm);
-
-// The same comparison, of a run that the arm has already.
-NestedCommand for_a_saved_run(NestedCommand command, const RunRecord& saved);
-
-// The flags of an audit that asks the same of a server.
-Options as_an_audit(const NestedCommand& command);
+// Those of an audit that asks the same of a server.
+Options as_an_audit(Options options);
 
 // Refuses what any of the commands would, so that nothing is found after an hour. With
 // `starts_servers` it needs their variables and files too.

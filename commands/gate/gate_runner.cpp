@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "commands/common/output.hpp"
 #include "commands/gate/arm_options.hpp"
 #include "core/errors.hpp"
 #include "core/interrupt.hpp"
@@ -13,8 +14,10 @@
 #include "gate/matrix/arm_checks.hpp"
 #include "gate/matrix/provenance.hpp"
 #include "gate/compare/saved_runs.hpp"
+#include "gate/migration.hpp"
 #include "runners/endpoint/configuration.hpp"
 #include "runners/secrets/redaction.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -23,12 +26,12 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 // Throws CheckError unless the record is finished, or has found a fault.
-RunRecord run_nested(const NestedCommand& command, const std::string& path,
-                     const Digests& made_from) {
+RunRecord run_part(RunRecord (*command)(const Invocation&), Options options, const std::string& path,
+                   const Digests& made_from) {
   fs::remove(path + ".journal");  // its server is gone, so it starts again
-  command.run(path, made_from);
+  options.set(flag::out, path);
+  RunRecord record = command({.given = std::move(options), .made_from = made_from});
   throw_if_interrupted();
-  RunRecord record = load_record(path);
   if (record.partial() && record.verdict() != Verdict::fail) {
     throw CheckError(why_unfinished(record));
   }
@@ -50,9 +53,9 @@ GateRunner::GateRunner(GateFile gate, Options options)
     : gate_(std::move(gate)),
       options_(std::move(options)),
       runs_(gate_, options_),
-      judges_only_(options_.has("judge")),
+      judges_only_(options_[flag::judge]),
       // A failure that is expected must not cut short what may hide another.
-      keeps_going_(options_.has("keep-going") || options_.has("expect-failures")) {}
+      keeps_going_(options_[flag::keep_going] || options_.has(flag::expect_failures)) {}
 
 std::vector<std::string> GateRunner::ids() const {
   std::vector<std::string> ids;
@@ -80,23 +83,19 @@ void GateRunner::refuse_changes(const RunRecord& record) const {
     }
   }
   const InFolder there(gate_.folder);
-  const auto check = [&](const auto& part, const Options& options) {
+  const auto check = [&](const auto& part) {
     const std::string id = id_of(part);
     const std::string changed =
         record.observations.contains(id)
             ? change_since(record.observations.at(id), part,
-                           with_terms(provenance_of(part, options), options))
+                           with_terms(provenance_of(part), part.options))
             : "";
     if (!changed.empty()) {
       throw refuse(id, fmt::format("has changed since it ran ({})", changed));
     }
   };
-  for (const GateStep& step : gate_.steps) {
-    check(step, command_of(step).options);
-  }
-  for (const Arm& arm : gate_.arms) {
-    check(arm, command_of(gate_, arm).options);
-  }
+  std::ranges::for_each(gate_.steps, check);
+  std::ranges::for_each(gate_.arms, check);
 }
 
 // A declaration is not verified, so the same server would pass as something else.
@@ -139,10 +138,10 @@ Digests GateRunner::with_rerun(Digests made_from, const std::string& id) const {
 // One that this run does not make. Throws CheckError and UsageError.
 GateRunner::ArmRecord GateRunner::saved_record(const Arm& arm, const RunRecord* baseline) const {
   if (!arm.run.empty()) {
-    return {arm.run, load_record(arm.run)};
+    return {arm.run, open_record(arm.run)};
   }
   const std::string path = runs_.path_of(arm.name, ".json");
-  const Digests own = provenance_of(arm, command_of(gate_, arm).options);
+  const Digests own = provenance_of(arm);
   return {path, runs_.load(path, baseline != nullptr ? with_baseline(own, *baseline) : own,
                            "--arm " + arm.name)};
 }
@@ -166,11 +165,11 @@ bool GateRunner::add_controls(Options& options, const Arm& arm, const RunRecord&
   for (const Arm* other = &gate_.arms[1]; other < &arm && other->role == Arm::Role::control;
        ++other) {
     if (observations.contains(id_of(*other))) {
-      options.values["control"].push_back(runs_.output_of(*other));
+      options.add(flag::control, {runs_.output_of(*other)});
     } else if (planned_.contains(id_of(*other))) {
       continue;  // its own row has the error
     } else if (!other->run.empty() || fs::exists(runs_.path_of(other->name, ".json"))) {
-      options.values["control"].push_back(saved_record(*other, &baseline).path);
+      options.add(flag::control, {saved_record(*other, &baseline).path});
     } else {
       has_all = false;
     }
@@ -180,18 +179,18 @@ bool GateRunner::add_controls(Options& options, const Arm& arm, const RunRecord&
 
 Json GateRunner::run_step(const GateStep& step) const {
   const std::string path = runs_.path_of(step.name, ".step.json");
-  const NestedCommand command = command_of(step);
-  const Digests made_from = provenance_of(step, command.options);
+  const auto command = step.command_name() == "probe" ? commands::probe : commands::checkpoint;
+  const Digests made_from = provenance_of(step);
   const RunRecord record = judges_only_
                                ? runs_.load(path, made_from, "--only " + id_of(step))
-                               : run_nested(command, path, with_rerun(made_from, id_of(step)));
+                               : run_part(command, step.options, path, with_rerun(made_from, id_of(step)));
   return stored_step(step, {runs_.shown(path), to_json(record), made_from});
 }
 
 Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
-  NestedCommand command = command_of(gate_, arm);
-  Digests made_from = provenance_of(arm, command.options);
-  PartOfGate part{.made_from = with_terms(made_from, command.options)};
+  Options options = arm.options;
+  Digests made_from = provenance_of(arm);
+  PartOfGate part{.made_from = with_terms(made_from, options)};
   if (arm.role == Arm::Role::baseline && !runs_.is_live(arm)) {
     const ArmRecord saved = saved_record(arm, nullptr);
     check_expected(SavedRun::load_baseline(saved.path).record.target, arm.expect);
@@ -205,34 +204,34 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
         fmt::format("{}: {}", arm.name, arm.launch.empty() ? "testing it" : "starting its server"));
     server_.serve(
         arm, runs_.path_of(arm.name, ".log"),
-        {command.options.text("proxy").value_or(""), command.options.text("ca-cert").value_or("")});
-    if (!server_.log().empty()) {
-      command.options.values.try_emplace("server-log", Words{server_.log()});
+        {options[flag::proxy].value_or(""), options[flag::ca_cert].value_or("")});
+    if (!server_.log().empty() && !options.has(flag::server_log)) {
+      options.set(flag::server_log, server_.log());
     }
   }
   if (arm.role == Arm::Role::baseline) {
-    command.options.values["url"] = {server_.url()};
+    options.set(flag::url, server_.url());
   } else {
     const ArmRecord baseline = baseline_record(observations);
     made_from = with_baseline(made_from, baseline.record);
     std::string source = server_.url();
     if (!runs_.is_live(arm)) {
       const ArmRecord saved = saved_record(arm, &baseline.record);
-      command = for_a_saved_run(command, saved.record);
+      options = for_a_saved_run(options, saved.record);
       source = saved.path;
     }
-    command.options.values["files"] = {baseline.path, source};
+    options.set_all(flag::sides, {baseline.path, source});
     // Another sampler is compared on outcomes only, of which a control says nothing.
-    const Words sampler = command.options.all("sampler");
-    if (sampler.empty() || sampler == baseline.record.options.all("sampler")) {
-      part.awaits_controls = !add_controls(command.options, arm, baseline.record, observations);
+    const Words sampler = options.all(flag::sampler);
+    if (sampler.empty() || sampler == baseline.record.options.all(flag::sampler)) {
+      part.awaits_controls = !add_controls(options, arm, baseline.record, observations);
     }
     if (keeps_going_) {
-      command.options.values["keep-going"];
+      options.add(flag::keep_going);
     }
   }
   const RunRecord record =
-      run_nested(command, runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
+      run_part(arm.role == Arm::Role::baseline ? commands::audit : commands::compare, options, runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
   if (runs_.is_live(arm) && record.verdict() != Verdict::fail) {
     try {
       server_.confirm_it_was_ours();

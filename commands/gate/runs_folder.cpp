@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands/gate/arm_options.hpp"
 #include "core/errors.hpp"
 #include "gate/matrix/arm_checks.hpp"
 #include "gate/matrix/provenance.hpp"
+#include "gate/migration.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 
@@ -26,10 +27,10 @@ InFolder::~InFolder() {
 
 RunsFolder::RunsFolder(const GateFile& gate, const Options& options)
     : gate_(gate),
-      path_(options.has("runs") ? fs::absolute(options.all("runs").back())
+      path_(options.has(flag::runs) ? fs::absolute(*options[flag::runs])
                                 : gate.folder / fs::path(gate.runs)),
       started_in_(fs::current_path()),
-      judges_only_(options.has("judge")) {}
+      judges_only_(options[flag::judge]) {}
 
 std::string RunsFolder::path_of(const std::string& name, const std::string& ending) const {
   return fs::path(path_) / (name + ending);
@@ -68,25 +69,23 @@ void RunsFolder::check_files(const Run& run) const {
   const auto reads = [&](const std::string& path, const std::string& id) {
     inputs.push_back({shown(path), "read by " + id});
   };
-  const auto add = [&](const std::string& id, const NestedCommand& command,
-                       const Digests& made_from) {
-    for (const NamedFile& input : inputs_of(command.name, command.options)) {
+  const auto add = [&](const auto& part) {
+    const std::string id = id_of(part);
+    for (const NamedFile& input : inputs_of(part.command_name(), part.options)) {
       reads(input.path, id);
     }
-    for (const auto& [name, digest] : made_from) {
+    for (const auto& [name, digest] : provenance_of(part)) {
       reads(name, id);
     }
   };
   {
     const InFolder there(gate_.folder);
     for (const GateStep& step : gate_.steps) {
-      const NestedCommand command = command_of(step);
-      add(id_of(step), command, provenance_of(step, command.options));
+      add(step);
       outputs.push_back({shown(path_of(step.name, ".step.json")), "the record of " + id_of(step)});
     }
     for (const Arm& arm : gate_.arms) {
-      const NestedCommand command = command_of(gate_, arm);
-      add(id_of(arm), command, provenance_of(arm, command.options));
+      add(arm);
       for (const char* ending : {".json", ".judged.json", ".log"}) {
         if (arm.run.empty() || output_of(arm) == path_of(arm.name, ending)) {
           outputs.push_back({shown(path_of(arm.name, ending)), "written by " + id_of(arm)});
@@ -145,7 +144,7 @@ RunRecord RunsFolder::load(const std::string& path, const Digests& made_from,
     throw CheckError(
         fmt::format("there is no run in {}; make one first, with {}", shown(path), flag));
   }
-  RunRecord record = load_record(path);
+  RunRecord record = open_record(path);
   if (const std::string why = why_foreign(record, made_from); !why.empty()) {
     throw CheckError(
         fmt::format("{} cannot be used: {}; run it again, with {}", shown(path), why, flag));

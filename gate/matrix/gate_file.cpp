@@ -12,16 +12,12 @@
 #include "gate/matrix/launch_command.hpp"
 #include "gate/matrix/toml_value.hpp"
 #include "runners/endpoint/configuration.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
 
 using Names = std::vector<std::string>;
-
-// Each is the flag of the same name, with dashes.
-const Names audit_keys = {"seed",         "profile",      "scenarios", "context",
-                          "drift_tokens", "drift_rounds", "thinking"};
-const Names compare_keys = {"max_kl", "max_ratio", "margin", "speed_margin"};
 
 const Names server_keys = {"url",      "launch",       "args",    "env",    "ready",
                            "teardown", "boot_seconds", "log",     "expect", "declare",
@@ -354,16 +350,6 @@ GateStep step_in(const TomlValue& table) {
   return {name != nullptr ? checked_name(*name, name->text()) : arguments[0], arguments};
 }
 
-Names as_flags(const TomlValue& root, const Names& keys) {
-  Names flags;
-  for (const std::string& key : keys) {
-    if (const TomlValue* value = root.find(key)) {
-      flags.insert(flags.end(), {"--" + replace_all(key, "_", "-"), value->text()});
-    }
-  }
-  return flags;
-}
-
 }  // namespace
 
 std::string_view name_of(Arm::Role role) {
@@ -386,14 +372,20 @@ std::string Arm::configuration() const {
 
 GateFile read_gate_file(const std::string& path) {
   const TomlValue root = TomlValue::read_file(path);
-  root.allow_only(with(with(audit_keys, compare_keys),
-                       {"checks", "flags", "runs", "trust_baseline", "step", "server", "baseline",
-                        "control", "candidate", "matrix"}));
+  // Each is the key of the same name, with underscores.
+  const std::vector<Flag> flags = {flag::seed, flag::profile, flag::scenarios, flag::context, flag::drift_tokens, flag::drift_rounds, flag::thinking, flag::max_kl, flag::max_ratio, flag::margin, flag::speed_margin};
+  Names keys = {"checks", "flags", "runs", "trust_baseline", "step", "server", "baseline", "control", "candidate", "matrix"};
+  Options options;
+  for (const Flag& flag : flags) {
+    if (const TomlValue* value = root.find(keys.emplace_back(replace_all(flag.key(), "-", "_")))) {
+      options.set(flag, value->text());
+    }
+  }
+  root.allow_only(keys);
   const std::filesystem::path file = std::filesystem::absolute(path);
   GateFile gate{.folder = file.parent_path(),
                 .runs = file.stem().string() + "-runs",
-                .audit_flags = as_flags(root, audit_keys),
-                .compare_flags = as_flags(root, compare_keys),
+                .options = options,
                 .arms = ArmReader(root).read()};
   if (const TomlValue* runs = root.find("runs")) {
     gate.runs = runs->text();
@@ -401,12 +393,12 @@ GateFile read_gate_file(const std::string& path) {
   if (const TomlValue* checks = root.find("checks")) {
     gate.checks = checks->texts();
   }
-  if (const TomlValue* flags = root.find("flags")) {
-    gate.audit_flags = with(gate.audit_flags, flags->texts());
+  if (const TomlValue* words = root.find("flags")) {
+    gate.flags = words->texts();
   }
   if (const TomlValue* trust = root.find("trust_baseline");
       trust != nullptr && boolean_in(*trust)) {
-    gate.compare_flags.emplace_back("--trust-baseline");
+    gate.options.add(flag::trust_baseline);
   }
   const TomlValue* steps = root.find("step");
   for (const TomlValue* table :

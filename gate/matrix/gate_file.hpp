@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/options.hpp"
+
 // A gate file, as docs/gate-file.md describes it.
 namespace quantgate {
 
@@ -35,6 +37,12 @@ struct Arm {
   Values sampler;
   std::vector<std::string> flags;
 
+  // Of its audit or comparison, with no URL, baseline or control yet. resolve_options() sets them.
+  Options options;
+  Options own_options;  // those that not all arms have
+
+  std::string command_name() const { return role == Role::baseline ? "audit" : "compare"; }
+
   // `launch` with `args` in it.
   std::string command() const;
 
@@ -51,14 +59,17 @@ std::string_view name_of(Arm::Role role);
 struct GateStep {
   std::string name;
   std::vector<std::string> arguments;
+  Options options;  // resolve_options() sets them
+
+  std::string command_name() const { return arguments.front(); }
 };
 
 struct GateFile {
   std::string folder;  // its paths start here
   std::string runs;    // for each arm's record and log
   std::vector<std::string> checks;
-  std::vector<std::string> audit_flags;    // for every arm
-  std::vector<std::string> compare_flags;  // for all but the baseline
+  std::vector<std::string> flags;  // for every arm
+  Options options;  // of the keys that stand for flags
   std::vector<GateStep> steps;
   std::vector<Arm> arms;  // in running order: the baseline, the controls, the candidates
 };

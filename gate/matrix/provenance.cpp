@@ -9,6 +9,7 @@
 #include "core/flags.hpp"
 #include "core/text.hpp"
 #include "runners/secrets/redaction.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -48,8 +49,8 @@ void add_files_named_in(const std::string& command, Digests& digests) {
 std::string digest_of_flags(const Options& options, bool (*counts)(const Flag&)) {
   Options kept;
   for (const Flag& flag : flags_of("compare")) {
-    if (options.has(flag.key()) && !flag.is(Flag::changes_on_resume) && counts(flag)) {
-      kept.values[flag.key()] = options.all(flag.key());
+    if (options.has(flag) && !flag.is(Flag::changes_on_resume) && counts(flag)) {
+      kept.set_all(flag, options.all(flag));
     }
   }
   return digest_of(kept.command_line(""));
@@ -57,17 +58,19 @@ std::string digest_of_flags(const Options& options, bool (*counts)(const Flag&))
 
 }  // namespace
 
-Digests provenance_of(const GateStep& step, const Options& options) {
-  Digests digests = digests_of_inputs(step.arguments.front(), options);
+Digests provenance_of(const GateStep& step) {
+  const Options& options = step.options;
+  Digests digests = digests_of_inputs(step.command_name(), options);
   digests[definition_key] = digest_of(Json(step.arguments).dump());
-  add_files_named_in(options.text("backend").value_or(""), digests);
+  add_files_named_in(options[flag::backend].value_or(""), digests);
   return digests;
 }
 
-Digests provenance_of(const Arm& arm, const Options& options) {
+Digests provenance_of(const Arm& arm) {
+  const Options& options = arm.options;
   Digests digests = digests_of_inputs("compare", options);
   const std::string flags = digest_of_flags(
-      options, [](const Flag& flag) { return flag.is_for_a_server() || flag.name == "--only"; });
+      options, [](const Flag& flag) { return flag.is_for_a_server() || flag.name == flag::only.name; });
   digests[definition_key] =
       digest_of(Json(Json::Array{arm.role == Arm::Role::baseline, arm.server(), flags}).dump());
   if (!arm.run.empty()) {

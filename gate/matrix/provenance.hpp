@@ -10,10 +10,9 @@
 // record has only digests of them. Paths start at the gate's folder.
 namespace quantgate {
 
-// `options` are those of the command that it runs. These cover its definition, the files that its
-// flags name, and the scripts, settings files and variables that its commands name.
-Digests provenance_of(const GateStep& step, const Options& options);
-Digests provenance_of(const Arm& arm, const Options& options);
+// These cover its definition, the files that its flags name, and the scripts, settings files and variables that its commands name.
+Digests provenance_of(const GateStep& step);
+Digests provenance_of(const Arm& arm);
 
 // A verdict also depends on these, which `--judge` is free to change.
 Digests with_terms(Digests digests, const Options& options);

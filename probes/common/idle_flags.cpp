@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "runners/kernels/adapter/declaration.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -61,7 +62,7 @@ bool was_caught(const RunRecord& record, const std::string& name) {
 }  // namespace
 
 std::optional<std::string> find_idle_flag(const RunRecord& record) {
-  for (const std::string& kernel : record.options.all("kernel")) {
+  for (const std::string& kernel : record.options[flag::kernel]) {
     if (!was_probed(record, KernelChoice(kernel))) {
       return fmt::format(
           "no check ran --kernel {}; see why its checks were skipped, widen --only, or drop the "
@@ -69,11 +70,11 @@ std::optional<std::string> find_idle_flag(const RunRecord& record) {
           kernel);
     }
   }
-  if (record.options.has("writer") && !any_has_run(record, "kv-write")) {
+  if (record.options.has(flag::writer) && !any_has_run(record, "kv-write")) {
     return "no check ran the writer of --writer; see why its checks were skipped, widen --only, or "
            "drop the flag";
   }
-  if (const auto fault = record.options.text("plant"); fault && !was_caught(record, *fault)) {
+  if (const auto fault = record.options[flag::plant]; fault && !was_caught(record, *fault)) {
     return fmt::format(
         "no check caught --plant {0}; widen --only, or see what catches it with `quantgate probe "
         "--self-test --only self-test/{0}`",

@@ -6,14 +6,15 @@
 #include "runners/kernels/adapter/adapter_backend.hpp"
 #include "runners/kernels/emulated/backend.hpp"
 #include "runners/kernels/ggml/backend.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 
 const std::vector<BackendKind>& backend_kinds() {
-  static const std::vector<std::string> adapter = {"kernel", "timeout"};
-  static const std::vector<std::string> python = {"kernel", "timeout", "python"};
+  static const std::vector<Flag> adapter = {flag::kernel, flag::adapter_timeout};
+  static const std::vector<Flag> python = {flag::kernel, flag::adapter_timeout, flag::python};
   static const std::vector<BackendKind> kinds = {
-      {"ggml", "The kernels of a llama.cpp build", open_ggml_backend, {"ggml-lib", "ggml-device"}},
+      {"ggml", "The kernels of a llama.cpp build", open_ggml_backend, {flag::ggml_lib, flag::ggml_device}},
       {"vllm", "The kernels that the installed vLLM would serve with", open_python_backend, python},
       {"flashinfer", "FlashInfer's writers, attention, GEMM and mixture", open_python_backend,
        python},
@@ -27,7 +28,7 @@ const std::vector<BackendKind>& backend_kinds() {
       {"emulated",
        "Stand-ins for GPU kernels, to try the probes and --plant on",
        open_emulated_backend,
-       {"emulation"}},
+       {flag::emulation}},
   };
   return kinds;
 }

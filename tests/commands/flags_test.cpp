@@ -1,4 +1,4 @@
-// What core/flags.cpp says of each flag holds in each command that has it.
+// What core/flag_table.hpp says of each flag holds in each command that has it.
 
 #include "core/flags.hpp"
 
@@ -19,10 +19,6 @@ using testing::Not;
 
 const std::vector<std::string> commands = {"probe", "audit",      "compare", "gate",  "init",
                                            "scan",  "checkpoint", "import",  "report"};
-
-bool is_positional(const Flag& flag) {
-  return flag.name == flag.key();
-}
 
 bool has_flag(const std::string& command, const std::string& name) {
   return std::ranges::count(flags_of(command), name, &Flag::name) > 0;
@@ -196,13 +192,13 @@ TEST_F(Flags, OfTheAuditAreFixedInheritedOrFreedByAComparison) {
     if (flag.name == "--pack") {
       baseline.options = {};
     }
-    baseline.options.values[flag.key()] = {value_of(flag)};
+    baseline.options.set(flag, value_of(flag));
     write_file_atomically(base, to_json(baseline).dump());
     const Finished compared = run(line_of("compare"));
     if (flag.name == "--sandbox-url") {
       EXPECT_THAT(compared.err, HasSubstr("--sandbox-url does not belong"));
     } else {
-      EXPECT_EQ(load_record(out).options.has(flag.key()), !flag.is(Flag::freed)) << compared.err;
+      EXPECT_EQ(load_record(out).options.has(flag), !flag.is(Flag::freed)) << compared.err;
     }
     if (flag.is(Flag::fixed)) {
       write_file_atomically(base, to_json(plain).dump());
@@ -219,7 +215,7 @@ TEST_F(Flags, ChangeOnResumeOnlyIfTheTableSaysSo) {
     run(line_of(command));
     const std::string first = read_file(out);
     for (const Flag& flag : flags_of(command)) {
-      if (is_positional(flag) || flag.is(Flag::transient) || flag.name == "--dry-run" ||
+      if (flag.is_positional() || flag.is(Flag::transient) || flag.name == "--dry-run" ||
           flag.name == "--arm") {
         continue;
       }
@@ -240,10 +236,10 @@ TEST_F(Flags, ThatNameAnInputKeepItFromEveryOutput) {
         continue;
       }
       Arguments line = line_of(command);
-      std::string path = is_positional(flag) ? line[1] : value_of(flag);
+      std::string path = flag.is_positional() ? line[1] : value_of(flag);
       path += std::filesystem::is_directory(path) ? "/config.json" : "";
       line = flag.name == "--ggml-lib" ? Arguments{"probe"} : line;
-      line = with(line, is_positional(flag) ? Arguments() : words_of(flag));
+      line = with(line, flag.is_positional() ? Arguments() : words_of(flag));
       const std::string before = read_file(path);
       const std::string by_a_link = replace_all(path, folder / "", folder / "link/");
       for (const Arguments& output :
@@ -267,8 +263,8 @@ TEST_F(Flags, ThatNameAnInputStopAResumedRunWhenItChanges) {
         continue;
       }
       const Arguments line = line_of(command);
-      run(with(line, is_positional(flag) ? Arguments() : words_of(flag)));
-      std::string path = is_positional(flag) ? line[1] : value_of(flag);
+      run(with(line, flag.is_positional() ? Arguments() : words_of(flag)));
+      std::string path = flag.is_positional() ? line[1] : value_of(flag);
       path += std::filesystem::is_directory(path) ? "/config.json" : "";
       const std::string before = read_file(path);
       write_file_atomically(path, replace_all(before, "\n", "\r\n") + "\r\n");
@@ -287,7 +283,7 @@ TEST_F(Flags, ThatHoldASecretLeaveItNowhere) {
         continue;
       }
       Arguments line = command == "probe" ? Arguments{command} : line_of(command);
-      if (is_positional(flag)) {
+      if (flag.is_positional()) {
         std::ranges::replace(line, nowhere, "http://me:SECRET-0@" + nowhere.substr(7));
       } else {
         line = with(with(line, words_of(flag)),

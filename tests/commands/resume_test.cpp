@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "tests/support/auditing.hpp"
 #include "tests/support/real_engine.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -185,7 +186,7 @@ TEST_F(Resume, EveryCheckCanBeInterruptedAnywhere) {
 
 TEST_F(Resume, AnAuditOfAnEarlierRevisionIsFinished) {
   RunRecord earlier = load_record(fixture_path("runs/schema-1-audit.json"));
-  earlier.options.values["url"] = {server.url()};
+  earlier.options.set(flag::url, server.url());
   earlier.target.clear();
   earlier.checks.back().observed_in_full = false;
   earlier.observations.by_key.erase("needle/recall/long/0-4");
@@ -213,7 +214,7 @@ TEST_F(Resume, AProbeThatRanOutOfRoomIsFinished) {
 
 TEST_F(Resume, AProbeOfAnEarlierRevisionIsFinished) {
   RunRecord earlier = load_record(fixture_path("runs/schema-1-probe.json"));
-  earlier.options.values["ggml-lib"] = {engine_folder()};
+  earlier.options.set(flag::ggml_lib, engine_folder());
   const std::string library =
       run_recorded({"probe", "--ggml-lib", engine_folder(), "--only", "*/q8_0/rel-l2"})
           .record.target.at("library")

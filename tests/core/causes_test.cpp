@@ -19,7 +19,7 @@ using testing::HasSubstr;
 using enum Verdict;
 
 TEST(Causes, EachIsListedOnceWithItsMeaning) {
-  const std::vector<std::string> names = cause_names();
+  const std::vector<std::string> names = names_of(all_causes);
   EXPECT_EQ(std::set(names.begin(), names.end()).size(), names.size());
   const std::string list = run_quantgate({"list"}).out;
   const std::string shown = list.substr(list.find("Causes"));
@@ -34,7 +34,7 @@ TEST(Causes, EachIsListedOnceWithItsMeaning) {
 TEST(Causes, EverySymptomIsOne) {
   for (int i = 0; i <= static_cast<int>(Ending::flood); ++i) {
     const auto ending = static_cast<Ending>(i);
-    EXPECT_EQ(std::ranges::count(cause_names(), cause_spelling(name_of(ending))),
+    EXPECT_EQ(std::ranges::count(names_of(all_causes), cause_spelling(name_of(ending))),
               is_breakdown(ending) ? 1 : 0)
         << name_of(ending);
   }

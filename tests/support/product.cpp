@@ -76,7 +76,7 @@ Finished run_in_a_shell(const std::string& line, Environment environment) {
 
 void expect_listed_causes(const Judgement& judgement) {
   for (const std::string& cause : causes_of(judgement)) {
-    EXPECT_EQ(std::ranges::count(cause_names(), cause), 1) << cause << " is not in core/causes.hpp";
+    EXPECT_EQ(std::ranges::count(names_of(all_causes), cause), 1) << cause << " is not in core/causes.hpp";
   }
 }
 

@@ -9,6 +9,7 @@
 #include "runners/kernels/adapter/requests.hpp"
 #include "runners/kernels/transcriber.hpp"
 #include "runners/secrets/redaction.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -31,8 +32,8 @@ void require_exact(const Message& request, const std::string& name,
 class AdapterBackend : public KernelBackend, public Transcriber {
  public:
   AdapterBackend(AdapterLaunch launch, const Options& options)
-      : name_(options.text("backend").value_or("")), process_(std::move(launch)) {
-    const std::vector<std::string> flags = options.all("kernel");
+      : name_(options[flag::backend].value_or("")), process_(std::move(launch)) {
+    const std::vector<std::string> flags = options[flag::kernel];
     const std::vector<KernelChoice> choices(flags.begin(), flags.end());
     for (size_t i = 0; i < choices.size(); ++i) {
       require_kernel(choices[i], flags[i]);
@@ -206,7 +207,7 @@ class AdapterBackend : public KernelBackend, public Transcriber {
 
 std::unique_ptr<KernelBackend> open_adapter(AdapterLaunch launch, const Options& options) {
   launch.timeout =
-      std::chrono::seconds(options.integer("timeout").value_or(launch.timeout.count()));
+      std::chrono::seconds(options[flag::adapter_timeout].value_or(launch.timeout.count()));
   return std::make_unique<AdapterBackend>(std::move(launch), options);
 }
 

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "runners/kernels/adapter/adapter_backend.hpp"
 #include "runners/kernels/adapter/python_sources.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -35,7 +36,7 @@ std::string python_command(const std::string& given) {
 }  // namespace
 
 std::unique_ptr<KernelBackend> open_exec_backend(const Options& options) {
-  return open_adapter({.command = options.text("backend")->substr(exec_prefix.size()),
+  return open_adapter({.command = options[flag::backend]->substr(exec_prefix.size()),
                        .fix = "run the command by itself, and see docs/adapter-protocol.md"},
                       options);
 }
@@ -44,9 +45,9 @@ std::unique_ptr<KernelBackend> open_exec_backend(const Options& options) {
 std::unique_ptr<KernelBackend> open_python_backend(const Options& options) {
   constexpr std::string_view bootstrap =
       "import json,sys;SOURCES=json.loads(sys.stdin.buffer.readline());exec(SOURCES['bootstrap'])";
-  const std::string name = *options.text("backend");
+  const std::string name = *options[flag::backend];
   return open_adapter(
-      {fmt::format("{} -c {} {}", python_command(options.text("python").value_or("python3")),
+      {fmt::format("{} -c {} {}", python_command(options[flag::python].value_or("python3")),
                    shell_quote(bootstrap), shell_quote(name)),
        Json(python_sources()).dump() + '\n',
        fmt::format("give --python the interpreter that has {}; docker exec needs -i, and no -t",
@@ -64,7 +65,7 @@ std::unique_ptr<KernelBackend> open_cuda_backend(const Options& options) {
                     "and build again",
                     program.string()));
   }
-  const bool on_host = options.text("backend") == "cuda-host";
+  const bool on_host = options[flag::backend] == "cuda-host";
   return open_adapter({.command = shell_quote(program.string()) + (on_host ? " --host" : ""),
                        .fix = "add the folder of CUDA 13's cuBLAS to LD_LIBRARY_PATH"},
                       options);

@@ -1,4 +1,5 @@
 #include "runners/kernels/emulated/backend.hpp"
+#include "core/flag_table.hpp"
 
 #include <algorithm>
 
@@ -131,7 +132,7 @@ std::unique_ptr<KernelBackend> emulated_backend(const Emulation& emulation) {
 }
 
 std::unique_ptr<KernelBackend> open_emulated_backend(const Options& options) {
-  const std::string name = options.text("emulation").value_or(emulations().front().name);
+  const std::string name = options[flag::emulation].value_or(emulations().front().name);
   for (const Emulation& emulation : emulations()) {
     if (emulation.name == name) {
       return emulated_backend(emulation);

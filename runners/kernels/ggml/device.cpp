@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "reference/ggml_blocks.hpp"
 #include "runners/kernels/backend.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -39,7 +40,7 @@ void* find_device(const GgmlLibrary& ggml, const std::string& wanted) {
 void discard_log(int /*level*/, const char* /*text*/, void* /*user*/) {}
 
 GgmlLibrary load_quietly(const Options& options) {
-  GgmlLibrary ggml(options.text("ggml-lib"));
+  GgmlLibrary ggml(options[flag::ggml_lib]);
   ggml.call<void>("ggml_log_set", &discard_log, nullptr);
   return ggml;
 }
@@ -48,7 +49,7 @@ GgmlLibrary load_quietly(const Options& options) {
 
 GgmlDevice::GgmlDevice(const Options& options)
     : library_(load_quietly(options)),
-      name_(options.text("ggml-device").value_or("CPU")),
+      name_(options[flag::ggml_device].value_or("CPU")),
       device_(find_device(library_, name_)),
       backend_(own(library_.call<void*>("ggml_backend_dev_init", device_, nullptr),
                    "ggml_backend_free")) {

@@ -5,6 +5,7 @@
 #include "core/findings.hpp"
 #include "tests/support/comparing.hpp"
 #include "tests/support/gating.hpp"
+#include "core/flag_table.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -173,7 +174,7 @@ warm.sampler.temperature = 0.6
   const Outcome run = run_recorded({"gate", path}, environment);
   EXPECT_EQ(run.check("arm/control").verdict, Verdict::pass) << run.out;
   EXPECT_EQ(run.check("arm/nvfp4").verdict, Verdict::pass);
-  EXPECT_FALSE(load_record(folder / "gate-runs/warm.json").options.has("control"));
+  EXPECT_FALSE(load_record(folder / "gate-runs/warm.json").options.has(flag::control));
 }
 
 TEST_F(GateRecords, AStepsExpectedFailureDoesNotStandInForTheArms) {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/options.hpp"
+
+namespace quantgate {
+
+std::string backend_name(const Options& options);
+
+// Throws UsageError. A flag that did nothing would let a person believe that their own kernels were
+// tested.
+void check_probe_options(const Options& given);
+
+}  // namespace quantgate
