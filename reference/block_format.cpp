@@ -5,6 +5,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "reference/encoding.hpp"
+#include "reference/nvfp4.hpp"
 #include "reference/squared_error.hpp"
 
 namespace quantgate {
@@ -61,6 +63,25 @@ float round_group(const BlockFormat& format, std::span<const float> group, float
     return format.round_element(ratio_of(value, divisor));
   });
   return scale;
+}
+
+// A kernel's own output may be quantized, so NaN must come out as it does from the plain loops.
+bool suits_simd(const BlockFormat& format, std::span<const float> values, float global_scale) {
+  constexpr size_t fewest_values = 512;  // its chunk
+  return values.size() >= fewest_values && has_simd_quantizer(format) &&
+         std::isnormal(global_scale) && global_scale > 0 && std::isfinite(squared_norm(values));
+}
+
+Quantized quantize_with_simd(const BlockFormat& format, std::span<const float> values,
+                             float global_scale) {
+  const size_t groups = values.size() / format.group_size;
+  std::vector<uint8_t> bytes(groups + values.size() / 2);
+  quantize_nvfp4(format, values, global_scale, std::span(bytes).subspan(groups),
+                 std::span(bytes).first(groups), 1);
+  Quantized result = Encoding{format}.load(
+      groups, bytes, [&](size_t group) { return GroupPlace{group, groups + 8 * group}; });
+  result.global_scale = global_scale;
+  return result;
 }
 
 constexpr float six_over_four = 1.5;
@@ -134,6 +155,9 @@ float unrounded_scale(const BlockFormat& format, std::span<const float> group) {
 Quantized quantize(const BlockFormat& format, std::span<const float> values, float global_scale) {
   if (values.size() % format.group_size != 0) {
     throw std::invalid_argument("the values do not fill whole groups");
+  }
+  if (suits_simd(format, values, global_scale)) {
+    return quantize_with_simd(format, values, global_scale);
   }
   Quantized result{.global_scale = global_scale};
   result.elements.reserve(values.size());

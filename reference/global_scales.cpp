@@ -11,17 +11,20 @@ size_t tiles_in(size_t size, size_t tile) {
   return tile == 0 ? 1 : (size + tile - 1) / tile;
 }
 
-// Calls visit(tile, start, size) on each run of a row that shares a scale, in order.
+// Calls visit(tile, start, size) on each run of values that shares a scale, in order.
 template <class Visit>
 void for_each_run(const GlobalScales& global, size_t values, size_t columns, Visit visit) {
   if (columns == 0 || values % columns != 0) {
     throw std::invalid_argument("the values do not fill whole rows");
   }
   const size_t width = global.tile_columns == 0 ? columns : global.tile_columns;
-  for (size_t row = 0; row < values / columns; ++row) {
+  const size_t rows = values / columns;
+  const size_t tile_rows = global.tile_rows == 0 ? rows : global.tile_rows;
+  const size_t height = width >= columns ? tile_rows : 1;  // whole rows follow one another
+  for (size_t row = 0; row < rows; row += height) {
     for (size_t column = 0; column < columns; column += width) {
       visit(global.tile_of(row, column, columns), row * columns + column,
-            std::min(width, columns - column));
+            std::min(width, columns - column) * std::min(height, rows - row));
     }
   }
 }
@@ -74,6 +77,9 @@ void fit(GlobalScales& global, const BlockFormat& format, std::span<const float>
 
 Quantized quantize(const BlockFormat& format, std::span<const float> values, size_t columns,
                    const GlobalScales& global) {
+  if (columns % format.group_size != 0) {
+    throw std::invalid_argument("the rows do not hold whole groups");
+  }
   Quantized whole;
   whole.elements.reserve(values.size());
   for_each_run(global, values.size(), columns, [&](size_t tile, size_t start, size_t size) {

@@ -171,6 +171,11 @@ namespace {
 
 constexpr size_t task_groups = 1 << 14;
 
+bool is_nvfp4(const BlockFormat& format) {
+  return format.group_size == 16 && format.element == Element::fp4 &&
+         format.scale_rule == ScaleRule::nearest_e4m3;
+}
+
 void check_sizes(size_t values, size_t codes, size_t scales) {
   if (values != 16 * scales || values != 2 * codes) {
     throw std::invalid_argument("NVFP4 has 8 bytes of codes and one scale for each 16 values");
@@ -182,17 +187,20 @@ void check_sizes(size_t values, size_t codes, size_t scales) {
 HWY_EXPORT(quantize_chunks);
 HWY_EXPORT(dequantize_groups);
 
+bool has_simd_quantizer(const BlockFormat& format) {
+  return is_nvfp4(format) && format.element_ties != Ties::upward &&
+         !format.elements_use_unrounded_scale && !format.four_over_six &&
+         format.smallest_scale == 0;
+}
+
 void quantize_nvfp4(const BlockFormat& format, std::span<const float> values, float global_scale,
                     std::span<uint8_t> codes, std::span<uint8_t> scales, size_t threads) {
   check_sizes(values.size(), codes.size(), scales.size());
-  if (format.group_size != 16 || format.element != Element::fp4 ||
-      format.scale_rule != ScaleRule::nearest_e4m3) {
+  if (!is_nvfp4(format)) {
     throw std::invalid_argument("the format is not NVFP4");
   }
-  // Rare conventions are left to the plain form.
-  const bool usual = format.element_ties != Ties::upward && !format.elements_use_unrounded_scale &&
-                     !format.four_over_six;
-  const size_t fast = usual ? scales.size() - scales.size() % HWY_NAMESPACE::chunk_groups : 0;
+  const size_t fast =
+ has_simd_quantizer(format) ? scales.size() - scales.size() % HWY_NAMESPACE::chunk_groups : 0;
   parallel_for((fast + task_groups - 1) / task_groups, threads, [&](size_t task) {
     const size_t first = task * task_groups;
     HWY_DYNAMIC_DISPATCH(quantize_chunks)

@@ -6,6 +6,7 @@
 #include "core/interrupt.hpp"
 #include "probes/checkpoint/scale_counts.hpp"
 #include "reference/encoding.hpp"
+#include "reference/nvfp4.hpp"
 #include "reference/scale_layout.hpp"
 #include "reference/squared_error.hpp"
 
@@ -35,15 +36,38 @@ struct Matrix {
     return values;
   }
 
+  // Empty unless these rows are NVFP4 with no negative scale, whose sign kernels ignore.
+  std::vector<float> nvfp4_values(size_t first_row, size_t count, float divisor) const {
+    if (!linear.holds_fp4() || linear.typed_scales().dtype != "F8_E4M3" || tile.rows != 1 ||
+        tile.columns != 16 || columns % 16 != 0) {
+      return {};
+    }
+    const auto bytes_of = [&](const StoredTensor& tensor, size_t values_in_a_byte) {
+      const size_t width = columns / values_in_a_byte;
+      return checkpoint.map(tensor, first_row * width, count * width);
+    };
+    const MappedBytes scales = bytes_of(linear.typed_scales(), 16);
+    if (std::ranges::max(scales.bytes()) > 0x7F) {
+      return {};
+    }
+    std::vector<float> values(count * columns);
+    dequantize_nvfp4(bytes_of(*linear.elements, 2).bytes(), scales.bytes(), divisor, values, 1);
+    return values;
+  }
+
   std::vector<float> values(size_t first_row, size_t count) const {
+    const float stored = linear.global == nullptr ? 1 : checkpoint.floats(*linear.global, 0, 1)[0];
+    const float global = linear.global_divides ? 1 / stored : stored;
+    if (std::vector<float> fast = nvfp4_values(first_row, count, linear.global_divides ? stored : 1 / stored);
+        !fast.empty()) {
+      return fast;
+    }
     const size_t height = tile.rows == 0 ? rows : tile.rows;
     const size_t width = tile.columns == 0 ? columns : tile.columns;
     const size_t across = tile.grid(rows, columns)[1];
     const size_t top = first_row / height;
     const std::vector<float> scales = checkpoint.floats(
         linear.typed_scales(), top * across, ((first_row + count - 1) / height - top + 1) * across);
-    const float stored = linear.global == nullptr ? 1 : checkpoint.floats(*linear.global, 0, 1)[0];
-    const float global = linear.global_divides ? 1 / stored : stored;
     std::vector<float> result = elements(first_row, count);
     for (size_t row = 0; row < count; ++row) {
       const float* scale = &scales[((first_row + row) / height - top) * across];
@@ -122,7 +146,7 @@ WeightError weight_error(const Checkpoint& quantized, const Linear& linear, Tile
     });
     return relative(lost, sampled);
   };
-  // Quantizing is ten times slower than reading. A sample of rows serves, unless it would count
+  // Quantizing is slower than reading. A sample of rows serves, unless it would count
   // against the checkpoint.
   const double rel_l2 = relative(error, norm);
   const double estimate = floor_on(1, std::max<size_t>(matrix.rows / 32, 1));

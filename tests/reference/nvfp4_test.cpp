@@ -30,9 +30,20 @@ std::vector<float> hard_values() {
   return values;
 }
 
+// One group is too few values for SIMD.
+Quantized group_by_group(const BlockFormat& format, std::span<const float> values, float global_scale) {
+  Quantized all{.global_scale = global_scale};
+  for (size_t start = 0; start < values.size(); start += 16) {
+    const Quantized one = quantize(format, values.subspan(start, 16), global_scale);
+    all.scales.push_back(one.scales[0]);
+    all.elements.insert(all.elements.end(), one.elements.begin(), one.elements.end());
+  }
+  return all;
+}
+
 void expect_the_plain_result(const BlockFormat& format, const std::vector<float>& values,
                              float global_scale) {
-  const Quantized plain = quantize(format, values, global_scale);
+  const Quantized plain = group_by_group(format, values, global_scale);
   Weights packed({{format}}, values.size() / 16, 16);
   packed.store(plain);
   on_every_simd_target([&] {
@@ -44,6 +55,8 @@ void expect_the_plain_result(const BlockFormat& format, const std::vector<float>
     std::vector<float> decoded(values.size());
     dequantize_nvfp4(codes, scales, global_scale, decoded, 3);
     EXPECT_TRUE(decoded == dequantize(plain));
+    const Quantized whole = quantize(format, values, global_scale);
+    EXPECT_TRUE(whole.scales == plain.scales && whole.elements == plain.elements);
   });
 }
 
@@ -53,6 +66,7 @@ TEST(Nvfp4, EverySimdTargetGivesThePlainBytesUnderEveryConvention) {
     BlockFormat format = i % 3 == 0 ? compressed_tensors_nvfp4 : nvfp4;
     format.element_ties = static_cast<Ties>(i % 4);
     format.scale_ties = static_cast<Ties>(i / 4);
+    format.smallest_scale = i == 5 ? 0x1p-6F : 0;
     for (const float global_scale : {1.0F, 0.25F, 533.7F}) {
       SCOPED_TRACE(testing::Message() << "convention " << i << ", global scale " << global_scale);
       expect_the_plain_result(format, values, global_scale);
@@ -62,6 +76,12 @@ TEST(Nvfp4, EverySimdTargetGivesThePlainBytesUnderEveryConvention) {
 
 TEST(Nvfp4, ThreadsShareALargeTensor) {
   expect_the_plain_result(nvfp4, gaussian(size_t{16} * 40007), 600);
+}
+
+TEST(Nvfp4, ANanAmongManyValuesStaysANan) {
+  std::vector<float> values = gaussian(4096);
+  values[100] = NAN;
+  EXPECT_TRUE(std::isnan(dequantize(quantize(nvfp4, values))[100]));
 }
 
 TEST(Nvfp4, RefusesBuffersOfTheWrongSizeAndOtherFormats) {
