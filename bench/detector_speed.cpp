@@ -11,8 +11,8 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "suites/detector/detector.hpp"
 #include "suites/common/filler.hpp"
+#include "suites/detector/detector.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,4 +1,4 @@
-"""Writes a large NVFP4 mixture's headers over sparse files: sparse_checkpoint.py FOLDER SHRINK
+"""Writes a large NVFP4 MoE's headers over sparse files: sparse_checkpoint.py FOLDER SHRINK
 
 The model has 61 layers of 384 experts, in 100 shards. FOLDER/original is its BF16 twin. SHRINK
 divides each matrix's sides, and leaves the number of tensors. Every value reads as zero.

@@ -4,10 +4,10 @@
 #include "commands/common/output.hpp"
 #include "commands/common/report_files.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "core/verdict.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -22,70 +22,71 @@ auto reporting(RunRecord (*command)(const Invocation&)) {
 }
 
 int gate(const Invocation& typed) {
-  return typed.given[flag::dry_run]
-             ? print(commands::dry_run(typed.given, parse_flags))
-             : reporting([](const Invocation& same) { return commands::gate(same, parse_flags); })(typed);
+  return typed.given[flag::dry_run] ? print(commands::dry_run(typed.given, parse_flags))
+                                    : reporting([](const Invocation& same) {
+                                        return commands::gate(same, parse_flags);
+                                      })(typed);
 }
 
 std::vector<Command> all_commands() {
   return {
-{"probe",
-      "Test kernels against the reference",
-      {"quantgate probe --ggml-lib ~/llama.cpp/build",
-       "quantgate probe --backend vllm --python 'docker exec -i vllm python3'",
-       "quantgate probe --backend vllm --writer flashinfer --only 'kv-pair/*'",
-       "quantgate probe --backend 'exec:python3 my_adapter.py'",
-       "quantgate probe --only 'kv-write/nvfp4/*' --plant scale-swizzle",
-       "quantgate probe --full --expect-failures known-faults.txt", "quantgate probe --self-test"},
-reporting(commands::probe)},
-{"audit",
-          "Test one running OpenAI-compatible server",
-          {"quantgate audit localhost:8000",
-           "quantgate audit localhost:8000 --profile standard --expect kv_dtype=nvfp4",
-           "quantgate audit localhost:8000 --request captured.json --repeat 50",
-           "quantgate audit localhost:8000 --scenarios 1500 --context 8000",
-           "quantgate audit localhost:8000 --pack mine.jsonl", "quantgate audit --resume run.json"},
-reporting(commands::audit)},
-{"compare",
-      "Judge a candidate against a baseline",
-      {"quantgate audit localhost:8000 --only 'drift/*' --declare kv_dtype=bf16 --out bf16.json",
-       "quantgate compare bf16.json localhost:8000 --declare kv_dtype=fp8 --out fp8.json",
-       "quantgate compare bf16.json localhost:8000 --declare kv_dtype=nvfp4 --control fp8.json",
-       "quantgate compare localhost:8000 localhost:8001", "quantgate compare old.json new.json"},
-reporting(commands::compare)},
-{"gate",
-          "Launch each configuration in turn, and judge it: the entry for CI",
-          {"quantgate gate gate.toml --dry-run", "quantgate gate gate.toml --out gate.json",
-           "quantgate gate gate.toml --arm nvfp4", "quantgate gate gate.toml --judge"},
-gate},
-{"init",
-          "Write a gate file to start from, for a running server",
-          {"quantgate init localhost:8000"},
-[](const Invocation& typed) { return print(commands::init(typed.given)); }},
-{"scan",
-          "Find loops and garbage in saved transcripts",
-          {"quantgate scan reply.txt stream.sse", "quantgate scan replies.jsonl --field output"},
-reporting(commands::scan)},
-{"checkpoint",
-          "Check a quantized checkpoint's scales before it is served",
-          {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
-           "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
-reporting(commands::checkpoint)},
-{"import",
-          "Turn benchlocal's results into a run record",
-          {"quantgate import results.json --out baseline.json"},
-reporting(commands::import_results)},
-{"report",
-          "Show a saved run in any format, and exit as it did",
-          {"quantgate report run.json", "quantgate report run.json --out run.html",
-           "quantgate report run.json --format markdown >> \"$GITHUB_STEP_SUMMARY\"",
-           "quantgate report run.json --format bug-report --out bug",
-           "quantgate report run.json --regrade --json"},
-[](const Invocation& typed) { return exit_code(commands::report(typed.given).verdict()); }},
-{"list",
-          "Show the checks, packs, backends, planted faults and causes",
-          {"quantgate list"},
-[](const Invocation&) { return print(commands::list()); }},
+      {"probe",
+       "Test kernels against the reference",
+       {"quantgate probe --ggml-lib ~/llama.cpp/build",
+        "quantgate probe --backend vllm --python 'docker exec -i vllm python3'",
+        "quantgate probe --backend vllm --writer flashinfer --only 'kv-pair/*'",
+        "quantgate probe --backend 'exec:python3 my_adapter.py'",
+        "quantgate probe --only 'kv-write/nvfp4/*' --plant scale-swizzle",
+        "quantgate probe --full --expect-failures known-faults.txt", "quantgate probe --self-test"},
+       reporting(commands::probe)},
+      {"audit",
+       "Test one running OpenAI-compatible server",
+       {"quantgate audit localhost:8000",
+        "quantgate audit localhost:8000 --profile standard --expect kv_dtype=nvfp4",
+        "quantgate audit localhost:8000 --request captured.json --repeat 50",
+        "quantgate audit localhost:8000 --scenarios 1500 --context 8000",
+        "quantgate audit localhost:8000 --pack mine.jsonl", "quantgate audit --resume run.json"},
+       reporting(commands::audit)},
+      {"compare",
+       "Judge a candidate against a baseline",
+       {"quantgate audit localhost:8000 --only 'drift/*' --declare kv_dtype=bf16 --out bf16.json",
+        "quantgate compare bf16.json localhost:8000 --declare kv_dtype=fp8 --out fp8.json",
+        "quantgate compare bf16.json localhost:8000 --declare kv_dtype=nvfp4 --control fp8.json",
+        "quantgate compare localhost:8000 localhost:8001", "quantgate compare old.json new.json"},
+       reporting(commands::compare)},
+      {"gate",
+       "Launch each configuration in turn, and judge it: the entry for CI",
+       {"quantgate gate gate.toml --dry-run", "quantgate gate gate.toml --out gate.json",
+        "quantgate gate gate.toml --arm nvfp4", "quantgate gate gate.toml --judge"},
+       gate},
+      {"init",
+       "Write a gate file to start from, for a running server",
+       {"quantgate init localhost:8000"},
+       [](const Invocation& typed) { return print(commands::init(typed.given)); }},
+      {"scan",
+       "Find loops and garbage in saved transcripts",
+       {"quantgate scan reply.txt stream.sse", "quantgate scan replies.jsonl --field output"},
+       reporting(commands::scan)},
+      {"checkpoint",
+       "Check a quantized checkpoint's scales before it is served",
+       {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
+        "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
+       reporting(commands::checkpoint)},
+      {"import",
+       "Turn benchlocal's results into a run record",
+       {"quantgate import results.json --out baseline.json"},
+       reporting(commands::import_results)},
+      {"report",
+       "Show a saved run in any format, and exit as it did",
+       {"quantgate report run.json", "quantgate report run.json --out run.html",
+        "quantgate report run.json --format markdown >> \"$GITHUB_STEP_SUMMARY\"",
+        "quantgate report run.json --format bug-report --out bug",
+        "quantgate report run.json --regrade --json"},
+       [](const Invocation& typed) { return exit_code(commands::report(typed.given).verdict()); }},
+      {"list",
+       "Show the checks, packs, backends, planted faults and causes",
+       {"quantgate list"},
+       [](const Invocation&) { return print(commands::list()); }},
   };
 }
 

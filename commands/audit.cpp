@@ -2,8 +2,8 @@
 #include "commands/common/live_audit.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
-#include "suites/all_checks.hpp"
 #include "core/flag_table.hpp"
+#include "suites/all_checks.hpp"
 
 namespace quantgate {
 
@@ -16,15 +16,15 @@ RunRecord commands::audit(const Invocation& invocation) {
   LiveAudit live(options[flag::url].value_or(""), options);
   run.tie_to_server(options[flag::url].value_or(""));
   Audit& audit = live.audit;
-  const std::vector<Suite> suites = all_suites(audit.options.packs);
+  const std::vector<RunnableCheck> runnable = audit_checks(audit.options.packs);
   return run.execute(
-      {.checks = judges_of(suites),
+      {.checks = judges_of(runnable),
        .connect = [&] { return live.connect(); },
-       .observe = [&](size_t i, Recorder& recorder) { suites[i].observe(audit, recorder); },
-       .usual = usual_suites(audit),
+       .observe = [&](size_t i, Recorder& recorder) { runnable[i].observe(audit, recorder); },
+       .usual = usual_audit_checks(audit),
        .announce =
            [&](const std::vector<size_t>& pending) {
-             expect_suites(audit, pending);
+             expect_audit_checks(audit, pending);
              live.print_estimate();
            },
        .seconds_left = [&] { return audit.forecast.seconds_left(); }},

@@ -2,9 +2,9 @@
 #include "commands/common/run.hpp"
 #include "core/dtypes.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "probes/checkpoint/checks.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

@@ -4,11 +4,12 @@
 #include <filesystem>
 
 #include "commands/commands.hpp"
-#include "commands/common/output.hpp"
 #include "commands/common/compare_options.hpp"
 #include "commands/common/live_audit.hpp"
+#include "commands/common/output.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/interrupt.hpp"
 #include "gate/compare/checks.hpp"
 #include "gate/compare/live_candidate.hpp"
@@ -16,7 +17,6 @@
 #include "runners/endpoint/configuration.hpp"
 #include "suites/drift/reference_answers.hpp"
 #include "suites/packs/plan.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -58,13 +58,14 @@ RunComparison plan(const SavedRun& baseline, const std::vector<std::string>& als
     controls.push_back(SavedRun::load(path));
   }
   RunComparison comparison = plan_comparison(baseline, controls);
-  comparison.terms = terms_in(options);
+  comparison.options = compare_options(options);
   comparison.baseline.target =
       with_declared(comparison.baseline.target, options[flag::declare_baseline]);
   comparison.checks = checks_to_compare(comparison.baseline, also_available, options);
   refuse_idle_bounds(options, comparison.checks);
-  if (comparison.no_anchor.empty() && std::ranges::count(comparison.checks, anchor_id) == 0) {
-    comparison.no_anchor = "--only leaves drift out";
+  if (comparison.why_no_drift.empty() &&
+      std::ranges::count(comparison.checks, drift_baseline_id) == 0) {
+    comparison.why_no_drift = "--only leaves drift out";
   }
   return comparison;
 }
@@ -74,15 +75,15 @@ RunRecord compare_saved(Run& run, const SavedRun& baseline, const SavedRun& cand
   ComparedRun side = candidate.side();
   RunComparison comparison = plan(baseline, side.checks, options);
   if (side.observations.by_key == comparison.baseline.observations.by_key &&
-      candidate.anchor_id() == baseline.anchor_id() &&
+      candidate.answers_id() == baseline.answers_id() &&
       side.started_at == comparison.baseline.started_at) {
     throw UsageError("the baseline and the candidate are one run; give two");
   }
-  if (comparison.no_anchor.empty() && candidate.anchor_id() != baseline.anchor_id()) {
-    comparison.no_anchor = "the candidate did not replay this baseline's tokens";
-    std::erase(comparison.checks, anchor_id);
+  if (comparison.why_no_drift.empty() && candidate.answers_id() != baseline.answers_id()) {
+    comparison.why_no_drift = "the candidate did not replay this baseline's tokens";
+    std::erase(comparison.checks, drift_baseline_id);
     refuse_idle_bounds(options, comparison.checks);
-  } else if (comparison.no_anchor.empty() && candidate.record.command != "compare") {
+  } else if (comparison.why_no_drift.empty() && candidate.record.command != "compare") {
     throw UsageError(
         fmt::format("{} replayed {}; give them in the other order", baseline.path, candidate.path));
   }
@@ -109,13 +110,14 @@ Observations given_by(const SavedRun& baseline, const Options& options, Audit& a
   comparison.checks =
       rows_for(cheapest_first(comparison.checks, audit, comparison.baseline.target));
   Observations given = comparison.stored();
-  if (comparison.no_anchor.empty()) {
-    given.by_key.merge(baseline.anchor().by_key);
+  if (comparison.why_no_drift.empty()) {
+    given.by_key.merge(baseline.reference_answers().by_key);
   }
   return given;
 }
 
-RunRecord compare_live(Run& run, const std::string& url, const std::function<SavedRun()>& baseline) {
+RunRecord compare_live(Run& run, const std::string& url,
+                       const std::function<SavedRun()>& baseline) {
   const Options& options = run.options();
   LiveAudit live(url, run.options_with_secrets());
   const RunRecord& record = run.record();
@@ -159,7 +161,7 @@ RunRecord commands::compare(const Invocation& typed) {
   Invocation invocation = typed;
   std::optional<SavedRun> saved_baseline;
   if (!typed.given.has(flag::resume)) {
-    terms_in(typed.given);
+    compare_options(typed.given);
     saved_baseline =
         names_a_run(sides[0]) ? std::optional(SavedRun::load_baseline(sides[0])) : std::nullopt;
     if (saved_baseline && names_a_run(sides[1])) {

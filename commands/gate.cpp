@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "commands/gate/arm_options.hpp"
-#include "commands/gate/gate_runner.hpp"
 #include "commands/commands.hpp"
 #include "commands/common/live_audit.hpp"
 #include "commands/common/run.hpp"
+#include "commands/gate/arm_options.hpp"
+#include "commands/gate/gate_runner.hpp"
 #include "core/errors.hpp"
-#include "core/text.hpp"
-#include "gate/matrix/arm_checks.hpp"
-#include "gate/compare/checks.hpp"
-#include "runners/secrets/redaction.hpp"
-#include "suites/drift/recording.hpp"
-#include "suites/all_checks.hpp"
 #include "core/flag_table.hpp"
+#include "core/text.hpp"
+#include "gate/compare/checks.hpp"
+#include "gate/matrix/arm_checks.hpp"
+#include "runners/secrets/redaction.hpp"
+#include "suites/all_checks.hpp"
+#include "suites/drift/recording.hpp"
 
 namespace quantgate {
 namespace {
@@ -24,12 +24,12 @@ Cost cost_of(const Arm& arm) {
   LiveAudit live("localhost", as_an_audit(arm.options));
   Audit& audit = live.audit;
   audit.settings["context_tokens"] = {"32768"};
-  const std::vector<Check> checks = judges_of(all_suites(audit.options.packs));
+  const std::vector<Check> checks = judges_of(audit_checks(audit.options.packs));
   Cost total;
   for (const std::string& id : live.planned_checks()) {
-    const Cost cost = id == anchor_id && arm.role != Arm::Role::baseline
+    const Cost cost = id == drift_baseline_id && arm.role != Arm::Role::baseline
                           ? drift::cost_of_replaying(audit)
-                          : cost_of_suite(audit, find_check(checks, id) - checks.data());
+                          : cost_of_audit_check(audit, find_check(checks, id) - checks.data());
     total.prompt_tokens += cost.prompt_tokens;
     total.output_tokens += cost.output_tokens;
   }
@@ -60,10 +60,9 @@ std::string describe(const GateFile& gate) {
     text += fmt::format("{} {}: {} prompt and {} output tokens\n    {}\n", name_of(arm.role),
                         arm.name, cost.prompt_tokens, cost.output_tokens, printable(source));
   }
-  return fmt::format("{}\n{}, {}: about {} prompt and {} output tokens, plus any reasoning\n",
-                           text, count_of(gate.arms.size(), "arm", "arms"),
-                           count_of(boots, "boot", "boots"), total.prompt_tokens,
-                           total.output_tokens);
+  return fmt::format("{}\n{}, {}: about {} prompt and {} output tokens, plus any reasoning\n", text,
+                     count_of(gate.arms.size(), "arm", "arms"), count_of(boots, "boot", "boots"),
+                     total.prompt_tokens, total.output_tokens);
 }
 
 // --arm NAME is --only arm/NAME.

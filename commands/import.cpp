@@ -1,9 +1,9 @@
 #include "commands/commands.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "suites/packs/benchlocal/results.hpp"
 #include "suites/packs/packs.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 

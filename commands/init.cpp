@@ -11,10 +11,10 @@
 #include "commands/common/local_server.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "gate/init/starter_file.hpp"
 #include "runners/endpoint/configuration.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -91,8 +91,8 @@ std::string commands::init(const Options& options) {
     throw UsageError(fmt::format("cannot write {}: {}; give another name with --out", path,
                                  error.code().message()));
   }
-  return fmt::format("Wrote {}. Set its candidate, then: quantgate gate {}\n",
-                           printable(path), printable(shell_quote(path)));
+  return fmt::format("Wrote {}. Set its candidate, then: quantgate gate {}\n", printable(path),
+                     printable(shell_quote(path)));
 }
 
 }  // namespace quantgate

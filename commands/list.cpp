@@ -10,8 +10,8 @@
 #include "probes/probes.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated/backend.hpp"
-#include "suites/packs/catalog.hpp"
 #include "suites/all_checks.hpp"
+#include "suites/packs/catalog.hpp"
 
 namespace quantgate {
 namespace {
@@ -51,15 +51,15 @@ std::string cause_section() {
 }  // namespace
 
 std::string commands::list() {
-  return 
-      section("Checks of probe", all_probes(), &Check::id) + '\n' +
-      section("Checks of audit", all_suites(), &Check::id) + '\n' +
-      section("Checks that compare adds", comparing_checks(), &Check::id) + '\n' +
-      section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' + pack_section() +
-      '\n' + section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
-      section("Emulations", emulations(), &Emulation::name) + '\n' +
-      section("Faults for probe --plant and --self-test", planted_faults(), &PlantedFault::name) +
-      '\n' + cause_section();
+  return section("Checks of probe", all_probes(), &Check::id) + '\n' +
+         section("Checks of audit", audit_checks(), &Check::id) + '\n' +
+         section("Checks that compare adds", comparing_checks(), &Check::id) + '\n' +
+         section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' + pack_section() +
+         '\n' + section("Backends", backend_kinds(), &BackendKind::name) + '\n' +
+         section("Emulations", emulations(), &Emulation::name) + '\n' +
+         section("Faults for probe --plant and --self-test", planted_faults(),
+                 &PlantedFault::name) +
+         '\n' + cause_section();
 }
 
 }  // namespace quantgate

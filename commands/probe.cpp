@@ -6,6 +6,7 @@
 #include "commands/common/probe_options.hpp"
 #include "commands/common/run.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "probes/common/failure_alone.hpp"
 #include "probes/common/idle_flags.hpp"
@@ -17,7 +18,6 @@
 #include "runners/kernels/adapter/saved_cases.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/paired_backend.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -49,7 +49,8 @@ std::unique_ptr<KernelShrinker> open_backend(const Options& options) {
     backend = paired(std::move(writer), std::move(backend));
   }
   if (const auto fault = options.one_of(flag::plant, names_of(planted_faults()))) {
-    backend = plant(*std::ranges::find(planted_faults(), *fault, &PlantedFault::name), std::move(backend));
+    backend = plant(*std::ranges::find(planted_faults(), *fault, &PlantedFault::name),
+                    std::move(backend));
     transcribers = {};
   }
   return std::make_unique<KernelShrinker>(std::move(backend), transcribers);

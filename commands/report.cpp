@@ -6,10 +6,10 @@
 #include "commands/common/output.hpp"
 #include "commands/common/report_files.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "gate/migration.hpp"
 #include "gate/regrade.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

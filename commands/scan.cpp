@@ -27,9 +27,11 @@ RunRecord commands::scan(const Invocation& invocation) {
     throw UsageError("scan needs a file; give one or more, as in `quantgate scan replies.jsonl`");
   }
   Scanned scanned =
-      scan_files(options[flag::transcripts], {{options[flag::field], options.one_of(flag::transcript_format, {"text", "jsonl", "json", "sse"})},
-                                        options[flag::only],
-                                        expected_to_fail(options)});
+      scan_files(options[flag::transcripts],
+                 {{options[flag::field],
+                   options.one_of(flag::transcript_format, {"text", "jsonl", "json", "sse"})},
+                  options[flag::only],
+                  expected_to_fail(options)});
   std::vector<Check> checks;
   std::ranges::transform(scanned.ids, std::back_inserter(checks), scan_check);
   // A check that counts rows which --only chose has an id that the glob may not match.

@@ -71,8 +71,9 @@ std::span<const Dtype> all_dtypes() {
 const Dtype* find_dtype(std::string_view spelling) {
   const std::string plain =
       replace_all(replace_all(lower_case(trim(spelling)), "torch.", ""), "-", "_");
-  const auto* found = std::ranges::find_if(
-      dtypes, [&](const Dtype& dtype) { return std::ranges::count(spellings_of(dtype), plain) > 0; });
+  const auto* found = std::ranges::find_if(dtypes, [&](const Dtype& dtype) {
+    return std::ranges::count(spellings_of(dtype), plain) > 0;
+  });
   return found == dtypes.end() ? nullptr : found;
 }
 

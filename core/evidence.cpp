@@ -23,87 +23,60 @@ template <class T>
 constexpr std::tuple<> fields;
 
 template <>
-constexpr auto fields<LeftOpen> = std::tuple(
-Field{"verdict", &LeftOpen::verdict},
-Field{"summary", &LeftOpen::summary});
+constexpr auto fields<LeftOpen> = std::tuple(Field{"verdict", &LeftOpen::verdict},
+                                             Field{"summary", &LeftOpen::summary});
 
 template <>
-constexpr auto fields<ScaleMapShape> = std::tuple(
-Field{"tokens", &ScaleMapShape::tokens},
-Field{"heads", &ScaleMapShape::heads},
-Field{"head_size", &ScaleMapShape::head_size});
+constexpr auto fields<ScaleMapShape> = std::tuple(Field{"tokens", &ScaleMapShape::tokens},
+                                                  Field{"heads", &ScaleMapShape::heads},
+                                                  Field{"head_size", &ScaleMapShape::head_size});
 
 template <>
-constexpr auto fields<NeedlesAtDepth> = std::tuple(
-Field{"depth", &NeedlesAtDepth::depth},
-Field{"found", &NeedlesAtDepth::found},
-Field{"asked", &NeedlesAtDepth::asked});
+constexpr auto fields<NeedlesAtDepth> = std::tuple(Field{"depth", &NeedlesAtDepth::depth},
+                                                   Field{"found", &NeedlesAtDepth::found},
+                                                   Field{"asked", &NeedlesAtDepth::asked});
 
 template <>
-constexpr auto fields<NeedlesAtLength> = std::tuple(
-Field{"length", &NeedlesAtLength::length},
-Field{"depths", &NeedlesAtLength::depths});
+constexpr auto fields<NeedlesAtLength> = std::tuple(Field{"length", &NeedlesAtLength::length},
+                                                    Field{"depths", &NeedlesAtLength::depths});
 
 template <>
-constexpr auto fields<SelfTestCell> = std::tuple(
-Field{"probe", &SelfTestCell::probe},
-Field{"result", &SelfTestCell::result});
+constexpr auto fields<SelfTestCell> = std::tuple(Field{"probe", &SelfTestCell::probe},
+                                                 Field{"result", &SelfTestCell::result});
 
 template <>
 constexpr auto fields<ArmRow> = std::tuple(
-Field{"name", &ArmRow::name},
-Field{"role", &ArmRow::role},
-Field{"verdict", &ArmRow::verdict},
-Field{"cause", &ArmRow::cause, or_null},
-Field{"kl", &ArmRow::kl, or_null},
-Field{"expected_kl", &ArmRow::expected_kl, or_null},
-Field{"capacity_gain", &ArmRow::capacity_gain},
-Field{"knobs", &ArmRow::knobs},
-Field{"settings", &ArmRow::settings});
+    Field{"name", &ArmRow::name}, Field{"role", &ArmRow::role}, Field{"verdict", &ArmRow::verdict},
+    Field{"cause", &ArmRow::cause, or_null}, Field{"kl", &ArmRow::kl, or_null},
+    Field{"expected_kl", &ArmRow::expected_kl, or_null},
+    Field{"capacity_gain", &ArmRow::capacity_gain}, Field{"knobs", &ArmRow::knobs},
+    Field{"settings", &ArmRow::settings});
 
 template <>
 constexpr auto fields<Evidence> = std::tuple(
-Field{"cause", &Evidence::cause},
-Field{"symptom", &Evidence::symptom},
-Field{"other_causes", &Evidence::other_causes},
-Field{"left_open", &Evidence::left_open},
-Field{"expected_failure", &Evidence::expected_failure},
-Field{"unexpected_pass", &Evidence::unexpected_pass},
-Field{"failed_control", &Evidence::failed_easy_task},
-Field{"table", &Evidence::table},
-Field{"figure", &Evidence::figure},
-Field{"partings", &Evidence::forks},
-Field{"warnings", &Evidence::warnings},
-Field{"log_tail", &Evidence::log_tail},
-Field{"stderr", &Evidence::adapter_stderr},
-Field{"file", &Evidence::file},
-Field{"case", &Evidence::case_name},
-Field{"saved_case", &Evidence::saved_case},
-Field{"rerun_only", &Evidence::rerun_only},
-Field{"passes_alone", &Evidence::passes_alone},
-Field{"observation", &Evidence::observation},
-Field{"unit", &Evidence::unit},
-Field{"start", &Evidence::start},
-Field{"leaks", &Evidence::leaks},
-Field{"misses", &Evidence::misses},
-Field{"miscopies", &Evidence::miscopies},
-Field{"faults", &Evidence::faults},
-Field{"broken", &Evidence::broken},
-Field{"requests_in_flight", &Evidence::requests_in_flight},
-Field{"scenarios", &Evidence::scenarios},
-Field{"shape", &Evidence::shape},
-Field{"source_of_cell", &Evidence::source_of_cell},
-Field{"first_wrong_row", &Evidence::first_wrong_row},
-Field{"by_depth", &Evidence::by_depth},
-Field{"by_length", &Evidence::by_length},
-Field{"under_load", &Evidence::under_load},
-Field{"arms", &Evidence::arms},
-Field{"kernel", &Evidence::kernel},
-Field{"planted_cause", &Evidence::planted_cause},
-Field{"named_as", &Evidence::named_as},
-Field{"probes", &Evidence::probes},
-Field{"gaps", &Evidence::gaps},
-Field{"used_a_control", &Evidence::used_a_control});
+    Field{"cause", &Evidence::cause}, Field{"symptom", &Evidence::symptom},
+    Field{"other_causes", &Evidence::other_causes}, Field{"left_open", &Evidence::left_open},
+    Field{"expected_failure", &Evidence::expected_failure},
+    Field{"unexpected_pass", &Evidence::unexpected_pass},
+    Field{"failed_control", &Evidence::failed_easy_task}, Field{"table", &Evidence::table},
+    Field{"figure", &Evidence::figure}, Field{"partings", &Evidence::forks},
+    Field{"warnings", &Evidence::warnings}, Field{"log_tail", &Evidence::log_tail},
+    Field{"stderr", &Evidence::adapter_stderr}, Field{"file", &Evidence::file},
+    Field{"case", &Evidence::case_name}, Field{"saved_case", &Evidence::saved_case},
+    Field{"rerun_only", &Evidence::rerun_only}, Field{"passes_alone", &Evidence::passes_alone},
+    Field{"observation", &Evidence::observation}, Field{"unit", &Evidence::unit},
+    Field{"start", &Evidence::start}, Field{"leaks", &Evidence::leaks},
+    Field{"misses", &Evidence::misses}, Field{"miscopies", &Evidence::miscopies},
+    Field{"faults", &Evidence::faults}, Field{"broken", &Evidence::broken},
+    Field{"requests_in_flight", &Evidence::requests_in_flight},
+    Field{"scenarios", &Evidence::scenarios}, Field{"shape", &Evidence::shape},
+    Field{"source_of_cell", &Evidence::source_of_cell},
+    Field{"first_wrong_row", &Evidence::first_wrong_row}, Field{"by_depth", &Evidence::by_depth},
+    Field{"by_length", &Evidence::by_length}, Field{"under_load", &Evidence::under_load},
+    Field{"arms", &Evidence::arms}, Field{"kernel", &Evidence::kernel},
+    Field{"planted_cause", &Evidence::planted_cause}, Field{"named_as", &Evidence::named_as},
+    Field{"probes", &Evidence::probes}, Field{"gaps", &Evidence::gaps},
+    Field{"used_a_control", &Evidence::used_a_control});
 
 template <class T, class Visit>
 void for_each_field(Visit visit) {
@@ -134,7 +107,8 @@ Json encode(const T& value) {
   } else if constexpr (has_fields<T>) {
     Json::Object members;
     for_each_field<T>([&](const auto& field) {
-      if (const Json part = encode(value.*field.member); !part.is_null() || field.is_null_if_unset) {
+      if (const Json part = encode(value.*field.member);
+          !part.is_null() || field.is_null_if_unset) {
         members[field.key] = part;
       }
     });

@@ -8,8 +8,8 @@
 #include "core/causes.hpp"
 #include "core/check.hpp"
 #include "core/errors.hpp"
-#include "core/findings.hpp"
 #include "core/files.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {

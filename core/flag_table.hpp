@@ -11,7 +11,8 @@ using Range = Flag::Range;
 inline constexpr const char* of_a_server = "audit compare";
 inline constexpr const char* of_a_connection = "audit compare init";
 inline constexpr const char* of_a_record = "probe audit compare gate scan checkpoint import";
-inline constexpr const char* shows_a_record = "probe audit compare gate scan checkpoint import report";
+inline constexpr const char* shows_a_record =
+    "probe audit compare gate scan checkpoint import report";
 inline constexpr unsigned of_the_way = freed | changes_on_resume;
 inline constexpr unsigned of_the_output = transient | changes_on_resume;
 

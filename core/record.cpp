@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "core/user_files.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -90,7 +90,8 @@ std::string RunRecord::rerun_command(const CheckRow& check) const {
 
 std::string RunRecord::replay_command(const std::string& saved_case) const {
   Options alone = options;
-  for (const Flag& flag : std::initializer_list<Flag>{flag::only, flag::seed, flag::full, flag::save_cases, flag::expect_failures}) {
+  for (const Flag& flag : std::initializer_list<Flag>{flag::only, flag::seed, flag::full,
+                                                      flag::save_cases, flag::expect_failures}) {
     alone.erase(flag);
   }
   alone.set(flag::replay, saved_case);

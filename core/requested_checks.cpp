@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
 #include "core/flag_table.hpp"
+#include "core/text.hpp"
 
 namespace quantgate {
 namespace {

@@ -63,8 +63,7 @@ std::vector<NamedFile> inputs_of(const std::string& command, const Options& opti
   for (const Flag& flag : flags_of(command)) {
     for (const std::string& path : options.all(flag)) {
       if (flag.is(Flag::input)) {
-        inputs.push_back(
-            {path, flag.is_positional() ? "a file to read" : "read by " + flag.name});
+        inputs.push_back({path, flag.is_positional() ? "a file to read" : "read by " + flag.name});
       }
     }
   }

@@ -15,13 +15,13 @@
 #include "reports/bug_report.hpp"
 #include "reports/formats.hpp"
 #include "reports/terminal.hpp"
-#include "runners/kernels/adapter/saved_cases.hpp"
 #include "runners/endpoint/prometheus.hpp"
 #include "runners/endpoint/reply_stream.hpp"
 #include "runners/endpoint/server_log.hpp"
+#include "runners/kernels/adapter/saved_cases.hpp"
+#include "suites/detector/detector.hpp"
 #include "suites/packs/benchlocal/pack_file.hpp"
 #include "suites/packs/benchlocal/results.hpp"
-#include "suites/detector/detector.hpp"
 #include "suites/scan/transcripts.hpp"
 
 namespace quantgate::fuzz {

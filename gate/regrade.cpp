@@ -1,16 +1,16 @@
 #include "gate/regrade.hpp"
 
-#include "gate/matrix/arm_checks.hpp"
 #include "gate/compare/checks.hpp"
+#include "gate/matrix/arm_checks.hpp"
 #include "gate/migration.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
+#include "suites/all_checks.hpp"
 #include "suites/packs/packs.hpp"
 #include "suites/packs/plan.hpp"
 #include "suites/scan/scan.hpp"
-#include "suites/all_checks.hpp"
 
 namespace quantgate {
 namespace {
@@ -20,7 +20,7 @@ std::vector<Check> listed_checks() {
   for (const std::vector<Check>& more : {judges_of(self_test()),
                                          {replay_probe()},
                                          judges_of(checkpoint_checks()),
-                                         judges_of(all_suites())}) {
+                                         judges_of(audit_checks())}) {
     checks.insert(checks.end(), more.begin(), more.end());
   }
   return checks;

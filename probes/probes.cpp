@@ -31,8 +31,9 @@ std::vector<Probe> all_probes(Depth depth) {
     for (const Format& format : all_formats()) {
       for (const ProbeKind& kind : kinds) {
         if (use_of(kind) == use && (format.probed_in & use) != 0 && applies(kind, format)) {
-          probes.push_back(told_of_failure_alone(
-              kind.make != nullptr ? kind.make(format.block) : make_probe(kind, format.block, depth)));
+          probes.push_back(told_of_failure_alone(kind.make != nullptr
+                                                     ? kind.make(format.block)
+                                                     : make_probe(kind, format.block, depth)));
         }
       }
     }

@@ -4,9 +4,9 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/cache_write.hpp"
+#include "probes/common/rounding.hpp"
 #include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
-#include "probes/common/rounding.hpp"
 #include "runners/kernels/adapter/conventions.hpp"
 
 namespace quantgate {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/flag_table.hpp"
 #include "core/parallel.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "runners/kernels/emulated/backend.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -94,10 +94,15 @@ Judgement judge(const std::string& id, const PlantedFault& fault,
       .metrics = {{"caught", caught ? 1 : 0},
                   {"named", named ? 1 : 0},
                   {"other_causes", other_causes}},
-      .evidence = {.kernel = std::string(fault.operation()), .planted_cause = std::string(fault.cause), .probes = row, .details = {{"details",
-            fmt::format(
-                "quantgate probe --backend emulated --emulation {} --plant {} --only '*/{}/*'",
-                fault.emulation, fault.name, fault.format)}}},
+      .evidence =
+          {.kernel = std::string(fault.operation()),
+           .planted_cause = std::string(fault.cause),
+           .probes = row,
+           .details =
+               {{"details",
+                 fmt::format(
+                     "quantgate probe --backend emulated --emulation {} --plant {} --only '*/{}/*'",
+                     fault.emulation, fault.name, fault.format)}}},
       .reach = "The probes' own power, on emulated kernels. No real kernel was run."};
 
   for (const Json& twin : observations.at(twin_key(fault)).items()) {

@@ -78,8 +78,9 @@ Quantized quantize_with_simd(const BlockFormat& format, std::span<const float> v
   std::vector<uint8_t> bytes(groups + values.size() / 2);
   quantize_nvfp4(format, values, global_scale, std::span(bytes).subspan(groups),
                  std::span(bytes).first(groups), 1);
-  Quantized result = Encoding{format}.load(
-      groups, bytes, [&](size_t group) { return GroupPlace{group, groups + 8 * group}; });
+  Quantized result = Encoding{format}.load(groups, bytes, [&](size_t group) {
+    return GroupPlace{group, groups + 8 * group};
+  });
   result.global_scale = global_scale;
   return result;
 }

@@ -85,7 +85,7 @@ double SwiGlu::operator()(double gate, double up) const {
 std::vector<double> reference_output(const Moe& call, Precision precision, float lean) {
   if (call.x.size() % call.hidden() != 0 ||
       call.logits.size() != call.tokens() * call.experts.size()) {
-    throw std::invalid_argument("a mixture needs one row of x and of logits for each token");
+    throw std::invalid_argument("an MoE needs one row of x and of logits for each token");
   }
   std::vector<std::vector<Visit>> visits(call.experts.size());
   std::vector<Visit> everyone;

@@ -25,7 +25,7 @@ struct Expert {
   Weights down;     // [hidden, inner]
 };
 
-// One call of a mixture of experts: y = the sum of weight * down(swiglu(gate x, up x)).
+// One call of an MoE: y = the sum of weight * down(swiglu(gate x, up x)).
 struct Moe {
   std::vector<Expert> experts;
   Routing routing;

@@ -200,7 +200,7 @@ void quantize_nvfp4(const BlockFormat& format, std::span<const float> values, fl
     throw std::invalid_argument("the format is not NVFP4");
   }
   const size_t fast =
- has_simd_quantizer(format) ? scales.size() - scales.size() % HWY_NAMESPACE::chunk_groups : 0;
+      has_simd_quantizer(format) ? scales.size() - scales.size() % HWY_NAMESPACE::chunk_groups : 0;
   parallel_for((fast + task_groups - 1) / task_groups, threads, [&](size_t task) {
     const size_t first = task * task_groups;
     HWY_DYNAMIC_DISPATCH(quantize_chunks)

@@ -134,8 +134,7 @@ std::string describe_problem(const RunRecord& record, const CheckRow& check, boo
     text += fmt::format("{}  {}\n", detail_indent, printable(line));
   }
   if (const std::optional<std::string>& saved = judgement.evidence.saved_case) {
-    text += fmt::format("{}replay: {}\n", detail_indent,
-                        printable(record.replay_command(*saved)));
+    text += fmt::format("{}replay: {}\n", detail_indent, printable(record.replay_command(*saved)));
   }
   return text + fmt::format("{}rerun: {}\n", detail_indent, printable(record.rerun_command(check)));
 }

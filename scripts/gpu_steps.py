@@ -112,14 +112,14 @@ STEPS = [
     ),
     Step(
         "installed",
-        "what a whole vLLM would serve with, and FlashInfer's GEMMs and mixtures",
+        "what a whole vLLM would serve with, and FlashInfer's GEMMs and MoE layers",
         [
             Run("vllm", "--backend vllm", unpacked="vLLM's compiled kernels do not fit in a pack"),
             Run(
                 "flashinfer-weights",
                 FLASHINFER,
                 "quantize/* gemm/* moe/*",
-                unpacked="a pack leaves out the sources of FlashInfer's GEMMs and mixtures",
+                unpacked="a pack leaves out the sources of FlashInfer's GEMMs and MoE layers",
             ),
         ],
         on_host=False,

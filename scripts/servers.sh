@@ -34,7 +34,7 @@ start_vllm() {
   await_server "$1" /health
 }
 
-# start_moe LOG [FLAG...] serves the mixture of experts on vLLM, with its tool parser.
+# start_moe LOG [FLAG...] serves the MoE on vLLM, with its tool parser.
 start_moe() {
   start_vllm "$1" "$moe_name" --dtype bfloat16 --max-model-len 4096 --enable-auto-tool-choice \
     --tool-call-parser granite --max-num-batched-tokens 512 "${@:2}"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/findings.hpp"
-#include "suites/common/ending_counts.hpp"
 #include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/common/fork.hpp"
 #include "suites/common/further_faults.hpp"
 #include "suites/common/liveness.hpp"
@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t shared_judge_changes = 3;
 
 // The user's own packs take the place of ours.
-std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
-  std::vector<SuiteRecipe> all;
+std::vector<AuditCheck> listed_checks(const PackOptions& packs) {
+  std::vector<AuditCheck> all;
 #define QUANTGATE_ADDRESS(name) name,
   for (auto* family : {QUANTGATE_AUDIT_CHECKS(QUANTGATE_ADDRESS)}) {
     const bool is_replaced = family == pack_checks && !packs.files.empty();
@@ -27,19 +27,19 @@ std::vector<SuiteRecipe> all_recipes(const PackOptions& packs) {
   return all;
 }
 
-Judgement judge(const SuiteRecipe& recipe, const Seen& seen) {
-  if (auto death = judge_liveness(seen)) {
+Judgement judge(const AuditCheck& check, const CheckResults& results) {
+  if (auto death = judge_liveness(results)) {
     return *death;
   }
   std::vector<Exchange> watched;
-  if (!recipe.counts_loops_itself) {
-    watched = seen.exchanges();
+  if (!check.counts_loops_itself) {
+    watched = results.exchanges();
   }
-  if (recipe.shared_replies != nullptr) {
-    std::ranges::move(seen.exchanges(recipe.shared_replies), std::back_inserter(watched));
+  if (check.shared_replies != nullptr) {
+    std::ranges::move(results.exchanges(check.shared_replies), std::back_inserter(watched));
   }
-  const Census census(watched);
-  std::optional<Judgement> breakdowns = census.fault(watch_limit(seen));
+  const EndingCounts endings(watched);
+  std::optional<Judgement> breakdowns = endings.fault(watch_limit(results));
   const std::optional<Judgement> bad_logprobs = judge_logprobs(watched);
   if (breakdowns && bad_logprobs) {
     add_finding(*breakdowns, *bad_logprobs);
@@ -47,78 +47,78 @@ Judgement judge(const SuiteRecipe& recipe, const Seen& seen) {
   if (breakdowns || bad_logprobs) {
     return breakdowns ? *breakdowns : *bad_logprobs;
   }
-  Judgement judgement = recipe.judge(seen);
-  census.hold(judgement, watch_limit(seen), "try another --seed");
-  hold_to_concurrency(judgement, seen);
+  Judgement judgement = check.judge(results);
+  endings.hold(judgement, watch_limit(results), "try another --seed");
+  hold_to_concurrency(judgement, results);
   return judgement;
 }
 
-void observe(const SuiteRecipe& recipe, Audit& audit, Recorder& recorder) {
-  Asker asker(audit, recorder, recipe.id);
+void observe(const AuditCheck& check, Audit& audit, Recorder& recorder) {
+  AuditClient client(audit, recorder, check.id);
   if (audit.options.max_loop_rate) {
-    asker.remember("/max-loop-rate", *audit.options.max_loop_rate);
+    client.remember("/max-loop-rate", *audit.options.max_loop_rate);
   }
   if (audit.options.concurrency) {
-    asker.remember("/concurrency", *audit.options.concurrency);
+    client.remember("/concurrency", *audit.options.concurrency);
   }
   try {
-    observe_liveness(asker, recipe.observe);
+    observe_liveness(client, check.observe);
   } catch (const CheckError&) {
-    audit.forecast.finish(recipe.id);
+    audit.forecast.finish(check.id);
     throw;
   }
-  audit.forecast.finish(recipe.id);
+  audit.forecast.finish(check.id);
 }
 
 }  // namespace
 
-Check check_of(const SuiteRecipe& recipe) {
-  return {.id = recipe.id,
-          .description = recipe.description,
-          .revision = recipe.revision,
-          .judge_revision = recipe.judge_revision + shared_judge_changes,
+Check check_of(const AuditCheck& check) {
+  return {.id = check.id,
+          .description = check.description,
+          .revision = check.revision,
+          .judge_revision = check.judge_revision + shared_judge_changes,
           .judge =
-              [recipe](const Observations& all) {
-                const Seen seen(all, recipe.id);
-                return with_further_faults(judge(recipe, seen), recipe, seen);
+              [check](const Observations& all) {
+                const CheckResults results(all, check.id);
+                return with_further_faults(judge(check, results), check, results);
               },
-          .keeps_partial_evidence = recipe.is_pack};
+          .keeps_partial_evidence = check.is_pack};
 }
 
-std::vector<Suite> all_suites(const PackOptions& packs) {
-  std::vector<Suite> suites;
-  for (const SuiteRecipe& recipe : all_recipes(packs)) {
-    suites.push_back({check_of(recipe), [recipe](Audit& audit, Recorder& recorder) {
-                        observe(recipe, audit, recorder);
-                      }});
+std::vector<RunnableCheck> audit_checks(const PackOptions& packs) {
+  std::vector<RunnableCheck> runnable;
+  for (const AuditCheck& check : listed_checks(packs)) {
+    runnable.push_back({check_of(check), [check](Audit& audit, Recorder& recorder) {
+                          observe(check, audit, recorder);
+                        }});
   }
-  return suites;
+  return runnable;
 }
 
-std::vector<std::string> usual_suites(const Audit& audit) {
+std::vector<std::string> usual_audit_checks(const Audit& audit) {
   const AuditOptions& options = audit.options;
   std::vector<std::string> ids;
-  for (const SuiteRecipe& recipe : all_recipes(options.packs)) {
-    if (recipe.is_wanted != nullptr
-            ? recipe.is_wanted(audit)
-            : options.runs_the_profile() && recipe.from_profile <= options.profile) {
-      ids.push_back(recipe.id);
+  for (const AuditCheck& check : listed_checks(options.packs)) {
+    if (check.is_wanted != nullptr
+            ? check.is_wanted(audit)
+            : options.runs_the_profile() && check.from_profile <= options.profile) {
+      ids.push_back(check.id);
     }
   }
   return ids;
 }
 
-Cost cost_of_suite(const Audit& audit, size_t index) {
-  const SuiteRecipe recipe = all_recipes(audit.options.packs).at(index);
-  return recipe.cost ? recipe.cost(audit) : Cost();
+Cost cost_of_audit_check(const Audit& audit, size_t index) {
+  const AuditCheck check = listed_checks(audit.options.packs).at(index);
+  return check.cost ? check.cost(audit) : Cost();
 }
 
-void expect_suites(Audit& audit, const std::vector<size_t>& indices) {
-  const std::vector<SuiteRecipe> recipes = all_recipes(audit.options.packs);
+void expect_audit_checks(Audit& audit, const std::vector<size_t>& indices) {
+  const std::vector<AuditCheck> checks = listed_checks(audit.options.packs);
   for (const size_t index : indices) {
-    audit.forecast.expect(recipes.at(index).id, cost_of_suite(audit, index));
-    if (recipes.at(index).try_routes) {
-      audit.route_trials.push_back(recipes.at(index).try_routes);
+    audit.forecast.expect(checks.at(index).id, cost_of_audit_check(audit, index));
+    if (checks.at(index).try_routes) {
+      audit.route_trials.push_back(checks.at(index).try_routes);
     }
   }
 }

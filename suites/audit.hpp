@@ -8,8 +8,8 @@
 #include "core/observations.hpp"
 #include "runners/endpoint/endpoint.hpp"
 #include "runners/gpu/gpu_watch.hpp"
-#include "suites/packs/benchlocal/pack_file.hpp"
 #include "suites/common/forecast.hpp"
+#include "suites/packs/benchlocal/pack_file.hpp"
 
 namespace quantgate {
 
@@ -45,7 +45,7 @@ struct AuditOptions {
   }
 };
 
-class Asker;
+class AuditClient;
 
 // The server under test, and the sizes that suit it.
 struct Audit {
@@ -61,7 +61,7 @@ struct Audit {
   std::function<bool(const std::string& id, const Observations&)> has_seen_enough;
 
   // What the pending checks will need of the routes, until it has been tried.
-  std::vector<std::function<void(Asker&)>> route_trials;
+  std::vector<std::function<void(AuditClient&)>> route_trials;
 
   // Tells the user at once.
   std::function<void(const std::string&)> tell = [](const std::string&) {};

@@ -7,8 +7,8 @@
 #include "core/check.hpp"
 #include "suites/common/audit_client.hpp"
 
-// Every check of `quantgate audit`, in running order. needle_copy() gives the check needle/copy, and
-// is in checks/needle/copy.cpp. Variations of one check share a file.
+// Every check of `quantgate audit`, in running order. needle_copy() gives the check needle/copy,
+// and is in checks/needle/copy.cpp. Variations of one check share a file.
 // clang-format off
 #define QUANTGATE_AUDIT_CHECKS(X) \
   X(termination_short_answers) \
@@ -35,15 +35,15 @@
 namespace quantgate {
 
 // One check of `quantgate audit`, as its own file states it. all_checks.cpp adds what all share.
-struct SuiteRecipe {
+struct AuditCheck {
   std::string id;
   std::string description;
-  std::function<void(Asker&)> observe;
-  std::function<Judgement(const Seen&)> judge;
+  std::function<void(AuditClient&)> observe;
+  std::function<Judgement(const CheckResults&)> judge;
   std::function<Cost(const Audit&)> cost;
 
   // Optional. Tries the routes that `observe` will rely on, in the run's first seconds.
-  std::function<void(Asker&)> try_routes;
+  std::function<void(AuditClient&)> try_routes;
 
   Profile from_profile = Profile::quick;
   bool (*is_wanted)(const Audit&) = nullptr;  // for one that needs a flag or a GPU
@@ -58,9 +58,9 @@ struct SuiteRecipe {
 };
 
 // Its judging half, with what all checks share.
-Check check_of(const SuiteRecipe& recipe);
+Check check_of(const AuditCheck& check);
 
-#define QUANTGATE_DECLARE(name) std::vector<SuiteRecipe> name();
+#define QUANTGATE_DECLARE(name) std::vector<AuditCheck> name();
 QUANTGATE_AUDIT_CHECKS(QUANTGATE_DECLARE)
 #undef QUANTGATE_DECLARE
 

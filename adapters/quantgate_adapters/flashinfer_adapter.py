@@ -94,7 +94,7 @@ def whole_cache_kernel(machine: Machine) -> Kernel:
 def weight_kernels(machine: Machine) -> list[Kernel]:
     w4a4 = {"layout": {"tiling": "128x4"}, "activations": {"format": "nvfp4"}}
     # Its last step sums the experts' outputs with atomics.
-    mixture = {
+    moe = {
         "features": ["swiglu_options"],
         "shapes": multiples(hidden=64, inner=64),
         "up_first": True,
@@ -127,10 +127,10 @@ def weight_kernels(machine: Machine) -> list[Kernel]:
             "cutlass_fused_moe",
             mix,
             machine.lacks(100),
-            declares={**mixture, **w4a4, "shapes": multiples(hidden=128, inner=64)},
+            declares={**moe, **w4a4, "shapes": multiples(hidden=128, inner=64)},
         ),
         Kernel(
-            "moe", "bf16", "cutlass", "cutlass_fused_moe", mix, machine.lacks(89), declares=mixture
+            "moe", "bf16", "cutlass", "cutlass_fused_moe", mix, machine.lacks(89), declares=moe
         ),
     ]
 

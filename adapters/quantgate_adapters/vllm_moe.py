@@ -1,4 +1,4 @@
-"""vLLM's routers and fused mixtures of experts."""
+"""vLLM's routers and fused MoE layers."""
 
 from functools import partial
 

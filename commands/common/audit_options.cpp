@@ -10,9 +10,9 @@
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/secrets/credentials.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -125,7 +125,9 @@ AuditOptions audit_options(const Options& options) {
         "--concurrency is 1, which is no load; give a number from 2 to 256, or run only packs");
   }
   chosen.has_a_profile = options.has(flag::profile);
-  if (const std::string profile = options.one_of(flag::profile, {"quick", "standard", "full"}).value_or("quick"); profile != "quick") {
+  if (const std::string profile =
+          options.one_of(flag::profile, {"quick", "standard", "full"}).value_or("quick");
+      profile != "quick") {
     chosen.profile = profile == "standard" ? Profile::standard : Profile::full;
   }
   if (chosen.max_loop_rate && (*chosen.max_loop_rate < 0 || *chosen.max_loop_rate >= 1)) {

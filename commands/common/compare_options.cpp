@@ -6,11 +6,11 @@
 #include <filesystem>
 
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
 #include "core/user_files.hpp"
 #include "gate/compare/checks.hpp"
 #include "suites/packs/plan.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -44,8 +44,8 @@ void refuse_other_prompts(const Flag& flag, const Options& options, const Option
 
 }  // namespace
 
-Terms terms_in(const Options& options) {
-  const Terms usual;
+CompareOptions compare_options(const Options& options) {
+  const CompareOptions usual;
   return {number_between(options, flag::false_alarms, 1e-9, 0.5, 0.01).value_or(usual.false_alarms),
           number_between(options, flag::max_ratio, 1, 100, 1.3).value_or(usual.max_ratio),
           number_between(options, flag::speed_margin, 0, 1, 0.25).value_or(usual.speed_margin),
@@ -87,8 +87,7 @@ void inherit_options(const SavedRun& baseline, Options& options) {
     if (flag.is(Flag::fixed)) {
       refuse_other_prompts(flag, options, theirs);
     }
-    if (flag.is(Flag::fixed | Flag::inherited) && theirs.has(flag) &&
-        !options.has(flag)) {
+    if (flag.is(Flag::fixed | Flag::inherited) && theirs.has(flag) && !options.has(flag)) {
       taken.set_all(flag, theirs.all(flag));
     }
   }
@@ -117,7 +116,7 @@ Ids checks_to_compare(const ComparedRun& baseline, const Ids& also_available,
                       const Options& options) {
   ComparedRun both{.name = baseline.name, .checks = baseline.checks};
   const auto add = [&](const std::string& id) {
-    if (id != anchor_id && std::ranges::count(both.checks, id) == 0) {
+    if (id != drift_baseline_id && std::ranges::count(both.checks, id) == 0) {
       both.checks.push_back(id);
     }
   };

@@ -9,7 +9,7 @@
 // The flags of `quantgate compare`, and what they mean. All of these throw UsageError.
 namespace quantgate {
 
-Terms terms_in(const Options& options);
+CompareOptions compare_options(const Options& options);
 
 // With the seed that it had.
 Options options_of(const SavedRun& run);

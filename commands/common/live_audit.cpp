@@ -4,13 +4,13 @@
 
 #include "commands/common/audit_options.hpp"
 #include "commands/common/output.hpp"
+#include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/configuration.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "suites/shrink/request_shrinker.hpp"
 #include "suites/all_checks.hpp"
-#include "core/flag_table.hpp"
+#include "suites/shrink/request_shrinker.hpp"
 
 namespace quantgate {
 namespace {
@@ -32,8 +32,8 @@ LiveAudit::LiveAudit(const std::string& url, Options options)
 }
 
 std::vector<std::string> LiveAudit::planned_checks() const {
-  return ids_of(requested_checks("audit", options_, judges_of(all_suites(audit.options.packs)),
-                                 usual_suites(audit)));
+  return ids_of(requested_checks("audit", options_, judges_of(audit_checks(audit.options.packs)),
+                                 usual_audit_checks(audit)));
 }
 
 Settings LiveAudit::connect() {
@@ -49,8 +49,7 @@ Settings LiveAudit::connect() {
   for (const benchlocal::PackFile& pack : audit.options.packs.files) {
     settings["pack " + pack.name] = {pack.revision, "its file"};
   }
-  audit.settings =
-      with_declared(without_secrets(settings), options_[flag::declare]);
+  audit.settings = with_declared(without_secrets(settings), options_[flag::declare]);
   audit.last_counters = audit.endpoint.counters();
   return settings;
 }

@@ -9,11 +9,11 @@
 
 #include "core/environment.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "reports/escape.hpp"
 #include "reports/terminal.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

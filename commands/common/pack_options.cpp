@@ -6,9 +6,9 @@
 #include <filesystem>
 
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "suites/packs/catalog.hpp"
 #include "suites/packs/plan.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

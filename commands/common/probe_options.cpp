@@ -5,11 +5,11 @@
 #include <filesystem>
 
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated/backend.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -49,7 +49,8 @@ void check_probe_options(const Options& given) {
   given.one_of(flag::emulation, names_of(emulations()));
   given.one_of(flag::plant, names_of(planted_faults()));
   std::error_code unreadable;
-  if (const auto path = given[flag::ggml_lib]; path && !std::filesystem::exists(*path, unreadable)) {
+  if (const auto path = given[flag::ggml_lib];
+      path && !std::filesystem::exists(*path, unreadable)) {
     throw UsageError("--ggml-lib " + *path +
                      " does not exist; give libggml.so, or llama.cpp's build or install folder");
   }

@@ -12,13 +12,13 @@
 #include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "core/user_files.hpp"
 #include "reports/bug_report.hpp"
 #include "reports/formats.hpp"
 #include "reports/terminal.hpp"
 #include "runners/kernels/adapter/python_sources.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

@@ -13,12 +13,12 @@
 #include "commands/common/version.hpp"
 #include "core/environment.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/interrupt.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
 #include "gate/migration.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -127,7 +127,8 @@ void Run::tie_to_server(const std::string& url) {
     record_.made_from.erase(launch_key);  // no result came of the earlier one
   }
   // A gate ties its arms itself.
-  if (!record_.made_from.contains(gate_command_key) && (record_.checks.empty() || record_.partial())) {
+  if (!record_.made_from.contains(gate_command_key) &&
+      (record_.checks.empty() || record_.partial())) {
     tie_to(digest_of_launch(ServerUrl(url)));
   }
 }
@@ -217,8 +218,8 @@ void Run::plan(const std::vector<Check>& checks, const std::vector<std::string>&
   }
 }
 
-RunRecord Run::conclude(const std::vector<Check>& checks, Observations observations, Settings target,
-                  int64_t seed) {
+RunRecord Run::conclude(const std::vector<Check>& checks, Observations observations,
+                        Settings target, int64_t seed) {
   record_.target = without_secrets(std::move(target));
   record_.seed = seed;
   forget_seed();  // nothing was drawn

@@ -57,8 +57,8 @@ class Run {
   RunRecord execute(Job job, const Shrinker& shrink = {});
 
   // For a run that has all its observations already. `seed` is the one that they were made with.
-  RunRecord conclude(const std::vector<Check>& checks, Observations observations, Settings target = {},
-               int64_t seed = 1);
+  RunRecord conclude(const std::vector<Check>& checks, Observations observations,
+                     Settings target = {}, int64_t seed = 1);
 
  private:
   void start(const std::string& command, const Invocation& invocation);

@@ -9,11 +9,11 @@
 #include "commands/common/probe_options.hpp"
 #include "commands/common/secret_flags.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
-#include "gate/matrix/arm_server.hpp"
 #include "gate/compare/checks.hpp"
-#include "core/flag_table.hpp"
+#include "gate/matrix/arm_server.hpp"
 
 namespace quantgate {
 namespace {
@@ -83,7 +83,7 @@ Options options_of(const GateFile& gate, const Arm& arm, const FlagParser& parse
   }
   const Arm& first = gate.arms.front();
   add_pairs(options, flag::declare_baseline, first.declare);
-  const double share = Terms().false_alarms / static_cast<double>(gate.arms.size() - 1);
+  const double share = CompareOptions().false_alarms / static_cast<double>(gate.arms.size() - 1);
   options.add(flag::false_alarms, {fmt::format("{}", share)});
   const bool both_are_launched = !arm.launch.empty() && !first.launch.empty();
   if (both_are_launched ? arm.server() != first.server() : expects_otherwise(arm, first)) {
@@ -92,7 +92,8 @@ Options options_of(const GateFile& gate, const Arm& arm, const FlagParser& parse
   if (arm.role == Arm::Role::control && &arm == &gate.arms.at(1)) {
     options.erase(flag::max_ratio);  // no control comes before it
   }
-  for (const Flag& flag : only_drifts ? idle_flags("compare", options, {anchor_id}) : std::vector<Flag>()) {
+  for (const Flag& flag :
+       only_drifts ? idle_flags("compare", options, {drift_baseline_id}) : std::vector<Flag>()) {
     options.erase(flag);
   }
   return options;
@@ -103,7 +104,8 @@ void refuse_other_flags(const std::string& command, const Options& options, cons
   const Options wanted = with_secrets_hidden(command, {options}).given;
   const Options had = quantgate::options_of(saved);
   for (const Flag& flag : flags_of(command)) {
-    if (flag.is(Flag::fixed | Flag::inherited) && wanted.has(flag) && !asks_the_same(flag, wanted, had)) {
+    if (flag.is(Flag::fixed | Flag::inherited) && wanted.has(flag) &&
+        !asks_the_same(flag, wanted, had)) {
       throw UsageError(fmt::format("{} was not made with {} {}; record it so, or leave that out",
                                    saved.path, flag.name, join(wanted.all(flag), " ")));
     }
@@ -112,7 +114,7 @@ void refuse_other_flags(const std::string& command, const Options& options, cons
 
 // The checks that the arm will have. Empty if that cannot be told here.
 Words validate_arm(const Arm& arm, bool starts_servers) {
-  terms_in(arm.options);
+  compare_options(arm.options);
   if (!arm.run.empty() && arm.role == Arm::Role::baseline) {
     // The other arms' commands hold it to the flags that all share.
     const SavedRun saved = SavedRun::load_baseline(arm.run);

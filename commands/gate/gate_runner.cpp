@@ -8,16 +8,16 @@
 #include "commands/common/output.hpp"
 #include "commands/gate/arm_options.hpp"
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "core/interrupt.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
+#include "gate/compare/saved_runs.hpp"
 #include "gate/matrix/arm_checks.hpp"
 #include "gate/matrix/provenance.hpp"
-#include "gate/compare/saved_runs.hpp"
 #include "gate/migration.hpp"
 #include "runners/endpoint/configuration.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -26,8 +26,8 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 // Throws CheckError unless the record is finished, or has found a fault.
-RunRecord run_part(RunRecord (*command)(const Invocation&), Options options, const std::string& path,
-                   const Digests& made_from) {
+RunRecord run_part(RunRecord (*command)(const Invocation&), Options options,
+                   const std::string& path, const Digests& made_from) {
   fs::remove(path + ".journal");  // its server is gone, so it starts again
   options.set(flag::out, path);
   RunRecord record = command({.given = std::move(options), .made_from = made_from});
@@ -85,11 +85,10 @@ void GateRunner::refuse_changes(const RunRecord& record) const {
   const InFolder there(gate_.folder);
   const auto check = [&](const auto& part) {
     const std::string id = id_of(part);
-    const std::string changed =
-        record.observations.contains(id)
-            ? change_since(record.observations.at(id), part,
-                           with_terms(provenance_of(part), part.options))
-            : "";
+    const std::string changed = record.observations.contains(id)
+                                    ? change_since(record.observations.at(id), part,
+                                                   with_bounds(provenance_of(part), part.options))
+                                    : "";
     if (!changed.empty()) {
       throw refuse(id, fmt::format("has changed since it ran ({})", changed));
     }
@@ -181,16 +180,16 @@ Json GateRunner::run_step(const GateStep& step) const {
   const std::string path = runs_.path_of(step.name, ".step.json");
   const auto command = step.command_name() == "probe" ? commands::probe : commands::checkpoint;
   const Digests made_from = provenance_of(step);
-  const RunRecord record = judges_only_
-                               ? runs_.load(path, made_from, "--only " + id_of(step))
-                               : run_part(command, step.options, path, with_rerun(made_from, id_of(step)));
+  const RunRecord record =
+      judges_only_ ? runs_.load(path, made_from, "--only " + id_of(step))
+                   : run_part(command, step.options, path, with_rerun(made_from, id_of(step)));
   return stored_step(step, {runs_.shown(path), to_json(record), made_from});
 }
 
 Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
   Options options = arm.options;
   Digests made_from = provenance_of(arm);
-  PartOfGate part{.made_from = with_terms(made_from, options)};
+  PartOfGate part{.made_from = with_bounds(made_from, options)};
   if (arm.role == Arm::Role::baseline && !runs_.is_live(arm)) {
     const ArmRecord saved = saved_record(arm, nullptr);
     check_expected(SavedRun::load_baseline(saved.path).record.target, arm.expect);
@@ -202,9 +201,8 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
   if (runs_.is_live(arm)) {
     print_note(
         fmt::format("{}: {}", arm.name, arm.launch.empty() ? "testing it" : "starting its server"));
-    server_.serve(
-        arm, runs_.path_of(arm.name, ".log"),
-        {options[flag::proxy].value_or(""), options[flag::ca_cert].value_or("")});
+    server_.serve(arm, runs_.path_of(arm.name, ".log"),
+                  {options[flag::proxy].value_or(""), options[flag::ca_cert].value_or("")});
     if (!server_.log().empty() && !options.has(flag::server_log)) {
       options.set(flag::server_log, server_.log());
     }
@@ -231,7 +229,8 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
     }
   }
   const RunRecord record =
-      run_part(arm.role == Arm::Role::baseline ? commands::audit : commands::compare, options, runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
+      run_part(arm.role == Arm::Role::baseline ? commands::audit : commands::compare, options,
+               runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
   if (runs_.is_live(arm) && record.verdict() != Verdict::fail) {
     try {
       server_.confirm_it_was_ours();

@@ -7,10 +7,10 @@
 #include <filesystem>
 
 #include "core/errors.hpp"
+#include "core/flag_table.hpp"
 #include "gate/matrix/arm_checks.hpp"
 #include "gate/matrix/provenance.hpp"
 #include "gate/migration.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 
@@ -28,7 +28,7 @@ InFolder::~InFolder() {
 RunsFolder::RunsFolder(const GateFile& gate, const Options& options)
     : gate_(gate),
       path_(options.has(flag::runs) ? fs::absolute(*options[flag::runs])
-                                : gate.folder / fs::path(gate.runs)),
+                                    : gate.folder / fs::path(gate.runs)),
       started_in_(fs::current_path()),
       judges_only_(options[flag::judge]) {}
 

@@ -6,10 +6,10 @@
 
 #include "gate/compare/comparison.hpp"
 #include "gate/compare/rates.hpp"
-#include "suites/packs/packs.hpp"
-#include "suites/packs/plan.hpp"
 #include "suites/all_checks.hpp"
 #include "suites/common/timing.hpp"
+#include "suites/packs/packs.hpp"
+#include "suites/packs/plan.hpp"
 
 namespace quantgate {
 namespace {
@@ -17,14 +17,15 @@ namespace {
 constexpr double acceptance_margin = 0.25;
 
 // Returns what kept --speed-margin from being proved, if anything did.
-std::string compare_speed(Judgement& judgement, const RunComparison& comparison, const Seen& now) {
+std::string compare_speed(Judgement& judgement, const RunComparison& comparison,
+                          const CheckResults& now) {
   const ComparedRun candidate = read_candidate(now.observations());
   if (value_of(comparison.baseline.target, "gpu") != value_of(candidate.target, "gpu")) {
     judgement.evidence.warnings = Lines{"the GPUs differ, so speed was not compared"};
     return "the GPUs differ";
   }
   const std::vector<Exchange> was =
-      Seen(comparison.baseline.observations, now.id()).exchanges("measured");
+      CheckResults(comparison.baseline.observations, now.id()).exchanges("measured");
   const std::vector<Exchange> is = now.exchanges("measured");
   Rates prefill;
   Rates decode;
@@ -41,11 +42,12 @@ std::string compare_speed(Judgement& judgement, const RunComparison& comparison,
       decode.add(Speeds({was[i]}).decode_rate, Speeds({is[i]}).decode_rate);
     }
   }
-  const Terms& terms = comparison.terms;
-  const double level = alarm_share::speed * terms.false_alarms / 2;
-  const Verdict of_decode = hold_to_margin(judgement, "decode", decode, terms.speed_margin, level);
+  const CompareOptions& options = comparison.options;
+  const double level = alarm_share::speed * options.false_alarms / 2;
+  const Verdict of_decode =
+      hold_to_margin(judgement, "decode", decode, options.speed_margin, level);
   const Verdict of_prefill =
-      hold_to_margin(judgement, "prefill", prefill, terms.speed_margin, level);
+      hold_to_margin(judgement, "prefill", prefill, options.speed_margin, level);
   if (empty > 0) {
     judgement.verdict = std::max(judgement.verdict, Verdict::inconclusive);
     judgement.summary += fmt::format("; {} of {} replies are empty", empty, is.size());
@@ -72,7 +74,7 @@ void compare_acceptance(Judgement& judgement, const Judgement& before,
     }
   }
   hold_to_margin(judgement, "acceptance", rates, acceptance_margin,
-                 alarm_share::acceptance * comparison.terms.false_alarms);
+                 alarm_share::acceptance * comparison.options.false_alarms);
 }
 
 // `is_owed`: the baseline ran it, or it is there only because it was asked of the candidate.
@@ -85,7 +87,7 @@ void weigh(Judgement& judgement, const Judgement& before, bool is_owed) {
         before.verdict == Verdict::skipped ? "it was asked for" : "the baseline has it", summary);
   } else if (judgement.evidence.failed_easy_task.has_value() && before.verdict == Verdict::pass) {
     judgement.verdict = Verdict::fail;
-    summary = fmt::format("on an easy control that the baseline passes, {}",
+    summary = fmt::format("on an easy task that the baseline passes, {}",
                           *judgement.evidence.failed_easy_task);
   } else if (judgement.verdict == Verdict::inconclusive &&
              before.verdict >= Verdict::inconclusive) {
@@ -113,8 +115,9 @@ Judgement judge(const Check& own, const Observations& observations) {
   }
   weigh(judgement, before, !is_paired || before.verdict != Verdict::skipped);
   if (own.id == "speed/single" && judgement.verdict == Verdict::measured) {
-    const std::string why = compare_speed(judgement, comparison, Seen(observations, own.id));
-    if (comparison.terms.demands_speed && judgement.verdict == Verdict::measured) {
+    const std::string why =
+        compare_speed(judgement, comparison, CheckResults(observations, own.id));
+    if (comparison.options.demands_speed && judgement.verdict == Verdict::measured) {
       judgement.verdict = Verdict::inconclusive;
       judgement.summary += "; that does not prove --speed-margin, since " + why;
     }
@@ -129,7 +132,7 @@ Judgement judge(const Check& own, const Observations& observations) {
 }  // namespace
 
 std::optional<Check> audit_check(const std::string& id) {
-  static const std::vector<Check> known = judges_of(all_suites());
+  static const std::vector<Check> known = judges_of(audit_checks());
   if (const Check* check = find_check(known, id)) {
     return id.starts_with("drift/") ? std::nullopt : std::optional(*check);
   }

@@ -7,9 +7,9 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "gate/drift/checks.hpp"
-#include "gate/compare/paired.hpp"
 #include "gate/compare/audit_checks.hpp"
+#include "gate/compare/paired.hpp"
+#include "gate/drift/checks.hpp"
 #include "suites/drift/reference_answers.hpp"
 
 namespace quantgate {
@@ -69,7 +69,7 @@ Judgement judge_settings(const Observations& observations) {
                                      ? "no setting is seen to differ"
                                      : count_of(table.size(), "setting differs", "settings differ"),
                       .evidence = {.table = table, .details = {{"differences", differences}}}};
-  if (comparison.terms.must_differ && !shows_a_change) {
+  if (comparison.options.must_differ && !shows_a_change) {
     judgement.verdict = Verdict::error;
     judgement.summary =
         "the two should differ, and show the same configuration, so the change may not be in "
@@ -89,24 +89,24 @@ Judgement judge_row(const std::string& id, const RunComparison& comparison,
 // What was asked for, and no row holds the candidate to. A row that does says the rest itself.
 std::vector<std::string> left_undone(const RunComparison& comparison,
                                      const Observations& observations) {
-  const Terms& terms = comparison.terms;
+  const CompareOptions& options = comparison.options;
   const auto row = [&](const std::string& id) { return judge_row(id, comparison, observations); };
   std::vector<std::string> undone;
-  if (terms.margin && row("paired/packs").verdict < Verdict::pass) {
+  if (options.margin && row("paired/packs").verdict < Verdict::pass) {
     undone.emplace_back("--margin needs packs that both sides ran, as with --scenarios 600");
   }
-  if (terms.demands_speed && row("speed/single").verdict < Verdict::pass) {
+  if (options.demands_speed && row("speed/single").verdict < Verdict::pass) {
     undone.emplace_back("--speed-margin needs speed/single on both sides");
   }
   // A baseline that was itself compared brings its controls along, and those ask for nothing.
   const bool has_controls =
       !comparison.controls.empty() && comparison.baseline.drift_verdict == Verdict::skipped;
-  if (terms.max_kl || terms.demands_ratio || has_controls) {
+  if (options.max_kl || options.demands_ratio || has_controls) {
     const Judgement cost = row(cost_id);
-    if (cost.verdict == Verdict::skipped && (terms.max_kl || has_controls)) {
+    if (cost.verdict == Verdict::skipped && (options.max_kl || has_controls)) {
       undone.push_back(
-          fmt::format("{} needs drift to be compared", terms.max_kl ? "--max-kl" : "--control"));
-    } else if (terms.demands_ratio && cost.verdict <= Verdict::pass &&
+          fmt::format("{} needs drift to be compared", options.max_kl ? "--max-kl" : "--control"));
+    } else if (options.demands_ratio && cost.verdict <= Verdict::pass &&
                !or_none(cost.evidence.used_a_control)) {
       undone.emplace_back("--max-ratio needs drift, and a --control that applies to the candidate");
     }
@@ -128,11 +128,12 @@ Judgement judge_basis(const Observations& observations) {
   const ComparedRun& baseline = comparison.baseline;
   const std::string why = why_outcomes_only(comparison, read_candidate(observations));
   const std::string against = fmt::format("{}, of {}", baseline.name, baseline.started_at);
-  Judgement judgement{.verdict = Verdict::measured,
-                      .summary = "replayed the tokens of " + against,
-                      .evidence = {.details = {{"baseline", baseline.name}, {"outcomes_only", !why.empty()}}}};
+  Judgement judgement{
+      .verdict = Verdict::measured,
+      .summary = "replayed the tokens of " + against,
+      .evidence = {.details = {{"baseline", baseline.name}, {"outcomes_only", !why.empty()}}}};
   if (why.empty()) {
-    judgement.evidence.details["anchor"] = drift::anchor_id(observations);
+    judgement.evidence.details["anchor"] = drift::answers_id(observations);
   } else if (judge_paired_packs(observations).verdict == Verdict::pass) {
     judgement.verdict = Verdict::pass;
     judgement.summary = fmt::format("compared with {}, on outcomes only: {}", against, why);
@@ -190,7 +191,7 @@ std::vector<std::string> audit_globs(const std::vector<std::string>& globs) {
   for (const std::string& glob : globs) {
     const auto one = std::ranges::find_if(pooled, [&](const Pooled& p) { return glob == p.id; });
     if (glob.starts_with("drift/")) {
-      sources.emplace_back(anchor_id);
+      sources.emplace_back(drift_baseline_id);
     } else if (one != pooled.end()) {
       sources.emplace_back(one->source);
     } else {
@@ -220,7 +221,7 @@ std::vector<std::string> select_checks(const ComparedRun& baseline,
 std::vector<std::string> rows_for(const std::vector<std::string>& selected) {
   std::vector<std::string> rows = {settings_id};
   for (const std::string& id : selected) {
-    if (id != anchor_id) {
+    if (id != drift_baseline_id) {
       rows.push_back(id);
       continue;
     }
@@ -230,7 +231,7 @@ std::vector<std::string> rows_for(const std::vector<std::string>& selected) {
   }
   for (const Pooled& one : pooled) {
     if (std::ranges::any_of(selected, [&](const std::string& id) {
-          return id != anchor_id && matches(one.source, id);
+          return id != drift_baseline_id && matches(one.source, id);
         })) {
       rows.emplace_back(one.id);
     }

@@ -11,7 +11,7 @@ namespace quantgate {
 
 inline constexpr const char* settings_id = "compare/settings";
 inline constexpr const char* basis_id = "compare/basis";
-inline constexpr const char* anchor_id = "drift/baseline";
+inline constexpr const char* drift_baseline_id = "drift/baseline";
 
 // Those that only a comparison has.
 std::vector<Check> comparing_checks();

@@ -35,29 +35,29 @@ Observations RunComparison::stored() const {
     others.push_back(to_json(control));
   }
   const Json::Object plan = {{"checks", checks},
-                             {"no_anchor", no_anchor},
-                             {"false_alarms", terms.false_alarms},
-                             {"max_ratio", terms.max_ratio},
-                             {"speed_margin", terms.speed_margin},
-                             {"max_kl", terms.max_kl},
-                             {"margin", terms.margin},
-                             {"must_differ", terms.must_differ},
-                             {"trusts_baseline", terms.trusts_baseline},
-                             {"demands_ratio", terms.demands_ratio},
-                             {"demands_speed", terms.demands_speed}};
+                             {"no_anchor", why_no_drift},
+                             {"false_alarms", options.false_alarms},
+                             {"max_ratio", options.max_ratio},
+                             {"speed_margin", options.speed_margin},
+                             {"max_kl", options.max_kl},
+                             {"margin", options.margin},
+                             {"must_differ", options.must_differ},
+                             {"trusts_baseline", options.trusts_baseline},
+                             {"demands_ratio", options.demands_ratio},
+                             {"demands_speed", options.demands_speed}};
   return {{{plan_key, plan}, {baseline_key, to_json(baseline)}, {controls_key, others}}};
 }
 
 RunComparison RunComparison::read(const Observations& observations) {
   const Json& plan = observations.at(plan_key);
   RunComparison comparison{
-      .terms = {plan.at("false_alarms").number(), plan.at("max_ratio").number(),
-                plan.at("speed_margin").number(), plan.at("max_kl").if_number(),
-                plan.at("margin").if_number(), plan.at("must_differ").boolean(),
-                plan.at("trusts_baseline").boolean(), plan["demands_ratio"] == Json(true),
-                plan["demands_speed"] == Json(true)},
+      .options = {plan.at("false_alarms").number(), plan.at("max_ratio").number(),
+                  plan.at("speed_margin").number(), plan.at("max_kl").if_number(),
+                  plan.at("margin").if_number(), plan.at("must_differ").boolean(),
+                  plan.at("trusts_baseline").boolean(), plan["demands_ratio"] == Json(true),
+                  plan["demands_speed"] == Json(true)},
       .checks = plan.at("checks").texts(),
-      .no_anchor = plan.at("no_anchor").text(),
+      .why_no_drift = plan.at("no_anchor").text(),
       .baseline = side_from_json(observations.at(baseline_key))};
   for (const Json& control : observations.at(controls_key).items()) {
     comparison.controls.push_back(side_from_json(control));
@@ -74,8 +74,8 @@ std::string not_run_key(const std::string& id) {
 }
 
 std::string why_outcomes_only(const RunComparison& comparison, const ComparedRun& candidate) {
-  if (!comparison.no_anchor.empty()) {
-    return comparison.no_anchor;
+  if (!comparison.why_no_drift.empty()) {
+    return comparison.why_no_drift;
   }
   return value_of(comparison.baseline.target, "sampler") != value_of(candidate.target, "sampler")
              ? "the two have different samplers"

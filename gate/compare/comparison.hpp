@@ -11,7 +11,7 @@
 namespace quantgate {
 
 // The user's flags, as docs/compare.md describes them.
-struct Terms {
+struct CompareOptions {
   double false_alarms = 0.01;
   double max_ratio = 1.3;
   double speed_margin = 0.25;
@@ -51,7 +51,7 @@ struct ComparedRun {
   Settings target;
   std::vector<std::string> checks;  // of the audit, that it has in full
 
-  // What came of its own drift, where it replayed an anchor.
+  // What came of its own drift, where it replayed reference answers.
   Verdict drift_verdict = Verdict::skipped;
 
   Observations observations;
@@ -61,9 +61,9 @@ Json to_json(const ComparedRun& side);
 ComparedRun side_from_json(const Json& json);
 
 struct RunComparison {
-  Terms terms;
+  CompareOptions options;
   std::vector<std::string> checks;  // the ids of its rows, in order
-  std::string no_anchor;            // why the runs have none in common, if so
+  std::string why_no_drift;         // why the runs have none in common, if so
   ComparedRun baseline;
   std::vector<ComparedRun> controls;
 

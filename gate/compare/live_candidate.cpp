@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "gate/compare/checks.hpp"
-#include "gate/drift/checks.hpp"
-#include "gate/compare/paired.hpp"
 #include "gate/compare/audit_checks.hpp"
-#include "suites/drift/recording.hpp"
+#include "gate/compare/checks.hpp"
+#include "gate/compare/paired.hpp"
+#include "gate/drift/checks.hpp"
 #include "suites/common/liveness.hpp"
+#include "suites/drift/recording.hpp"
 #include "suites/packs/plan.hpp"
 
 namespace quantgate {
 namespace {
 
-std::optional<size_t> index_of(const std::vector<Suite>& suites, const std::string& id) {
-  const auto found = std::ranges::find(suites, id, &Check::id);
-  return found == suites.end() ? std::nullopt : std::optional<size_t>(found - suites.begin());
+std::optional<size_t> index_of(const std::vector<RunnableCheck>& checks, const std::string& id) {
+  const auto found = std::ranges::find(checks, id, &Check::id);
+  return found == checks.end() ? std::nullopt : std::optional<size_t>(found - checks.begin());
 }
 
 void stop_for(const std::string& id, Recorder& recorder) {
@@ -31,7 +31,7 @@ LiveCandidate::LiveCandidate(Audit& audit, Observations given, ComparedRun heade
       comparison_(RunComparison::read(given_)),
       header_(std::move(header)),
       keeps_going_(keeps_going),
-      suites_(all_suites(audit.options.packs)) {
+      audit_checks_(audit_checks(audit.options.packs)) {
   // Each look grades every reply so far, so they come ever less often.
   audit.has_seen_enough = [this](const std::string&, const Observations& observations) {
     const size_t count = observations.by_key.size();
@@ -53,8 +53,8 @@ void LiveCandidate::prepare(const std::vector<std::string>& pending) {
   for (const std::string& id : pending) {
     if (id == cost_id) {
       audit_.forecast.expect(id, drift::cost_of_replaying(audit_));
-    } else if (const std::optional<size_t> index = index_of(suites_, id)) {
-      expect_suites(audit_, {*index});
+    } else if (const std::optional<size_t> index = index_of(audit_checks_, id)) {
+      expect_audit_checks(audit_, {*index});
     }
   }
 }
@@ -69,7 +69,7 @@ void LiveCandidate::observe(const Check& check, Recorder& recorder) {
   } else if (check.id == cost_id) {
     observe_drift(recorder);
   } else if (audit_check(check.id)) {
-    observe_suite(check, recorder);
+    observe_audit_check(check, recorder);
   }
   audit_.forecast.finish(check.id);
 }
@@ -83,14 +83,15 @@ void LiveCandidate::observe_drift(Recorder& recorder) {
   const auto has_failed = [&] {
     return !keeps_going_ && worst_of_drift(observations) == Verdict::fail;
   };
-  Asker asker(audit_, recorder, cost_id);
-  observe_liveness(asker, [&](Asker& live) { drift::replay_anchor(live, has_failed); });
+  AuditClient client(audit_, recorder, cost_id);
+  observe_liveness(client,
+                   [&](AuditClient& live) { drift::replay_reference_answers(live, has_failed); });
   if (has_failed()) {
     stop_for(all_of_drift, recorder);
   }
 }
 
-void LiveCandidate::observe_suite(const Check& check, Recorder& recorder) {
+void LiveCandidate::observe_audit_check(const Check& check, Recorder& recorder) {
   const Observations& observations = recorder.observations();
   const auto leave_out = [&](const std::string& reason, bool is_needless) {
     recorder.observe(not_run_key(check.id), [&] {
@@ -103,12 +104,12 @@ void LiveCandidate::observe_suite(const Check& check, Recorder& recorder) {
         true);
     return;
   }
-  const std::optional<size_t> index = index_of(suites_, check.id);
+  const std::optional<size_t> index = index_of(audit_checks_, check.id);
   if (!index) {
     leave_out("its pack was not given; add --pack FILE", false);
     return;
   }
-  suites_[*index].observe(audit_, recorder);
+  audit_checks_[*index].observe(audit_, recorder);
   if (keeps_going_) {
     return;
   }
@@ -121,12 +122,12 @@ void LiveCandidate::observe_suite(const Check& check, Recorder& recorder) {
 
 std::vector<std::string> cheapest_first(std::vector<std::string> ids, Audit& audit,
                                         const Settings& baseline) {
-  const std::vector<Suite> suites = all_suites(audit.options.packs);
+  const std::vector<RunnableCheck> checks = audit_checks(audit.options.packs);
   const Settings own = std::exchange(audit.settings, baseline);
   std::map<std::string, int64_t> prices;
   for (const std::string& id : ids) {
-    const std::optional<size_t> index = index_of(suites, id);
-    const Cost cost = index ? cost_of_suite(audit, *index) : Cost();
+    const std::optional<size_t> index = index_of(checks, id);
+    const Cost cost = index ? cost_of_audit_check(audit, *index) : Cost();
     const int64_t price = cost.output_tokens + cost.prompt_tokens / 10;
     // One that asks nothing reads what the others did.
     prices[id] = price > 0 ? price : INT64_MAX;

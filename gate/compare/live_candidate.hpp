@@ -22,14 +22,14 @@ class LiveCandidate {
 
  private:
   void observe_drift(Recorder& recorder);
-  void observe_suite(const Check& check, Recorder& recorder);
+  void observe_audit_check(const Check& check, Recorder& recorder);
 
   Audit& audit_;
   Observations given_;
   RunComparison comparison_;
   ComparedRun header_;
   bool keeps_going_;
-  std::vector<Suite> suites_;
+  std::vector<RunnableCheck> audit_checks_;
   size_t next_look_ = 0;
 };
 

@@ -202,19 +202,19 @@ Judgement judge_pairs(const Pairing& pairing, double margin, double level) {
 }
 
 bool packs_are_settled(const Observations& observations) {
-  const Terms terms = RunComparison::read(observations).terms;
-  return first_settling(pair_packs(observations), terms.margin.value_or(default_margin),
-                        alarm_share::packs * terms.false_alarms)
+  const CompareOptions options = RunComparison::read(observations).options;
+  return first_settling(pair_packs(observations), options.margin.value_or(default_margin),
+                        alarm_share::packs * options.false_alarms)
       .has_value();
 }
 
 Judgement judge_paired_packs(const Observations& observations) {
-  const Terms terms = RunComparison::read(observations).terms;
-  const double margin = terms.margin.value_or(default_margin);
+  const CompareOptions options = RunComparison::read(observations).options;
+  const double margin = options.margin.value_or(default_margin);
   const Pairing pairing = pair_packs(observations);
-  Judgement judgement = judge_pairs(pairing, margin, alarm_share::packs * terms.false_alarms);
+  Judgement judgement = judge_pairs(pairing, margin, alarm_share::packs * options.false_alarms);
   const Flips flips = flips_of(pairing.pairs);
-  if (judgement.verdict == Verdict::skipped && terms.margin) {
+  if (judgement.verdict == Verdict::skipped && options.margin) {
     return {Verdict::inconclusive,
             "--margin needs scenarios that both runs have; record the baseline with --scenarios N"};
   }
@@ -230,7 +230,7 @@ Judgement judge_paired_packs(const Observations& observations) {
     judgement.reach =
         fmt::format("Packs: {} scenarios, to a margin of {:g} points over all of them.",
                     flips.pairs, 100 * margin);
-  } else if (terms.margin) {
+  } else if (options.margin) {
     judgement.verdict = Verdict::inconclusive;
     std::string advice = whole ? advice_for(flips, margin) : "some scenarios are missing";
     advice = on_average ? advice : "the share of repeats that pass may have fallen by more";
@@ -243,12 +243,12 @@ Judgement judge_paired_packs(const Observations& observations) {
 
 Judgement judge_paired_needles(const Observations& observations) {
   return judge_pairs(pair_needles(observations), default_margin,
-                     alarm_share::needles * RunComparison::read(observations).terms.false_alarms);
+                     alarm_share::needles * RunComparison::read(observations).options.false_alarms);
 }
 
 Judgement judge_paired_loops(const Observations& observations) {
   return judge_pairs(pair_endings(observations), 0,
-                     alarm_share::loops * RunComparison::read(observations).terms.false_alarms);
+                     alarm_share::loops * RunComparison::read(observations).options.false_alarms);
 }
 
 }  // namespace quantgate

@@ -8,21 +8,21 @@
 #include "gate/compare/comparison.hpp"
 #include "runners/endpoint/ollama_api.hpp"
 #include "suites/common/ending_counts.hpp"
+#include "suites/common/recall.hpp"
 #include "suites/detector/detector.hpp"
 #include "suites/packs/grade.hpp"
 #include "suites/packs/plan.hpp"
 #include "suites/packs/score.hpp"
-#include "suites/common/recall.hpp"
 
 namespace quantgate {
 namespace {
 
 // None while a repeat is missing, or failed for want of infrastructure.
-std::optional<double> score_of(const Seen& seen, const std::string& id, size_t repeats) {
+std::optional<double> score_of(const CheckResults& results, const std::string& id, size_t repeats) {
   double passed = 0;
   for (size_t repeat = 1; repeat <= repeats; ++repeat) {
-    const Miss miss = seen.has(result_name(id, repeat))
-                          ? grade(seen.exchange(result_name(id, repeat))).miss
+    const Miss miss = results.has(result_name(id, repeat))
+                          ? grade(results.exchange(result_name(id, repeat))).miss
                           : Miss::infrastructure;
     if (miss == Miss::infrastructure) {
       return std::nullopt;
@@ -47,7 +47,8 @@ std::string why_not_the_same(const PackPlan& before, const PackPlan& now, bool s
   return before.source == built_in_source && !same_seed ? "different seeds" : "";
 }
 
-void add_pack(Pairing& pairing, const Seen& before, const Seen& now, bool same_seed) {
+void add_pack(Pairing& pairing, const CheckResults& before, const CheckResults& now,
+              bool same_seed) {
   const PackPlan old_plan = plan_from_json(before.at("plan"));
   const PackPlan plan = plan_from_json(now.at("plan"));
   if (const std::string why = why_not_the_same(old_plan, plan, same_seed); !why.empty()) {
@@ -110,8 +111,8 @@ Pairing pair_exchanges(const Observations& observations, std::string_view prefix
     if (!id.starts_with(prefix) || std::ranges::count(comparison.baseline.checks, id) == 0) {
       continue;
     }
-    const Seen now(observations, id);
-    for (const Exchange& then : Seen(comparison.baseline.observations, id).exchanges()) {
+    const CheckResults now(observations, id);
+    for (const Exchange& then : CheckResults(comparison.baseline.observations, id).exchanges()) {
       const std::optional<bool> was =
           then.is_filler() || then.request.is_null() ? std::nullopt : score(then);
       if (!was) {
@@ -140,8 +141,8 @@ Pairing pair_packs(const Observations& observations) {
   const bool same_seed = comparison.baseline.seed == read_candidate(observations).seed;
   Pairing pairing;
   for (const std::string& id : comparison.checks) {
-    const Seen before(comparison.baseline.observations, id);
-    const Seen now(observations, id);
+    const CheckResults before(comparison.baseline.observations, id);
+    const CheckResults now(observations, id);
     if (id.starts_with(pack_prefix) && before.has("plan")) {
       if (now.has("plan")) {
         add_pack(pairing, before, now, same_seed);

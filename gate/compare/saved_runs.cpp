@@ -6,23 +6,23 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "gate/compare/checks.hpp"
-#include "gate/migration.hpp"
-#include "gate/drift/checks.hpp"
 #include "gate/compare/audit_checks.hpp"
+#include "gate/compare/checks.hpp"
+#include "gate/drift/checks.hpp"
+#include "gate/migration.hpp"
 #include "suites/drift/reference_answers.hpp"
 
 namespace quantgate {
 namespace {
 
 // Its own, or one that it replayed.
-bool has_whole_anchor(const SavedRun& run) {
+bool has_whole_drift(const SavedRun& run) {
   if (run.record.command == "compare") {
-    return !run.record.observations.under(drift::trail_prefix).empty();
+    return !run.record.observations.under(drift::replay_prefix).empty();
   }
-  return !run.anchor_id().empty() &&
+  return !run.answers_id().empty() &&
          std::ranges::any_of(run.record.checks, [](const CheckRow& row) {
-           return row.id == anchor_id && row.observed_in_full;
+           return row.id == drift_baseline_id && row.observed_in_full;
          });
 }
 
@@ -32,7 +32,7 @@ UsageError unfinished(const SavedRun& run) {
 }
 
 ComparedRun as_control(const SavedRun& control, const SavedRun& baseline) {
-  if (baseline.anchor_id().empty() || control.anchor_id() != baseline.anchor_id()) {
+  if (baseline.answers_id().empty() || control.answers_id() != baseline.answers_id()) {
     throw UsageError(fmt::format(
         "the control {} did not replay the tokens of {}; serve it again, and record it with "
         "`quantgate compare {} URL --out {}`",
@@ -40,7 +40,7 @@ ComparedRun as_control(const SavedRun& control, const SavedRun& baseline) {
   }
   ComparedRun side = control.side();
   side.checks.clear();
-  side.observations = {control.record.observations.under(drift::trail_prefix)};
+  side.observations = {control.record.observations.under(drift::replay_prefix)};
   return side;
 }
 
@@ -77,12 +77,12 @@ std::vector<std::string> SavedRun::checks_left_out() const {
   return ids;
 }
 
-std::string SavedRun::anchor_id() const {
-  return drift::anchor_id(record.observations);
+std::string SavedRun::answers_id() const {
+  return drift::answers_id(record.observations);
 }
 
-Observations SavedRun::anchor() const {
-  return {record.observations.under(drift::anchor_prefix)};
+Observations SavedRun::reference_answers() const {
+  return {record.observations.under(drift::answers_prefix)};
 }
 
 ComparedRun SavedRun::side() const {
@@ -92,7 +92,8 @@ ComparedRun SavedRun::side() const {
                    .target = record.target,
                    .observations = record.observations};
   std::erase_if(side.observations.by_key, [](const auto& entry) {
-    return entry.first.starts_with(compare_prefix) || entry.first.starts_with(drift::anchor_prefix);
+    return entry.first.starts_with(compare_prefix) ||
+           entry.first.starts_with(drift::answers_prefix);
   });
   for (const CheckRow& row : record.checks) {
     const bool is_whole = row.observed_in_full || row.judgement.verdict == Verdict::fail;
@@ -100,8 +101,8 @@ ComparedRun SavedRun::side() const {
       side.checks.push_back(row.id);
     }
   }
-  if (has_whole_anchor(*this)) {
-    side.checks.emplace_back(quantgate::anchor_id);
+  if (has_whole_drift(*this)) {
+    side.checks.emplace_back(quantgate::drift_baseline_id);
   }
   if (record.command == "compare") {
     // A comparison of saved runs began later than its candidate ran.
@@ -119,8 +120,8 @@ RunComparison plan_comparison(const SavedRun& baseline, const std::vector<SavedR
     throw UsageError(fmt::format("{} holds nothing to compare with: {}; record it again",
                                  baseline.path, baseline.record.summary()));
   }
-  if (!has_whole_anchor(baseline)) {
-    comparison.no_anchor = "the baseline has no drift";
+  if (!has_whole_drift(baseline)) {
+    comparison.why_no_drift = "the baseline has no drift";
   }
   for (const SavedRun& control : controls) {
     comparison.controls.push_back(as_control(control, baseline));
@@ -141,11 +142,11 @@ Observations observations_with(const SavedRun& candidate, const ComparedRun& sid
                                const RunComparison& comparison, const SavedRun& baseline) {
   Observations all = comparison.stored();
   all.by_key.merge(Json::Object(side.observations.by_key));
-  if (comparison.no_anchor.empty()) {
-    all.by_key.merge(baseline.anchor().by_key);
+  if (comparison.why_no_drift.empty()) {
+    all.by_key.merge(baseline.reference_answers().by_key);
   } else {
     std::erase_if(all.by_key,
-                  [](const auto& entry) { return entry.first.starts_with(drift::trail_prefix); });
+                  [](const auto& entry) { return entry.first.starts_with(drift::replay_prefix); });
   }
   ComparedRun header = side;
   header.observations = {};

@@ -18,14 +18,14 @@ struct SavedRun {
   // As load(), and it must be finished: the candidate gets only the checks that it has.
   static SavedRun load_baseline(const std::string& path);
 
-  // With its own observations: none of an anchor, or of runs that it was compared with.
+  // With its own observations: none of reference answers, or of runs that it was compared with.
   ComparedRun side() const;
 
   // Of the audit's checks, those that a comparison did not run since it had failed already.
   std::vector<std::string> checks_left_out() const;
 
-  std::string anchor_id() const;
-  Observations anchor() const;
+  std::string answers_id() const;
+  Observations reference_answers() const;
 };
 
 // With no checks yet. The controls that the baseline was judged by come after those given.

@@ -7,8 +7,8 @@
 #include "core/text.hpp"
 #include "gate/drift/cost.hpp"
 #include "gate/drift/signs.hpp"
-#include "suites/drift/coverage.hpp"
 #include "suites/common/liveness.hpp"
+#include "suites/drift/coverage.hpp"
 
 namespace quantgate {
 namespace {
@@ -44,13 +44,13 @@ Judgements judge_all(const Observations& observations) {
   if (!why.empty()) {
     return all_saying({Verdict::skipped, why});
   }
-  if (const std::optional<Judgement> death = judge_liveness(Seen(observations, cost_id))) {
+  if (const std::optional<Judgement> death = judge_liveness(CheckResults(observations, cost_id))) {
     Judgements all = all_saying({Verdict::skipped, "the server did not last"});
     all[cost_id] = *death;
     return all;
   }
-  const drift::Anchor anchor = drift::read_anchor(observations);
-  return judge_drift(drift::gather(anchor, observations, comparison));
+  const drift::ReferenceAnswers reference_answers = drift::read_reference_answers(observations);
+  return judge_drift(drift::gather(reference_answers, observations, comparison));
 }
 
 Check check_of(const std::string& id, const char* description) {
@@ -76,11 +76,11 @@ Judgements judge_drift(const drift::DriftEvidence& evidence) {
     return all;
   }
   Judgements all = {{closer_id, drift::judge_closeness(evidence)}};
-  std::vector<Judgement> seen;
+  std::vector<Judgement> results;
   for (const Sign& sign : signs) {
-    all[sign.id] = seen.emplace_back(sign.judge(evidence));
+    all[sign.id] = results.emplace_back(sign.judge(evidence));
   }
-  all[cost_id] = drift::judge_cost(evidence, seen);
+  all[cost_id] = drift::judge_cost(evidence, results);
   const std::vector<std::string> gaps = evidence.gaps();
   if (Judgement& cost = all[cost_id]; !gaps.empty()) {
     cost.evidence.gaps = gaps;

@@ -9,7 +9,7 @@
 
 namespace quantgate {
 
-// The row that the walk is made for. The other rows of drift judge the same observations.
+// The row that the replay is made for. The other rows of drift judge the same observations.
 inline constexpr const char* cost_id = "drift/cost";
 
 std::vector<Check> drift_checks();

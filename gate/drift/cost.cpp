@@ -57,8 +57,7 @@ void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
     judgement.evidence.cause = cause;
     judgement.summary += ". " + mechanism;
   };
-  if (worst != nullptr && worst->cause == "under-load"_cause &&
-      is_sound_alone(expected)) {
+  if (worst != nullptr && worst->cause == "under-load"_cause && is_sound_alone(expected)) {
     return say(worst->cause, "It is so only under load, so look at how requests are batched");
   }
   // The last sign, lost recall, goes with every bad fault and says little of where it is.
@@ -119,7 +118,7 @@ std::string objection_to_passing(const DriftEvidence& evidence, const Expectatio
   }
   const std::vector<std::string> doubts =
       doubts_about(evidence.reference.readings, evidence.reference.format);
-  if (!doubts.empty() && !evidence.terms.trusts_baseline) {
+  if (!doubts.empty() && !evidence.options.trusts_baseline) {
     return fmt::format("but {} may be faulty itself: {}. If it is healthy, add --trust-baseline",
                        evidence.reference.name, join(doubts, ", and "));
   }
@@ -271,7 +270,7 @@ Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>
   if (expectations.second) {
     const Judgement other = judge_by(*expectations.second, evidence, signs);
     // Unless --max-ratio asks for proof, it can only veto.
-    const bool counts = evidence.terms.demands_ratio ||
+    const bool counts = evidence.options.demands_ratio ||
                         Json(other.metrics)["ratio"].if_number() > expectations.second->most ||
                         other.verdict == Verdict::fail;
     judgement = counts && other.verdict > judgement.verdict ? other : judgement;

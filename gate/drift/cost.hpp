@@ -10,7 +10,8 @@ namespace quantgate::drift {
 // Holds the candidate's drift to what its change should cost. `signs` may name the mechanism.
 Judgement judge_cost(const DriftEvidence& evidence, const std::vector<Judgement>& signs);
 
-// Where the baseline too was led along a reference's tokens: which of the two is closer to them.
+// Where the baseline too was teacher-forced on a reference's tokens: which of the two is closer to
+// them.
 Judgement judge_closeness(const DriftEvidence& evidence);
 
 }  // namespace quantgate::drift

@@ -52,7 +52,8 @@ void tabulate(Judgement& judgement, const Readings& all) {
   };
   for (const Readings& rung : by_rung(without_copies(all))) {
     const auto tokens_of = [](const Reading& one) { return one.passage->length(); };
-    rows.push_back({tokens_of(*std::ranges::max_element(rung, {}, tokens_of)), add(length_of(rung), rung)});
+    rows.push_back(
+        {tokens_of(*std::ranges::max_element(rung, {}, tokens_of)), add(length_of(rung), rung)});
   }
   judgement.evidence.under_load =
       add("short, under load",

@@ -13,17 +13,18 @@ namespace {
 // whose prefill equals its decode bit for bit has measured no noise, and is allowed this much.
 constexpr double least_noise_power = 0.125 * 0.125 / 12;
 
-Follower follower(const Anchor& anchor, const ComparedRun& side, const Observations& observations) {
-  return follower_of(side, read(anchor, read_trail(observations)));
+ReplayedRun replayed_run(const ReferenceAnswers& reference_answers, const ComparedRun& side,
+                         const Observations& observations) {
+  return replayed_run_of(side, read(reference_answers, read_replay(observations)));
 }
 
-size_t whole_rounds(const Anchor& anchor, const Observations& observations) {
-  for (size_t number = 0; number < anchor.sets.size(); ++number) {
-    if (!observations.contains(set_key(trail_prefix, number))) {
-      return anchor.sets[number].at(0).round - 1;
+size_t whole_rounds(const ReferenceAnswers& reference_answers, const Observations& observations) {
+  for (size_t number = 0; number < reference_answers.sets.size(); ++number) {
+    if (!observations.contains(set_key(replay_prefix, number))) {
+      return reference_answers.sets[number].at(0).round - 1;
     }
   }
-  return anchor.rounds;
+  return reference_answers.rounds;
 }
 
 bool is_long(const Reading& reading) {
@@ -32,7 +33,7 @@ bool is_long(const Reading& reading) {
 
 }  // namespace
 
-Follower follower_of(const ComparedRun& side, Readings readings) {
+ReplayedRun replayed_run_of(const ComparedRun& side, Readings readings) {
   if (!prefill_reads_cache(side.target)) {
     readings = without_spared_positions(std::move(readings));
   }
@@ -41,7 +42,7 @@ Follower follower_of(const ComparedRun& side, Readings readings) {
 }
 
 std::vector<std::string> DriftEvidence::gaps() const {
-  std::vector<std::string> all = gaps_in_walks(candidate.readings, reference.readings);
+  std::vector<std::string> all = gaps_in_replay(candidate.readings, reference.readings);
   for (const std::string& gap : gaps_in_answers(reference.readings)) {
     all.push_back(fmt::format("on {}, {}", reference.name, gap));
   }
@@ -52,7 +53,7 @@ std::vector<std::string> DriftEvidence::gaps() const {
   return all;
 }
 
-const Reading* Follower::find(const Reading& other) const {
+const Reading* ReplayedRun::find(const Reading& other) const {
   const auto found = std::ranges::find(readings, other.passage, &Reading::passage);
   return found == readings.end() || found->points.empty() ? nullptr : &*found;
 }
@@ -80,34 +81,36 @@ bool DriftEvidence::has_same_format() const {
           differs_in({"speculation", "graph_mode", "prefix_caching", "attention_backend"}));
 }
 
-DriftEvidence gather(const Anchor& anchor, const Observations& observations,
+DriftEvidence gather(const ReferenceAnswers& reference_answers, const Observations& observations,
                      const RunComparison& comparison) {
   const ComparedRun candidate = read_candidate(observations);
   const ComparedRun& baseline = comparison.baseline;
-  const bool baseline_follows = !baseline.observations.under(trail_prefix).empty();
-  const Settings& reference = baseline_follows ? anchor.target : baseline.target;
-  DriftEvidence evidence{.terms = comparison.terms,
-                         .baseline_name = baseline.name,
-                         .reference_target = reference,
-                         .candidate_target = candidate.target,
-                         .reference = {baseline_follows ? "the reference" : "the baseline",
-                                       KvFormat(reference), read(anchor, anchor.trail)},
-                         .candidate = follower(anchor, candidate, observations),
-                         .rounds_planned = std::max<size_t>(anchor.rounds, 1),
-                         .rounds_done = whole_rounds(anchor, observations)};
+  const bool baseline_follows = !baseline.observations.under(replay_prefix).empty();
+  const Settings& reference = baseline_follows ? reference_answers.target : baseline.target;
+  DriftEvidence evidence{
+      .options = comparison.options,
+      .baseline_name = baseline.name,
+      .reference_target = reference,
+      .candidate_target = candidate.target,
+      .reference = {baseline_follows ? "the reference" : "the baseline", KvFormat(reference),
+                    read(reference_answers, reference_answers.replay)},
+      .candidate = replayed_run(reference_answers, candidate, observations),
+      .rounds_planned = std::max<size_t>(reference_answers.rounds, 1),
+      .rounds_done = whole_rounds(reference_answers, observations)};
   std::erase_if(evidence.candidate.readings, [&](const Reading& reading) {
     return reading.passage->round > evidence.rounds_done;
   });
   for (const ComparedRun& control : comparison.controls) {
-    evidence.controls.push_back(follower(anchor, control, control.observations));
+    evidence.controls.push_back(replayed_run(reference_answers, control, control.observations));
   }
   if (baseline_follows) {
-    evidence.baseline = follower(anchor, baseline, baseline.observations);
+    evidence.baseline = replayed_run(reference_answers, baseline, baseline.observations);
   }
   return evidence;
 }
 
-std::vector<double> noise_at(const Readings& readings, const Follower& noisy, bool with_its_error) {
+std::vector<double> noise_at(const Readings& readings, const ReplayedRun& noisy,
+                             bool with_its_error) {
   std::vector<double> costs(readings.size());
   double least = least_noise_power;
   // Long prompts may be noisier than short ones. They are too few to show that they are less so.

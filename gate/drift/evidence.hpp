@@ -9,8 +9,8 @@
 
 namespace quantgate::drift {
 
-// A server that was led along the anchor.
-struct Follower {
+// A server that was teacher-forced on the reference answers.
+struct ReplayedRun {
   std::string name;
   KvFormat format;
   Readings readings;
@@ -23,18 +23,18 @@ struct Follower {
   const Reading* find(const Reading& other) const;
 };
 
-Follower follower_of(const ComparedRun& side, Readings readings);
+ReplayedRun replayed_run_of(const ComparedRun& side, Readings readings);
 
 // All that drift is judged from.
 struct DriftEvidence {
-  Terms terms;
+  CompareOptions options;
   std::string baseline_name;
   Settings reference_target;
   Settings candidate_target;
-  Follower reference;
-  Follower candidate;  // its whole rounds only
-  std::vector<Follower> controls;
-  std::optional<Follower> baseline;  // where that is not the reference
+  ReplayedRun reference;
+  ReplayedRun candidate;  // its whole rounds only
+  std::vector<ReplayedRun> controls;
+  std::optional<ReplayedRun> baseline;  // where that is not the reference
   size_t rounds_planned = 1;
   size_t rounds_done = 0;
 
@@ -45,7 +45,7 @@ struct DriftEvidence {
 
   // The run may stop after any round, so each look has its part of a test's false alarms.
   double level(double share) const {
-    return share * terms.false_alarms / static_cast<double>(rounds_planned);
+    return share * options.false_alarms / static_cast<double>(rounds_planned);
   }
 
   // The reference's decode equals its prefill. Any real change rounds otherwise, and by how much
@@ -61,13 +61,14 @@ struct DriftEvidence {
   bool has_same_format() const;
 };
 
-// `anchor` must outlive it. Throws DataError.
-DriftEvidence gather(const Anchor& anchor, const Observations& observations,
+// `reference_answers` must outlive it. Throws DataError.
+DriftEvidence gather(const ReferenceAnswers& reference_answers, const Observations& observations,
                      const RunComparison& comparison);
 
 // What noise alone costs at each of `readings`, by the rereads of `noisy`. With `with_its_error`
 // the terms have the same sum, and also vary as much as that sum is uncertain.
-std::vector<double> noise_at(const Readings& readings, const Follower& noisy, bool with_its_error);
+std::vector<double> noise_at(const Readings& readings, const ReplayedRun& noisy,
+                             bool with_its_error);
 
 std::vector<double> costs_of(const Readings& readings);
 

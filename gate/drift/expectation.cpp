@@ -15,28 +15,28 @@ namespace {
 
 using Basis = Expectation::Basis;
 
-// A reread shares its prompt's cache with the walk, and a knob may disturb that too.
+// A reread shares its prompt's cache with the replay, and a knob may disturb that too.
 constexpr double noise_allowance = 2;
 
-// Nearer the noise than this, what a control has above it is mostly error, which the law
+// Nearer the noise than this, what a control has above it is mostly error, which the scaling rule
 // multiplies.
 constexpr double least_control_height = 2;
 
 // A control that no bound rests on may differ in a knob, or in whether it lists logprobs.
 constexpr double cap_allowance = 2;
 
-double sum_of(const std::vector<double>& terms) {
-  return std::accumulate(terms.begin(), terms.end(), 0.0);
+double sum_of(const std::vector<double>& options) {
+  return std::accumulate(options.begin(), options.end(), 0.0);
 }
 
 // What its costs may be, over the KL of whole lists. A margin counts the near ties, and a model
 // that is often unsure has more of those than its KL tells. A short list hides what moves in the
 // tail.
-double skew_of(const Follower& follower) {
+double skew_of(const ReplayedRun& replayed_run) {
   constexpr double of_margins = 1.5;
   constexpr double of_short_lists = 0.75;
   Weighed skew;
-  for (const Reading& reading : follower.readings) {
+  for (const Reading& reading : replayed_run.readings) {
     for (const Point& point : reading.points) {
       const double of_list = point.has_short_list ? of_short_lists : 1;
       skew += {point.weight * (point.listed ? of_list : of_margins), point.weight};
@@ -74,15 +74,15 @@ Expectation from_noise(const DriftEvidence& evidence) {
 }
 
 // What a control has above the noise, times `growth`, on top of the noise.
-Expectation from_control(const DriftEvidence& evidence, const Follower& control, double growth) {
+Expectation from_control(const DriftEvidence& evidence, const ReplayedRun& control, double growth) {
   // A quantized cache is noisier, and that is part of its cost. So the finer one has the floor.
-  const Follower& finer = control.format.error < evidence.reference.format.error && growth != 1
-                              ? control
-                              : evidence.reference;
+  const ReplayedRun& finer = control.format.error < evidence.reference.format.error && growth != 1
+                                 ? control
+                                 : evidence.reference;
   return {
       .basis = Basis::control,
       .source = "--max-ratio, over ",
-      .most = evidence.terms.max_ratio,
+      .most = evidence.options.max_ratio,
       .readings = only(without_copies(evidence.candidate.readings),
                        [&](const Reading& reading) { return control.find(reading) != nullptr; }),
       .costs = [&control, &finer, growth](const Readings& readings, bool with_its_error) {
@@ -101,7 +101,7 @@ class Chooser {
   explicit Chooser(const DriftEvidence& evidence)
       : evidence_(evidence), from_(evidence.reference.format), to_(evidence.candidate.format) {}
 
-  std::optional<Expectation> by_same_format(const Follower& control) {
+  std::optional<Expectation> by_same_format(const ReplayedRun& control) {
     if (!control.format.is(to_) || !is_sound(control, Verdict::measured)) {
       return std::nullopt;
     }
@@ -112,7 +112,7 @@ class Chooser {
   }
 
   // A healthy candidate drifts no more than a cache of its own format, or of a coarser one.
-  std::optional<Expectation> as_a_cap(const Follower& control) {
+  std::optional<Expectation> as_a_cap(const ReplayedRun& control) {
     const bool is_coarser = to_.error && control.format.error > to_.error &&
                             control.format.error > from_.error && to_.narrow_state.empty();
     if (!is_coarser && !(to_.name && control.format.is(to_))) {
@@ -126,7 +126,7 @@ class Chooser {
     expected.basis = Basis::cap;
     expected.what = fmt::format("that of {} ({})", control.name, control.format.shown());
     expected.source += "the drift of a control that is no finer";
-    if (!evidence_.terms.demands_ratio) {
+    if (!evidence_.options.demands_ratio) {
       const Readings own = without_copies(control.readings);
       const double noise = sum_of(noise_at(own, evidence_.reference, false));
       expected.most *= cap_allowance * std::max(1.0, noise / sum_of(costs_of(own)));
@@ -136,20 +136,20 @@ class Chooser {
   }
 
   // Rounding errors are independent, so two formats lie the sum of their squares apart.
-  std::optional<Expectation> by_law(const Follower& control) {
+  std::optional<Expectation> by_law(const ReplayedRun& control) {
     if (control.format.is(to_)) {
       return std::nullopt;
     }
     if (!to_.error || !from_.error) {
-      return reject(control,
-                    fmt::format("the law does not know {}", (to_.error ? from_ : to_).shown()));
+      return reject(control, fmt::format("the scaling rule does not know {}",
+                                         (to_.error ? from_ : to_).shown()));
     }
     if (!control.format.name || !control.format.error || control.format.is(from_) ||
         *control.format.error > *to_.error) {
       return reject(control, fmt::format("it is {}, and must be finer than {} and other than {}",
                                          control.format.shown(), to_.shown(), from_.shown()));
     }
-    // The law is of one set of layers in three formats.
+    // The scaling rule is of one set of layers in three formats.
     const bool has_the_same_layers =
         control.format.other_layers == to_.other_layers && !find_dtype(*to_.name)->differs_by_layer;
     if (control.format.narrow_state != to_.narrow_state || from_.narrow_state != to_.narrow_state ||
@@ -164,7 +164,7 @@ class Chooser {
     const auto apart = [&](double error) { return error * error + *from_.error * *from_.error; };
     const double growth = apart(*to_.error) / apart(*control.format.error);
     const Readings own = without_copies(control.readings);
-    const Follower& finer = control.format.error < from_.error ? control : evidence_.reference;
+    const ReplayedRun& finer = control.format.error < from_.error ? control : evidence_.reference;
     if (sum_of(costs_of(own)) < least_control_height * sum_of(noise_at(own, finer, false))) {
       return reject(control, "it drifts too little above the noise to predict from");
     }
@@ -204,7 +204,7 @@ class Chooser {
 
   std::vector<std::string> unused() const {
     std::vector<std::string> reasons;
-    for (const Follower& control : evidence_.controls) {
+    for (const ReplayedRun& control : evidence_.controls) {
       if (&control == used_) {
         continue;
       }
@@ -217,28 +217,28 @@ class Chooser {
   }
 
  private:
-  Expectation use(const Follower& control, double growth) {
+  Expectation use(const ReplayedRun& control, double growth) {
     used_ = &control;
     Expectation expected = from_control(evidence_, control, growth);
     expected.skew = skew_of(evidence_.candidate) / skew_of(control);
     return expected;
   }
 
-  std::nullopt_t reject(const Follower& control, const std::string& why) {
+  std::nullopt_t reject(const ReplayedRun& control, const std::string& why) {
     objections_.try_emplace(control.name,
                             fmt::format("{} is no control, since {}", control.name, why));
     return std::nullopt;
   }
 
   // A faulty control would excuse a faulty candidate.
-  bool is_sound(const Follower& control, Verdict least) {
+  bool is_sound(const ReplayedRun& control, Verdict least) {
     if (control.verdict < least || control.verdict > Verdict::pass) {
       reject(control, fmt::format("its own drift is no pass ({})", name_of(control.verdict)));
       return false;
     }
     // Its verdict may be that of an earlier judge.
     const std::vector<std::string> gaps =
-        gaps_in_walks(control.readings, evidence_.reference.readings);
+        gaps_in_replay(control.readings, evidence_.reference.readings);
     if (const std::optional<Judgement> fault = judge_broken_lists(control.broken_lists);
         fault || !gaps.empty()) {
       reject(control, fault ? fault->summary : gaps.front());
@@ -255,14 +255,14 @@ class Chooser {
   const KvFormat& from_;
   const KvFormat& to_;
   std::map<std::string, std::string> objections_;  // by control
-  const Follower* used_ = nullptr;
+  const ReplayedRun* used_ = nullptr;
 };
 
 Expectation first_that_applies(const DriftEvidence& evidence, Chooser& chooser) {
   const KvFormat& from = evidence.reference.format;
   const KvFormat& to = evidence.candidate.format;
-  if (evidence.terms.max_kl) {
-    Expectation expected = from_budget(evidence, *evidence.terms.max_kl, 0);
+  if (evidence.options.max_kl) {
+    Expectation expected = from_budget(evidence, *evidence.options.max_kl, 0);
     expected.what = "the budget";
     expected.source = "--max-kl";
     return expected;
@@ -273,7 +273,7 @@ Expectation first_that_applies(const DriftEvidence& evidence, Chooser& chooser) 
   // An 8-bit cache has a budget of its own, which no other run has to vouch for.
   const bool is_wide = from.has_eight_bits() && to.has_eight_bits();
   for (const auto way : {&Chooser::by_same_format, &Chooser::by_law}) {
-    for (const Follower& control : evidence.controls) {
+    for (const ReplayedRun& control : evidence.controls) {
       const bool applies = !is_wide || (way == &Chooser::by_law && to.budget() > eight_bit_budget);
       if (auto expected = applies ? (chooser.*way)(control) : std::nullopt) {
         return *expected;
@@ -301,8 +301,8 @@ Expectations expect(const DriftEvidence& evidence) {
   const bool needs_none = all.first.basis == Basis::noise || all.first.basis == Basis::budget;
   all.first.skew = needs_none ? skew_of(evidence.candidate) : all.first.skew;
   // --max-kl takes the place of any bound but one that is given beside it.
-  if (needs_none && (!evidence.terms.max_kl || evidence.terms.demands_ratio)) {
-    for (const Follower& control : evidence.controls) {
+  if (needs_none && (!evidence.options.max_kl || evidence.options.demands_ratio)) {
+    for (const ReplayedRun& control : evidence.controls) {
       all.second = all.second ? all.second : chooser.as_a_cap(control);
     }
   }

@@ -115,7 +115,8 @@ Judgement judge_decode_against_prefill(const DriftEvidence& evidence) {
   if (has_a_like) {
     allowed = path_contrast * noise;
   } else if (evidence.knows_both_formats() && format.has_eight_bits()) {
-    allowed = path_contrast * noise + std::max(format.budget(), evidence.terms.max_kl.value_or(0));
+    allowed =
+        path_contrast * noise + std::max(format.budget(), evidence.options.max_kl.value_or(0));
   }
   const double level = evidence.level(alarm_share::each_of_four_signs) / 2;
   const Ratio own = power_of(readings, &Reading::noise);
@@ -171,8 +172,8 @@ Judgement judge_known_answers(const DriftEvidence& evidence) {
   Judgement judgement{Verdict::pass, summary};
   if (share.value() > most) {
     judgement =
-        found(share.low(evidence.level(alarm_share::each_of_four_signs)) > most, "lost-recall"_cause,
-              summary + ", so the cache does not give back what it was given");
+        found(share.low(evidence.level(alarm_share::each_of_four_signs)) > most,
+              "lost-recall"_cause, summary + ", so the cache does not give back what it was given");
   }
   const bool may_be_narrow = (format.bits == 0 || before.bits == 0) && !evidence.has_same_format();
   if (is_wide && may_be_narrow && share.value() > most && share.value() <= most_lost_by_fewer) {

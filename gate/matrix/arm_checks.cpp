@@ -7,8 +7,8 @@
 #include "core/errors.hpp"
 #include "core/findings.hpp"
 #include "core/text.hpp"
-#include "gate/matrix/blame.hpp"
 #include "gate/drift/checks.hpp"
+#include "gate/matrix/blame.hpp"
 #include "runners/secrets/redaction.hpp"
 
 namespace quantgate {
@@ -95,11 +95,11 @@ Judgement judge_stored(const Json& stored) {
   }
   Judgement judgement = judge_run(stored);
   const bool is_a_cell = stored["knobs"].is_object() && !stored["knobs"].members().empty();
-  const bool is_a_yardstick =
+  const bool is_only_compared_with =
       stored["role"] == Json("baseline") || (stored["role"] == Json("control") && !is_a_cell);
   const bool is_open = judgement.verdict == Verdict::inconclusive;
   // What a yardstick leaves open, each candidate says itself. But a matrix asks about every cell.
-  if (is_a_yardstick && judgement.verdict < Verdict::error && !(is_a_cell && is_open)) {
+  if (is_only_compared_with && judgement.verdict < Verdict::error && !(is_a_cell && is_open)) {
     judgement.verdict = Verdict::measured;
   } else if (is_open && stored["awaits_controls"] == Json(true)) {
     judgement.summary +=
@@ -159,14 +159,15 @@ Judgement judge_table(const Observations& observations) {
       continue;
     }
     const Judgement judgement = judge_stored(stored);
-    ArmRow& row = arms.emplace_back(ArmRow{.name = stored.at("name").text(),
-                                           .role = stored.at("role").text(),
-                                           .verdict = std::string(name_of(judgement.verdict)),
-                                           .cause = judgement.evidence.cause,
-                                           .kl = Json(judgement.metrics)["kl"].if_number(),
-                                           .expected_kl = Json(judgement.metrics)["expected_kl"].if_number(),
-                                           .knobs = stored.at("knobs").texts_by_key(),
-                                           .settings = stored.at("settings").texts_by_key()});
+    ArmRow& row =
+        arms.emplace_back(ArmRow{.name = stored.at("name").text(),
+                                 .role = stored.at("role").text(),
+                                 .verdict = std::string(name_of(judgement.verdict)),
+                                 .cause = judgement.evidence.cause,
+                                 .kl = Json(judgement.metrics)["kl"].if_number(),
+                                 .expected_kl = Json(judgement.metrics)["expected_kl"].if_number(),
+                                 .knobs = stored.at("knobs").texts_by_key(),
+                                 .settings = stored.at("settings").texts_by_key()});
     const std::optional<double> capacity = cache_capacity(stored);
     baseline_capacity = stored["role"] == Json("baseline") ? capacity : baseline_capacity;
     if (capacity && baseline_capacity > 0) {

@@ -8,10 +8,10 @@
 #include "core/errors.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
-#include "runners/secrets/secrets.hpp"
 #include "runners/endpoint/server_log.hpp"
 #include "runners/endpoint/server_url.hpp"
 #include "runners/secrets/redaction.hpp"
+#include "runners/secrets/secrets.hpp"
 
 namespace quantgate {
 namespace {

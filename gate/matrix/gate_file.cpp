@@ -7,12 +7,12 @@
 #include <filesystem>
 
 #include "core/dtypes.hpp"
+#include "core/flag_table.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "gate/matrix/launch_command.hpp"
 #include "gate/matrix/toml_value.hpp"
 #include "runners/endpoint/configuration.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -373,8 +373,12 @@ std::string Arm::configuration() const {
 GateFile read_gate_file(const std::string& path) {
   const TomlValue root = TomlValue::read_file(path);
   // Each is the key of the same name, with underscores.
-  const std::vector<Flag> flags = {flag::seed, flag::profile, flag::scenarios, flag::context, flag::drift_tokens, flag::drift_rounds, flag::thinking, flag::max_kl, flag::max_ratio, flag::margin, flag::speed_margin};
-  Names keys = {"checks", "flags", "runs", "trust_baseline", "step", "server", "baseline", "control", "candidate", "matrix"};
+  const std::vector<Flag> flags = {flag::seed,     flag::profile,      flag::scenarios,
+                                   flag::context,  flag::drift_tokens, flag::drift_rounds,
+                                   flag::thinking, flag::max_kl,       flag::max_ratio,
+                                   flag::margin,   flag::speed_margin};
+  Names keys = {"checks", "flags",    "runs",    "trust_baseline", "step",
+                "server", "baseline", "control", "candidate",      "matrix"};
   Options options;
   for (const Flag& flag : flags) {
     if (const TomlValue* value = root.find(keys.emplace_back(replace_all(flag.key(), "-", "_")))) {

@@ -69,7 +69,7 @@ struct GateFile {
   std::string runs;    // for each arm's record and log
   std::vector<std::string> checks;
   std::vector<std::string> flags;  // for every arm
-  Options options;  // of the keys that stand for flags
+  Options options;                 // of the keys that stand for flags
   std::vector<GateStep> steps;
   std::vector<Arm> arms;  // in running order: the baseline, the controls, the candidates
 };

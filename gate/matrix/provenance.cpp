@@ -6,10 +6,10 @@
 #include <filesystem>
 
 #include "core/environment.hpp"
+#include "core/flag_table.hpp"
 #include "core/flags.hpp"
 #include "core/text.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -69,8 +69,9 @@ Digests provenance_of(const GateStep& step) {
 Digests provenance_of(const Arm& arm) {
   const Options& options = arm.options;
   Digests digests = digests_of_inputs("compare", options);
-  const std::string flags = digest_of_flags(
-      options, [](const Flag& flag) { return flag.is_for_a_server() || flag.name == flag::only.name; });
+  const std::string flags = digest_of_flags(options, [](const Flag& flag) {
+    return flag.is_for_a_server() || flag.name == flag::only.name;
+  });
   digests[definition_key] =
       digest_of(Json(Json::Array{arm.role == Arm::Role::baseline, arm.server(), flags}).dump());
   if (!arm.run.empty()) {
@@ -94,7 +95,7 @@ Digests provenance_of(const Arm& arm) {
   return digests;
 }
 
-Digests with_terms(Digests digests, const Options& options) {
+Digests with_bounds(Digests digests, const Options& options) {
   digests["what the gate file holds it to"] =
       digest_of_flags(options, [](const Flag&) { return true; });
   return digests;

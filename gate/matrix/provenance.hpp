@@ -10,12 +10,13 @@
 // record has only digests of them. Paths start at the gate's folder.
 namespace quantgate {
 
-// These cover its definition, the files that its flags name, and the scripts, settings files and variables that its commands name.
+// These cover its definition, the files that its flags name, and the scripts, settings files and
+// variables that its commands name.
 Digests provenance_of(const GateStep& step);
 Digests provenance_of(const Arm& arm);
 
 // A verdict also depends on these, which `--judge` is free to change.
-Digests with_terms(Digests digests, const Options& options);
+Digests with_bounds(Digests digests, const Options& options);
 
 // And a comparison on this very run of the baseline.
 Digests with_baseline(Digests digests, const RunRecord& baseline);

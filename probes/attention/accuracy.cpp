@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

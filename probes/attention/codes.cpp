@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "probes/probe_list.hpp"
-#include "probes/common/readings.hpp"
 #include "probes/attention/two_pages.hpp"
+#include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

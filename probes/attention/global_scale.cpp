@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "probes/probe_list.hpp"
-#include "probes/common/readings.hpp"
 #include "probes/attention/two_pages.hpp"
+#include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -28,10 +28,13 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind attention_global_scale() {
-  return {"attention/global-scale", "The reader applies each global scale, the right way round",
+  return {"attention/global-scale",
+          "The reader applies each global scale, the right way round",
           "Reader global scales: different for K, V and each head that has its own, in decode and "
           "prefill.",
-          observe, judge_global_scales, Needs::global_scales};
+          observe,
+          judge_global_scales,
+          Needs::global_scales};
 }
 
 }  // namespace quantgate

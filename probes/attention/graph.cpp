@@ -80,7 +80,7 @@ Judgement judge(const Cases& cases) {
     if (const Deviation eager = deviation_from_json(seen.at("eager")); !eager.within_bounds()) {
       judgement.evidence.cause.reset();
       return failed({no_cause, fmt::format("wrong even without a graph: rel-L2 {:.3g} ({})",
-                                                 eager.whole.error, seen.at("case").text())},
+                                           eager.whole.error, seen.at("case").text())},
                     judgement);
     }
   }

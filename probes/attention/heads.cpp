@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -108,8 +108,8 @@ Judgement judge(const Cases& cases) {
   }
   for (const Json& seen : cases) {
     if (seen["wrong_weights"].if_integer().value_or(0) > 0) {
-      return failed({no_cause,
-                     fmt::format("each query head reads its own KV head, but does not give the "
+      return failed(
+          {no_cause, fmt::format("each query head reads its own KV head, but does not give the "
                                  "mean of its rows ({})",
                                  seen.at("case").text())});
     }

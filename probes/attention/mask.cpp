@@ -9,8 +9,8 @@
 #include "probes/attention/calls.hpp"
 #include "probes/attention/mask_diagnosis.hpp"
 #include "probes/attention/mask_recovery.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -213,7 +213,10 @@ Judgement judge(const Cases& cases) {
         judgement);
   }
   std::ranges::for_each(faulty, [](Json& one) { one = one.at("case"); });
-  judgement.evidence = {.figure = seen.at("figure").texts(), .case_name = seen.at("case").text(), .first_wrong_row = seen.at("first_wrong_row"), .details = {{"faulty_cases", faulty}}};
+  judgement.evidence = {.figure = seen.at("figure").texts(),
+                        .case_name = seen.at("case").text(),
+                        .first_wrong_row = seen.at("first_wrong_row"),
+                        .details = {{"faulty_cases", faulty}}};
   Finding finding = diagnose(difference);
   finding.text += fmt::format(" ({})", seen.at("case").text());
   return failed(finding, judgement);

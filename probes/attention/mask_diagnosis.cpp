@@ -91,11 +91,10 @@ class Diagnosis {
     }
     if (!d_.partly.empty()) {
       return {no_cause, fmt::format("{} gives {} weight to {}", row_,
-                                          d_.repeats ? "more" : "another", describe(d_.partly))};
+                                    d_.repeats ? "more" : "another", describe(d_.partly))};
     }
-    return {no_cause,
-            fmt::format("{} sees the right keys, but their weights add up to {:.3g}", row_,
-                        d_.total_weight)};
+    return {no_cause, fmt::format("{} sees the right keys, but their weights add up to {:.3g}",
+                                  row_, d_.total_weight)};
   }
 
  private:
@@ -115,7 +114,7 @@ class Diagnosis {
                                  ? "is ignored"
                                  : fmt::format("is W+{}", extra->size());
       return Finding{"window"_cause, fmt::format("the window {}: {} sees {} keys, not {}", is, row_,
-                                                d_.window + extra->size(), d_.window)};
+                                                 d_.window + extra->size(), d_.window)};
     }
     if (const auto missing = only_missing();
         missing && missing->first == edge && missing->end <= position_) {
@@ -131,7 +130,7 @@ class Diagnosis {
     if (missing && missing->end > position_ && d_.page_size > 0 &&
         missing->first == (d_.keys - 1) / d_.page_size * d_.page_size && missing->size() > 1) {
       return Finding{"last-page"_cause, fmt::format("the last page is dropped: {} does not see {}",
-                                                   row_, describe(d_.missing))};
+                                                    row_, describe(d_.missing))};
     }
     return std::nullopt;
   }

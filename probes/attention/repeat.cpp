@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/repeatability.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -7,8 +7,8 @@
 #include <array>
 #include <cmath>
 
-#include "probes/probe_list.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -189,8 +189,12 @@ void trace_scales_through_attention(Trials& trials, const ReaderConventions& con
 }
 
 ProbeKind attention_scale_map() {
-  return {"attention/scale-map", "Every scale is read from where the reader declares",
-          scale_map_reach("the reader"), observe, judge_scale_maps, Needs::group_scales};
+  return {"attention/scale-map",
+          "Every scale is read from where the reader declares",
+          scale_map_reach("the reader"),
+          observe,
+          judge_scale_maps,
+          Needs::group_scales};
 }
 
 }  // namespace quantgate

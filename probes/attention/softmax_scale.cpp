@@ -29,8 +29,7 @@ void observe(Trials& trials) {
 
 ProbeKind attention_softmax_scale() {
   return {"attention/softmax-scale", "The softmax scale is the one given",
-          "Softmax scale: decode, prefill, drafts and windows.", observe,
-          judge_comparisons};
+          "Softmax scale: decode, prefill, drafts and windows.", observe, judge_comparisons};
 }
 
 }  // namespace quantgate

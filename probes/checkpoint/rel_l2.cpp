@@ -9,11 +9,11 @@
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "probes/common/finding.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/checkpoint/scale_counts.hpp"
 #include "probes/checkpoint/weight_error.hpp"
 #include "probes/common/deviation.hpp"
+#include "probes/common/finding.hpp"
 
 namespace quantgate {
 namespace {

@@ -45,7 +45,8 @@ Judgement judge(const Json& survey, const std::string& reach) {
       figure.push_back(line_of(fault));
     }
   }
-  judgement.evidence = {.figure = figure, .faults = faults, .details = {{"counts", survey.at("counts")}}};
+  judgement.evidence = {
+      .figure = figure, .faults = faults, .details = {{"counts", survey.at("counts")}}};
   const std::string fix = survey.at("fix").text();
   return failed({faults.front().at("cause").text(),
                  fmt::format("{}{}{}", line_of(faults.front()),
@@ -56,7 +57,8 @@ Judgement judge(const Json& survey, const std::string& reach) {
 
 }  // namespace
 
-void Survey::add_fault(const std::string& subject, std::string_view cause, const std::string& text) {
+void Survey::add_fault(const std::string& subject, std::string_view cause,
+                       const std::string& text) {
   if (counts_[std::string(cause)]++ < faults_kept) {
     faults_.emplace_back(
         Json::Object{{"subject", excerpt(subject, 200)}, {"cause", cause}, {"text", text}});
@@ -75,7 +77,8 @@ Json Survey::to_json() const {
 }
 
 CheckpointCheck survey_check(const std::string& name, const std::string& description,
-                             const std::string& reach, void (*observe)(const Inspected&, Survey&), int64_t revision) {
+                             const std::string& reach, void (*observe)(const Inspected&, Survey&),
+                             int64_t revision) {
   const std::string id = "checkpoint/" + name;
   return {{.id = id,
            .description = description,

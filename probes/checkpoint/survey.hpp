@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
-#include "probes/common/finding.hpp"
 #include "probes/checkpoint/checks.hpp"
+#include "probes/common/finding.hpp"
 
 namespace quantgate {
 
@@ -35,6 +35,7 @@ class Survey {
 };
 
 CheckpointCheck survey_check(const std::string& name, const std::string& description,
-                             const std::string& reach, void (*observe)(const Inspected&, Survey&), int64_t revision = 1);
+                             const std::string& reach, void (*observe)(const Inspected&, Survey&),
+                             int64_t revision = 1);
 
 }  // namespace quantgate

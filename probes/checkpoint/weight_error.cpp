@@ -58,7 +58,8 @@ struct Matrix {
   std::vector<float> values(size_t first_row, size_t count) const {
     const float stored = linear.global == nullptr ? 1 : checkpoint.floats(*linear.global, 0, 1)[0];
     const float global = linear.global_divides ? 1 / stored : stored;
-    if (std::vector<float> fast = nvfp4_values(first_row, count, linear.global_divides ? stored : 1 / stored);
+    if (std::vector<float> fast =
+            nvfp4_values(first_row, count, linear.global_divides ? stored : 1 / stored);
         !fast.empty()) {
       return fast;
     }

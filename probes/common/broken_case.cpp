@@ -41,7 +41,10 @@ Json broken_case(const std::string& name, const KernelFailure& failure) {
 Judgement judge_broken_cases(const Json::Array& broken) {
   const Json& first = broken.front();
   Judgement judgement{.metrics = {{"broken_cases", static_cast<double>(broken.size())}},
-                      .evidence = {.figure = last_lines(first.at("stderr").text()), .adapter_stderr = first.at("stderr").text(), .case_name = first.at("case").text(), .broken = broken}};
+                      .evidence = {.figure = last_lines(first.at("stderr").text()),
+                                   .adapter_stderr = first.at("stderr").text(),
+                                   .case_name = first.at("case").text(),
+                                   .broken = broken}};
   if (!first.at("saved_case").text().empty()) {
     judgement.evidence.saved_case = first.at("saved_case").text();
   }

@@ -6,8 +6,8 @@
 
 #include "core/observations.hpp"
 #include "probes/common/inputs.hpp"
-#include "probes/probes.hpp"
 #include "probes/common/tensor_json.hpp"
+#include "probes/probes.hpp"
 
 // What the writer's probes share: making a write, and keeping it as an observation.
 namespace quantgate {

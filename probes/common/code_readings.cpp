@@ -87,9 +87,8 @@ Finding explain(const Readings& readings) {
       fmt::format("{:.4g} is read as {:.4g}", readings.wanted[first], readings.read[first]);
   if (readings.through_logits &&
       !readings.all_wrong([](float wanted, float) { return wanted != 1; })) {
-    return {
-        no_cause,
-        fmt::format("logits are wrong even at a scale of 1, so {} cannot be read", readings.name)};
+    return {no_cause, fmt::format("logits are wrong even at a scale of 1, so {} cannot be read",
+                                  readings.name)};
   }
   if (readings.all_wrong(
           [&](float wanted, float) { return std::abs(wanted) < smallest_normal(readings); })) {

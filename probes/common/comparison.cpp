@@ -47,7 +47,7 @@ template <class Call>
 Expected expected_of(KernelBackend& backend, const Call& call) {
   Expected expected{reference_output(call, Precision::float64),
                     {reference_output(call, Precision::bfloat16)}};
-  // A few coarse roundings of the intermediate make most of a W4A4 mixture's error, and which of
+  // A few coarse roundings of the intermediate make most of a W4A4 MoE's error, and which of
   // them one reference meets is luck. These two meet all within two BF16 roundings of the truth.
   if constexpr (std::is_same_v<Call, Moe>) {
     for (const float lean : {-0x1p-7F, 0x1p-7F}) {
@@ -183,7 +183,7 @@ std::optional<Finding> find_stray_writes(const Json& comparison) {
   const std::string name = comparison.at("case").text();
   if (const size_t overrun = size_at(comparison, "overrun"); overrun > 0) {
     return Finding{"overrun"_cause, fmt::format("{} written past the end of the output ({})",
-                                               count_of(overrun, "value is", "values are"), name)};
+                                                count_of(overrun, "value is", "values are"), name)};
   }
   if (const size_t unwritten = size_at(comparison, "unwritten"); unwritten > 0) {
     const size_t first = size_at(comparison, "first_unwritten");
@@ -217,7 +217,8 @@ std::optional<Finding> find_fault(const Json& comparison) {
 
 Judgement with_metrics(const Json& comparison) {
   const Deviation deviation = deviation_from_json(comparison.at("deviation"));
-  Judgement judgement{.verdict = Verdict::pass, .evidence = {.case_name = comparison.at("case").text()}};
+  Judgement judgement{.verdict = Verdict::pass,
+                      .evidence = {.case_name = comparison.at("case").text()}};
   for (const auto& [metric, part] :
        {std::pair{"rel_l2", deviation.whole}, std::pair{"worst_row_rel_l2", deviation.worst_row},
         std::pair{"worst_head_rel_l2", deviation.worst_head}}) {

@@ -134,9 +134,9 @@ Judgement judge_global_scales(const Cases& cases) {
       continue;
     }
     judgement.metrics["wrong_global_scales"] = static_cast<double>(wrong.size());
-    Finding finding = right_at_one ? explain(all, wrong)
-                                   : Finding{no_cause,
-                                             "values are wrong even when every global scale is 1"};
+    Finding finding = right_at_one
+                          ? explain(all, wrong)
+                          : Finding{no_cause, "values are wrong even when every global scale is 1"};
     finding.text += fmt::format(" ({})", seen.at("case").text());
     return failed(finding, judgement);
   }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "runners/kernels/adapter/declaration.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

@@ -76,7 +76,7 @@ std::optional<Finding> explain_elements(const BlockFormat& format,
                std::abs(meant) < smallest_normal;
       })) {
     return says("element-type"_cause, is_e4m3 ? "E5M2 is stored where E4M3 was asked for"
-                                             : "E4M3 is stored where E5M2 was asked for");
+                                              : "E4M3 is stored where E5M2 was asked for");
   }
   return std::nullopt;
 }

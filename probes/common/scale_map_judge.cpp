@@ -117,7 +117,8 @@ KnownMap recognise(const ScaleMap& map, const Json& seen) {
             "are permuted 4x4 across token and group (the V-scale swizzle)"};
   }
   if (kind == ScaleMap::Kind::inverse_swizzle) {
-    return {name, "v-scale-swizzle"_cause, "are permuted by the inverse of the 4x4 V-scale swizzle"};
+    return {name, "v-scale-swizzle"_cause,
+            "are permuted by the inverse of the 4x4 V-scale swizzle"};
   }
   for (const auto& known :
        {page_size == 0 ? as_tiling(map) : as_row_order(map, page_size), as_shift(map)}) {
@@ -153,7 +154,12 @@ Judgement judge_fault(const Json& seen) {
                   {"scales_lost", static_cast<double>(map.lost())}},
       .bounds = {{"rel_l2",
                   {bound, "the format's floor on the same input, and 3 roundings to BF16"}}},
-      .evidence = {.case_name = seen.at("case").text(), .shape = ScaleMapShape{shape.at("tokens").integer(), shape.at("heads").integer(), shape.at("head_size").integer()}, .source_of_cell = std::vector<std::optional<int64_t>>(map.source.begin(), map.source.end()), .details = {{"map", known.name}}}};
+      .evidence = {.case_name = seen.at("case").text(),
+                   .shape = ScaleMapShape{shape.at("tokens").integer(), shape.at("heads").integer(),
+                                          shape.at("head_size").integer()},
+                   .source_of_cell =
+                       std::vector<std::optional<int64_t>>(map.source.begin(), map.source.end()),
+                   .details = {{"map", known.name}}}};
   const std::string where = seen.at("case").text();
   if (map.lost() > 0 && 2 * size_at(seen, "right_when_equal") < map.source.size()) {
     return failed(

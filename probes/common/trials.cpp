@@ -38,10 +38,11 @@ std::string reach_of(const ProbeKind& kind, const Json::Array& unsupported) {
 }
 
 // Of the cases that gave a result.
-Judgement judge_results(const ProbeKind& kind, const Cases& cases, const Json& spoilt) {
+Judgement judge_results(const ProbeKind& kind, const Cases& cases, const Json& corrupted) {
   Judgement judgement = cases.empty() ? Judgement{Verdict::skipped} : kind.judge(cases);
-  if (judgement.verdict != Verdict::fail && !spoilt.is_null()) {
-    return failed(describe_spoilt(spoilt), {.evidence = {.case_name = spoilt.at("case").text()}});
+  if (judgement.verdict != Verdict::fail && !corrupted.is_null()) {
+    return failed(describe_corrupted(corrupted),
+                  {.evidence = {.case_name = corrupted.at("case").text()}});
   }
   return judgement;
 }
@@ -95,8 +96,8 @@ Json observe_trials(KernelBackend& backend, std::string_view format, Depth depth
   Trials trials(watched, format, depth, recorder, id);
   trials.attempt("the rest", [&] { observe(trials); });
   Json::Object seen = trials.to_json().members();
-  if (!watched.spoilt().is_null()) {
-    seen["spoilt"] = watched.spoilt();
+  if (!watched.corrupted().is_null()) {
+    seen["spoilt"] = watched.corrupted();
   }
   return seen;
 }
@@ -136,7 +137,7 @@ Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth) 
        .judge_revision = kind.judge_revision + shared_judge_changes,
        .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); }},
       [observe = kind.observe, id, name = std::string(format.name), depth](KernelBackend& backend,
-                                                                      Recorder& recorder) {
+                                                                           Recorder& recorder) {
         recorder.observe(
             id, [&] { return observe_trials(backend, name, depth, recorder, id, observe); });
       }};

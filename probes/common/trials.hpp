@@ -81,8 +81,8 @@ Json observe_trials(KernelBackend& backend, std::string_view format, Depth depth
                     const Recorder& recorder, const std::string& id,
                     const std::function<void(Trials&)>& observe);
 
-// Fails if a case gave no result, or a spoilt one, and is skipped if none ran. Otherwise the kind's
-// verdict, with its reach if every case ran, and else with what did not.
+// Fails if a case gave no result, or a corrupted one, and is skipped if none ran. Otherwise the
+// kind's verdict, with its reach if every case ran, and else with what did not.
 Judgement judge_trials(const ProbeKind& kind, const Json& trials);
 
 // A count or an index from an observation. Throws DataError past `limit`.

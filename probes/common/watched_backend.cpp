@@ -32,29 +32,29 @@ Weights WatchedBackend::quantize_matrix(const Quantization& call) {
 
 void WatchedBackend::note(const KernelOutput& output, const OutputShape& shape) {
   const size_t not_finite = count_not_finite(output.values);
-  if (spoilt_.is_null() && not_finite + output.unwritten + output.overrun > 0) {
-    spoilt_ = Json::Object{{"case", case_},
-                           {"rows", shape.rows},
-                           {"columns", shape.columns},
-                           {"not_finite", not_finite},
-                           {"unwritten", output.unwritten},
-                           {"first_unwritten", output.first_unwritten},
-                           {"overrun", output.overrun}};
+  if (corrupted_.is_null() && not_finite + output.unwritten + output.overrun > 0) {
+    corrupted_ = Json::Object{{"case", case_},
+                              {"rows", shape.rows},
+                              {"columns", shape.columns},
+                              {"not_finite", not_finite},
+                              {"unwritten", output.unwritten},
+                              {"first_unwritten", output.first_unwritten},
+                              {"overrun", output.overrun}};
   }
 }
 
 void WatchedBackend::note_stored(size_t not_finite) {
-  if (spoilt_.is_null() && not_finite > 0) {
-    spoilt_ =
+  if (corrupted_.is_null() && not_finite > 0) {
+    corrupted_ =
         Json::Object{{"case", case_}, {"not_finite", not_finite}, {"unwritten", 0}, {"overrun", 0}};
   }
 }
 
-Finding describe_spoilt(const Json& spoilt) {
-  return find_stray_writes(spoilt).value_or(Finding{
+Finding describe_corrupted(const Json& corrupted) {
+  return find_stray_writes(corrupted).value_or(Finding{
       no_cause, fmt::format("{} not finite ({})",
-                                  count_of(size_at(spoilt, "not_finite"), "value is", "values are"),
-                                  spoilt.at("case").text())});
+                            count_of(size_at(corrupted, "not_finite"), "value is", "values are"),
+                            corrupted.at("case").text())});
 }
 
 }  // namespace quantgate

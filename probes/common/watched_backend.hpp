@@ -23,16 +23,16 @@ class WatchedBackend : public ForwardingBackend {
   // run_kernel() tells it of the other kernels' results.
   void note(const KernelOutput& output, const OutputShape& shape);
 
-  // The first result that was spoilt in one of those ways, or null.
-  const Json& spoilt() const { return spoilt_; }
+  // The first result that was corrupted in one of those ways, or null.
+  const Json& corrupted() const { return corrupted_; }
 
  private:
   void note_stored(size_t not_finite);
 
   std::string case_;
-  Json spoilt_;
+  Json corrupted_;
 };
 
-Finding describe_spoilt(const Json& spoilt);
+Finding describe_corrupted(const Json& corrupted);
 
 }  // namespace quantgate

@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "probes/common/cache_write.hpp"
-#include "probes/faults/faults.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/faults/faults.hpp"
 
 namespace quantgate {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "probes/common/accumulation.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

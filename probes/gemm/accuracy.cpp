@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "probes/probe_list.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -23,11 +23,11 @@ void observe(Trials& trials) {
     return Comparison(trials.backend, call).measure({}, &exact);
   });
   std::vector<GemmSizes> all = {{1, 200, 320},
-                            {7, 72, 1600},
-                            {65, 136, 192},
-                            {131, 40, 128},
-                            {5, 128, 512, Input::outlier_channels},
-                            {5, 128, 512, Input::mixed_magnitudes}};
+                                {7, 72, 1600},
+                                {65, 136, 192},
+                                {131, 40, 128},
+                                {5, 128, 512, Input::outlier_channels},
+                                {5, 128, 512, Input::mixed_magnitudes}};
   for (const size_t tokens : {2, 8, 31, 32, 33, 127, 128, 129, 513}) {
     if (trials.full) {
       all.push_back({tokens, 328, 2880});

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "probes/probe_list.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

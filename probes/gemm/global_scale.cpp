@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "probes/probe_list.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -70,10 +70,13 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind gemm_global_scale() {
-  return {"gemm/global-scale", "The GEMM applies each global scale to its own weights",
+  return {"gemm/global-scale",
+          "The GEMM applies each global scale to its own weights",
           "GEMM global scales: different for each projection, channel or block that has its own, "
           "at 2 and 64 tokens.",
-          observe, judge_global_scales, Needs::global_scales};
+          observe,
+          judge_global_scales,
+          Needs::global_scales};
 }
 
 }  // namespace quantgate

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "probes/probe_list.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/common/scale_route.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -49,8 +49,12 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind gemm_scale_map() {
-  return {"gemm/scale-map", "Every weight scale is read from where the GEMM declares",
-          "Weight scale maps: whole tiles, and padded ones.", observe, judge_scale_maps, Needs::group_scales};
+  return {"gemm/scale-map",
+          "Every weight scale is read from where the GEMM declares",
+          "Weight scale maps: whole tiles, and padded ones.",
+          observe,
+          judge_scale_maps,
+          Needs::group_scales};
 }
 
 }  // namespace quantgate

@@ -3,10 +3,10 @@
 
 #include <fmt/core.h>
 
-#include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
-#include "probes/common/rounding.hpp"
 #include "probes/attention/calls.hpp"
+#include "probes/common/cache_write.hpp"
+#include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -81,12 +81,12 @@ Judgement judge_accuracy(const Cases& cases) {
   for (const Json& seen : cases) {
     if (const size_t wrong = size_at(seen, "groups_over_bound");
         wrong > 0 && judgement.verdict == Verdict::pass) {
-      return failed({no_cause,
-                     fmt::format("the reader is right, but the writer gave it {} wrong groups: "
+      return failed(
+          {no_cause, fmt::format("the reader is right, but the writer gave it {} wrong groups: "
                                  "rel-L2 {:.3g} from unquantized, beside a floor of {:.3g} ({})",
                                  wrong, seen.at("rel_l2_to_unquantized").number(),
                                  seen.at("format_floor").number(), seen.at("case").text())},
-                    judgement);
+          judgement);
     }
   }
   return judgement;

@@ -1,7 +1,7 @@
 #include "probes/attention/scale_map.hpp"
 #include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -20,8 +20,12 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind kv_pair_scale_map() {
-  return {"kv-pair/scale-map", "The reader finds each scale where the writer put it",
-          scale_map_reach("writer and reader together"), observe, judge_scale_maps, Needs::group_scales};
+  return {"kv-pair/scale-map",
+          "The reader finds each scale where the writer put it",
+          scale_map_reach("writer and reader together"),
+          observe,
+          judge_scale_maps,
+          Needs::group_scales};
 }
 
 }  // namespace quantgate

@@ -10,8 +10,8 @@
 #include "core/text.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/group_errors.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 #include "reference/ggml_blocks.hpp"
 
 namespace quantgate {
@@ -92,10 +92,9 @@ Judgement judge(const Cases& cases) {
       judgement.metrics["groups_over_bound"] = static_cast<double>(wrong);
       Finding finding =
           explain_rounding(format, input, stored)
-              .value_or(
-                  Finding{no_cause,
-                          fmt::format("{} of {} groups are stored wrongly, even at a scale of 1",
-                                      wrong, stored.scales.size())});
+              .value_or(Finding{
+                  no_cause, fmt::format("{} of {} groups are stored wrongly, even at a scale of 1",
+                                        wrong, stored.scales.size())});
       finding.text += fmt::format(" ({})", seen.at("case").text());
       return failed(finding, judgement);
     }

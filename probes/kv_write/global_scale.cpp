@@ -7,9 +7,9 @@
 
 #include "probes/common/cache_write.hpp"
 #include "probes/common/group_errors.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -78,8 +78,8 @@ Judgement judge(const Cases& cases) {
   judgement.bounds["groups_over_bound"] = {0, std::string(rounding_bound_source)};
   if (judgement.verdict == Verdict::pass && wrong > 0) {
     return failed({no_cause, fmt::format("each global scale is applied, but with scales "
-                                               "fitted to the data, {} groups are over their bound",
-                                               wrong)},
+                                         "fitted to the data, {} groups are over their bound",
+                                         wrong)},
                   judgement);
   }
   return judgement;
@@ -88,10 +88,13 @@ Judgement judge(const Cases& cases) {
 }  // namespace
 
 ProbeKind kv_write_global_scale() {
-  return {"kv-write/global-scale", "The writer applies each global scale, the right way round",
+  return {"kv-write/global-scale",
+          "The writer applies each global scale, the right way round",
           "Writer global scales: different for K, V and each head that has its own; and fitted to "
           "the data.",
-          observe, judge, Needs::global_scales};
+          observe,
+          judge,
+          Needs::global_scales};
 }
 
 }  // namespace quantgate

@@ -8,10 +8,10 @@
 #include <cmath>
 
 #include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/group_errors.hpp"
-#include "probes/probes.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
+#include "probes/probes.hpp"
 #include "reference/squared_error.hpp"
 
 namespace quantgate {

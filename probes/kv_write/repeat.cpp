@@ -7,8 +7,8 @@
 
 #include "core/text.hpp"
 #include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -61,20 +61,20 @@ Judgement judge(const Cases& cases) {
       .bounds = {{"differing_bytes", {0, "a token's bytes depend on that token alone"}}}};
   if (runs > 0) {
     return failed({"run-to-run"_cause, fmt::format("the same write twice differs in {}",
-                                                  count_of(runs, "byte", "bytes"))},
+                                                   count_of(runs, "byte", "bytes"))},
                   judgement);
   }
   if (batches > 0) {
     return failed({"batch"_cause, fmt::format("tokens written together and one by one differ in {}",
-                                             count_of(batches, "byte", "bytes"))},
+                                              count_of(batches, "byte", "bytes"))},
                   judgement);
   }
   if (const int64_t wrong = cases.front()["groups_over_bound"].if_integer().value_or(0);
       wrong > 0) {
-    return failed({no_cause,
-                   fmt::format("the bytes are the same each time, and wrong: {} over the bound",
+    return failed(
+        {no_cause, fmt::format("the bytes are the same each time, and wrong: {} over the bound",
                                count_of(wrong, "group is", "groups are"))},
-                  judgement);
+        judgement);
   }
   return judgement;
 }

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

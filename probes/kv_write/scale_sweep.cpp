@@ -8,12 +8,12 @@
 #include "core/text.hpp"
 
 #include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/group_errors.hpp"
-#include "probes/probes.hpp"
+#include "probes/common/rounding.hpp"
 #include "probes/common/tensor_json.hpp"
 #include "probes/common/trials.hpp"
-#include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
+#include "probes/probes.hpp"
 
 namespace quantgate {
 namespace {

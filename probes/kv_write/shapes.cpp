@@ -8,9 +8,9 @@
 
 #include "probes/common/cache_write.hpp"
 #include "probes/common/group_errors.hpp"
-#include "probes/probe_list.hpp"
-#include "probes/common/scale_route.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "core/text.hpp"
 #include "probes/common/cache_write.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -129,7 +129,7 @@ class RowMap {
     const size_t first = wrong_.front();
     if (all([&](size_t row) { return found_[row] == untouched; })) {
       return {"unwritten"_cause, fmt::format("{} rows are never written, such as {} of {}", wrong(),
-                                            name(wanted_[first], "token"), slots_.size())};
+                                             name(wanted_[first], "token"), slots_.size())};
     }
     if (all([&](size_t row) { return wanted_[row] == untouched; })) {
       const size_t token = found_[first] < 0 ? slots_.size() : found_[first] / (2 * heads_);
@@ -157,8 +157,9 @@ class RowMap {
           found_[row] >= 0 && home < wanted_.size()) {
         const bool moved = found_[home] != wanted_[home] && wanted_[row] == untouched;
         if (moved || std::ranges::is_permutation(found_, wanted_)) {
-          return {"slot-mapping"_cause, fmt::format("{} rows are wrong: what belongs in {} is in {}",
-                                                   wrong(), name(home, "slot"), name(row, "slot"))};
+          return {"slot-mapping"_cause,
+                  fmt::format("{} rows are wrong: what belongs in {} is in {}", wrong(),
+                              name(home, "slot"), name(row, "slot"))};
         }
       }
     }
@@ -205,11 +206,10 @@ Judgement judge(const Cases& cases) {
   }
   for (const Json& seen : cases) {
     if (const int64_t wrong = seen["groups_over_bound"].if_integer().value_or(0); wrong > 0) {
-      return failed(
-          {no_cause,
-           fmt::format("each token is in its slot, but {} over the bound ({})",
-                       count_of(wrong, "group is", "groups are"), seen.at("case").text())},
-          judgement);
+      return failed({no_cause, fmt::format("each token is in its slot, but {} over the bound ({})",
+                                           count_of(wrong, "group is", "groups are"),
+                                           seen.at("case").text())},
+                    judgement);
     }
   }
   return judgement;

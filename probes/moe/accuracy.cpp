@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "probes/probe_list.hpp"
-#include "probes/moe/calls.hpp"
 #include "probes/common/comparison.hpp"
+#include "probes/moe/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -143,8 +143,8 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind moe_accuracy() {
-  return {"moe/accuracy", "The mixture is as close to the truth as BF16 allows",
-          "Mixture error: 4 experts of 128 x 128, plain and clamped SwiGLU, and shared experts.",
+  return {"moe/accuracy", "The MoE is as close to the truth as BF16 allows",
+          "MoE error: 4 experts of 128 x 128, plain and clamped SwiGLU, and shared experts.",
           observe, judge_comparisons};
 }
 

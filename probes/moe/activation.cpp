@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "probes/common/comparison.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/moe/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -6,7 +6,7 @@
 #include "probes/common/inputs.hpp"
 #include "runners/kernels/backend.hpp"
 
-// Making calls of a mixture of experts.
+// Making calls of an MoE.
 namespace quantgate {
 
 struct MoeSizes {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "probes/probe_list.hpp"
-#include "probes/moe/calls.hpp"
 #include "probes/common/comparison.hpp"
+#include "probes/moe/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,6 +1,6 @@
-#include "probes/probe_list.hpp"
 #include "probes/common/repeatability.hpp"
 #include "probes/moe/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {
@@ -25,8 +25,8 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind moe_repeat() {
-  return {"moe/repeat", "The mixture does not depend on the run, earlier calls or the batch",
-          repeat_reach("Mixture"), observe, judge_repeats};
+  return {"moe/repeat", "The MoE does not depend on the run, earlier calls or the batch",
+          repeat_reach("MoE"), observe, judge_repeats};
 }
 
 }  // namespace quantgate

@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "probes/common/kernel_output.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/common/tensor_json.hpp"
 #include "probes/moe/calls.hpp"
 #include "probes/moe/routing_table.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

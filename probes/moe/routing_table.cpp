@@ -177,7 +177,7 @@ Finding explain_weights(const Table& table, const std::vector<double>& wanted) {
   const double factor = table.routing.factor;
   if (fits(wanted, 1 / factor) || fits(wanted, factor)) {
     return {"routed-scale"_cause, fmt::format("the routed scaling factor, {:g}, is {}", factor,
-                                             fits(wanted, factor) ? "applied twice" : "dropped")};
+                                              fits(wanted, factor) ? "applied twice" : "dropped")};
   }
   // A constant factor may as well be the experts' own.
   if (const double gain = table.gain(wanted); fits(wanted, gain)) {
@@ -236,8 +236,7 @@ Judgement judge_routing(const Cases& cases) {
     judgement.metrics["tokens_misrouted"] = static_cast<double>(misrouted.size());
     std::optional<Finding> finding;
     if (!table.is_readable()) {
-      finding = {no_cause,
-                 "the experts' outputs are wrong, so no routing can be read from them"};
+      finding = {no_cause, "the experts' outputs are wrong, so no routing can be read from them"};
     } else if (!misrouted.empty()) {
       finding = explain_choice(table, table.describe_choice(misrouted[0], wanted));
     } else {

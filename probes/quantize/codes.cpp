@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "probes/common/inputs.hpp"
-#include "probes/probe_list.hpp"
-#include "probes/quantize/quantization.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
+#include "probes/quantize/quantization.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "probes/common/inputs.hpp"
+#include "probes/common/readings.hpp"
 #include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
-#include "probes/common/readings.hpp"
 
 namespace quantgate {
 namespace {
@@ -30,9 +30,12 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind quantize_global_scale() {
-  return {"quantize/global-scale", "The quantizer applies the global scale that it is given, or returns",
-          "Quantizer global scales: for values of 0.02 to 3,000.", observe,
-          judge_quantizations, Needs::global_scales};
+  return {"quantize/global-scale",
+          "The quantizer applies the global scale that it is given, or returns",
+          "Quantizer global scales: for values of 0.02 to 3,000.",
+          observe,
+          judge_quantizations,
+          Needs::global_scales};
 }
 
 }  // namespace quantgate

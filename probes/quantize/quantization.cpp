@@ -107,9 +107,8 @@ Json::Object measure_quantization(KernelBackend& backend, const Quantization& ca
     finding = wrong > 0 ? find_misapplied_scale(result, call.x) : find_nan_padding(result);
   }
   if (!finding && wrong > 0) {
-    finding =
-        explain_rounding(format, input, stored)
-            .value_or(Finding{no_cause, fmt::format("{} of {} groups are over their bound",
+    finding = explain_rounding(format, input, stored)
+                  .value_or(Finding{no_cause, fmt::format("{} of {} groups are over their bound",
                                                           wrong, stored.scales.size())});
   }
   Weights reference = call.weights;

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
 #include "probes/common/inputs.hpp"
-#include "probes/probe_list.hpp"
-#include "probes/quantize/quantization.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
+#include "probes/quantize/quantization.hpp"
 
 namespace quantgate {
 namespace {
@@ -38,9 +38,12 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind quantize_scale_map() {
-  return {"quantize/scale-map", "Every scale is stored where the quantizer declares",
-          "Quantizer scale maps: whole tiles, and padded ones.", observe,
-          judge_scale_maps, Needs::group_scales};
+  return {"quantize/scale-map",
+          "Every scale is stored where the quantizer declares",
+          "Quantizer scale maps: whole tiles, and padded ones.",
+          observe,
+          judge_scale_maps,
+          Needs::group_scales};
 }
 
 }  // namespace quantgate

@@ -278,7 +278,7 @@ std::string shape_of(const Gemm& call) {
 }
 
 std::string shape_of(const Moe& call) {
-  return fmt::format("a mixture in {}: {}, {} of {} experts, hidden size {}, inner size {}",
+  return fmt::format("an MoE in {}: {}, {} of {} experts, hidden size {}, inner size {}",
                      call.experts.at(0).down.format.encoding.block.name,
                      count_of(call.tokens(), "token", "tokens"), call.routing.top_k,
                      call.experts.size(), call.hidden(), call.inner());

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "runners/secrets/credentials.hpp"
 #include "runners/endpoint/dialect.hpp"
+#include "runners/secrets/credentials.hpp"
 
 namespace quantgate {
 namespace {

@@ -26,7 +26,8 @@ void add_settings(const ServerAccount& server, const std::map<std::string, std::
   }
 }
 
-void add_argument(const std::string& name, const Json& value, bool has_negations, std::vector<std::string>& words) {
+void add_argument(const std::string& name, const Json& value, bool has_negations,
+                  std::vector<std::string>& words) {
   const std::string flag = replace_all(name, "_", "-");
   const auto text_of = [](const Json& one) { return one.is_text() ? one.text() : one.dump(); };
   if (value == Json(true) || (value == Json(false) && has_negations)) {

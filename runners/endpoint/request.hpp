@@ -11,7 +11,7 @@ namespace quantgate {
 
 struct Dialect;
 
-// What a suite asks, in no engine's words.
+// What a check asks, in no engine's words.
 struct ChatRequest {
   std::string prompt;  // the user's last message; empty when `history` ends the conversation
   int64_t max_tokens = 0;

@@ -11,7 +11,7 @@ constexpr const char* no_writer = "this backend has no KV-cache writer";
 constexpr const char* no_attention = "this backend has no attention";
 constexpr const char* no_quantizer = "this backend has no quantizer";
 constexpr const char* no_gemm = "this backend has no GEMM";
-constexpr const char* no_moe = "this backend has no mixture of experts";
+constexpr const char* no_moe = "this backend has no MoE";
 
 size_t start_of(const PagedCache& cache, Side side, size_t page) {
   return (2 * page + static_cast<size_t>(side)) * cache.side_bytes();

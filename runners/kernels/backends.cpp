@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/kernels/adapter/adapter_backend.hpp"
 #include "runners/kernels/emulated/backend.hpp"
 #include "runners/kernels/ggml/backend.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 
@@ -14,10 +14,12 @@ const std::vector<BackendKind>& backend_kinds() {
   static const std::vector<Flag> adapter = {flag::kernel, flag::adapter_timeout};
   static const std::vector<Flag> python = {flag::kernel, flag::adapter_timeout, flag::python};
   static const std::vector<BackendKind> kinds = {
-      {"ggml", "The kernels of a llama.cpp build", open_ggml_backend, {flag::ggml_lib, flag::ggml_device}},
+      {"ggml",
+       "The kernels of a llama.cpp build",
+       open_ggml_backend,
+       {flag::ggml_lib, flag::ggml_device}},
       {"vllm", "The kernels that the installed vLLM would serve with", open_python_backend, python},
-      {"flashinfer", "FlashInfer's writers, attention, GEMM and mixture", open_python_backend,
-       python},
+      {"flashinfer", "FlashInfer's writers, attention, GEMM and MoE", open_python_backend, python},
       {"compressed-tensors", "Its checkpoint quantizers", open_python_backend, python},
       {"modelopt", "NVIDIA Model Optimizer's checkpoint quantizers", open_python_backend, python},
       {"torchao", "Its checkpoint quantizers, with scale tiles", open_python_backend, python},

@@ -14,9 +14,11 @@ struct BackendKind {
   std::string name;
   std::string description;
   std::unique_ptr<KernelBackend> (*open)(const Options&);  // throws RunError
-  std::vector<Flag> flags;                        // those that it reads
+  std::vector<Flag> flags;                                 // those that it reads
 
-  bool takes(const Flag& flag) const { return std::ranges::count(flags, flag.name, &Flag::name) > 0; }
+  bool takes(const Flag& flag) const {
+    return std::ranges::count(flags, flag.name, &Flag::name) > 0;
+  }
 };
 
 // The first is the default.

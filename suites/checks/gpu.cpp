@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/coverage.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -17,29 +17,29 @@ bool is_watched(const Audit& audit) {
 }
 
 // Engines allocate workspace on demand, so an idle server shows more free memory than it has.
-void observe_memory(Asker& asker) {
-  const Audit& audit = asker.audit();
-  if (asker.has("reading")) {
+void observe_memory(AuditClient& client) {
+  const Audit& audit = client.audit();
+  if (client.has("reading")) {
     return;
   }
   Json::Object reading{{"least_mib", audit.options.min_free_mib}, {"tokens", audit.top_rung()}};
   if (is_watched(audit)) {
-    const Ruler ruler(asker);
-    const size_t words = ruler.words_for(audit.top_rung());
+    const PromptSizer sizer(client);
+    const size_t words = sizer.words_for(audit.top_rung());
     // A resumed run must send a prompt again, since the reading goes with it.
-    const std::string name = fmt::format("prompt/{}", asker.exchanges("prompt").size());
+    const std::string name = fmt::format("prompt/{}", client.exchanges("prompt").size());
     audit.gpus->take_least_free();
-    asker.ask(
-        recall_query(asker, name, make_haystack(words, 0.5, asker.random(name)), audit.top_rung()));
+    client.ask(recall_query(client, name, make_haystack(words, 0.5, client.random(name)),
+                            audit.top_rung()));
     reading.insert({{"free_mib", audit.gpus->take_least_free()},
-                    {"sized_by_server", ruler.is_counted()},
+                    {"sized_by_server", sizer.is_counted()},
                     {"unified", audit.gpus->has_unified_memory()}});
   }
-  asker.remember("reading", reading);
+  client.remember("reading", reading);
 }
 
-Judgement judge_memory(const Seen& seen) {
-  const Json& reading = seen.at("reading");
+Judgement judge_memory(const CheckResults& results) {
+  const Json& reading = results.at("reading");
   const std::optional<double> least = reading.at("least_mib").if_number();
   const std::optional<double> free = reading["free_mib"].if_number();
   if (!free) {
@@ -49,7 +49,7 @@ Judgement judge_memory(const Seen& seen) {
                                          no_gpu)}
                  : Judgement{Verdict::skipped, no_gpu};
   }
-  const std::vector<Exchange> prompts = seen.exchanges("prompt");
+  const std::vector<Exchange> prompts = results.exchanges("prompt");
   const int64_t sent = reading.at("tokens").integer();
   Judgement judgement{Verdict::measured,
                       fmt::format("{:.0f} MiB of {} stayed free during a prompt of {} tokens",
@@ -70,12 +70,13 @@ Judgement judge_memory(const Seen& seen) {
   return judgement;
 }
 
-void observe_settings(Asker& asker) {
-  asker.remember("report", is_watched(asker.audit()) ? Json(asker.audit().gpus->report()) : Json());
+void observe_settings(AuditClient& client) {
+  client.remember("report",
+                  is_watched(client.audit()) ? Json(client.audit().gpus->report()) : Json());
 }
 
-Judgement judge_settings(const Seen& seen) {
-  const Json& report = seen.at("report");
+Judgement judge_settings(const CheckResults& results) {
+  const Json& report = results.at("report");
   if (report.is_null()) {
     return {Verdict::skipped, no_gpu};
   }
@@ -104,7 +105,7 @@ Judgement judge_settings(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> gpu_checks() {
+std::vector<AuditCheck> gpu_checks() {
   return {
       {.id = "gpu/memory",
        .description = "Free GPU memory during the longest prompt (--min-free-mib)",

@@ -8,16 +8,16 @@
 #include <map>
 
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/common/leaks.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr const char* shared_control = "/isolation/control";
+constexpr const char* shared_easy_task = "/isolation/control";
 constexpr int64_t neighbour_tokens = 256;
 constexpr size_t neighbour_words = 100;
 constexpr int64_t chunks_before_abort = 8;
@@ -40,22 +40,22 @@ int64_t session_tokens(const Audit& audit) {
 // One round of a scenario. Trials are graded; neighbours only hold codes that must not leak.
 class Round {
  public:
-  Round(Asker& asker, size_t number)
-      : asker_(asker),
+  Round(AuditClient& client, size_t number)
+      : client_(client),
         number_(number),
-        tokens_(session_tokens(asker.audit())),
-        words_(Ruler(asker).words_for(tokens_)) {}
+        tokens_(session_tokens(client.audit())),
+        words_(PromptSizer(client).words_for(tokens_)) {}
 
-  size_t load() const { return asker_.audit().load(); }
+  size_t load() const { return client_.audit().load(); }
 
   Query trial(const std::string& name) {
-    return trial(name, make_haystack(words_, 0.05, asker_.random(named("trial", name))));
+    return trial(name, make_haystack(words_, 0.05, client_.random(named("trial", name))));
   }
 
   Query branch(const std::string& name, const std::string& trunk) {
-    Query query = trial(name, make_branch(words_, asker_.random(named("trunk", trunk)),
-                                          asker_.random(named("trial", name))));
-    query.request.cache_group = asker_.key(named("trunk", trunk));
+    Query query = trial(name, make_branch(words_, client_.random(named("trunk", trunk)),
+                                          client_.random(named("trial", name))));
+    query.request.cache_group = client_.key(named("trunk", trunk));
     return query;
   }
 
@@ -70,23 +70,23 @@ class Round {
   Query neighbour(const std::string& name) const {
     const std::string whole = named("neighbour", name);
     Query query =
-        recall_query(asker_, whole, make_story_request(neighbour_words, asker_.random(whole)),
+        recall_query(client_, whole, make_story_request(neighbour_words, client_.random(whole)),
                      2 * neighbour_words, filler_mark().members());
-    query.request.max_tokens = asker_.audit().budget_after(2 * neighbour_words, neighbour_tokens);
+    query.request.max_tokens = client_.audit().budget_after(2 * neighbour_words, neighbour_tokens);
     query.request.ignore_eos = true;
     return query;
   }
 
-  void send(const std::vector<Query>& queries) { asker_.ask_together(queries, queries.size()); }
+  void send(const std::vector<Query>& queries) { client_.ask_together(queries, queries.size()); }
 
   // The misses; or every prompt, which shows how often the model misses by itself.
   void ask_alone(bool every_prompt) {
     for (Query query : trials_) {
-      if ((every_prompt && !is_replay(query.name)) || !is_recalled(asker_.exchange(query.name))) {
+      if ((every_prompt && !is_replay(query.name)) || !is_recalled(client_.exchange(query.name))) {
         query.name = replace_all(query.name, "trial/", "alone/");
-        query.request.cache_group = asker_.key(query.name);
+        query.request.cache_group = client_.key(query.name);
         query.request.cold = true;
-        asker_.ask(query);
+        client_.ask(query);
       }
     }
   }
@@ -97,11 +97,11 @@ class Round {
   }
 
   Query trial(const std::string& name, const Haystack& haystack) {
-    trials_.push_back(recall_query(asker_, named("trial", name), haystack, tokens_));
+    trials_.push_back(recall_query(client_, named("trial", name), haystack, tokens_));
     return trials_.back();
   }
 
-  Asker& asker_;
+  AuditClient& client_;
   size_t number_;
   int64_t tokens_;
   size_t words_;
@@ -174,33 +174,33 @@ void play_abort(Round& round) {
 }
 
 template <class Test>
-bool any_under(const Seen& seen, std::string_view name, Test test) {
-  const std::vector<Exchange> all = seen.exchanges(name);
+bool any_under(const CheckResults& results, std::string_view name, Test test) {
+  const std::vector<Exchange> all = results.exchanges(name);
   return std::any_of(all.begin(), all.end(), test);
 }
 
-bool some_overlapped(const Seen& seen) {
-  return any_under(seen, "trial",
+bool some_overlapped(const CheckResults& results) {
+  return any_under(results, "trial",
                    [](const Exchange& one) { return one.reply.arrival.overlapped(); });
 }
 
-bool a_replay_hit(const Seen& seen) {
-  return any_under(seen, "trial",
+bool a_replay_hit(const CheckResults& results) {
+  return any_under(results, "trial",
                    [](const Exchange& one) { return is_replay(one.key) && one.hit_the_cache(); });
 }
 
-bool prefill_met_decode(const Seen& seen) {
-  return any_under(seen, "neighbour", [&](const Exchange& neighbour) {
+bool prefill_met_decode(const CheckResults& results) {
+  return any_under(results, "neighbour", [&](const Exchange& neighbour) {
     const Arrival& long_one = neighbour.reply.arrival;
-    return long_one.overlapped() && any_under(seen, "trial", [&](const Exchange& trial) {
+    return long_one.overlapped() && any_under(results, "trial", [&](const Exchange& trial) {
              const Arrival& own = trial.reply.arrival;
              return own.sent_at + own.first_text < long_one.sent_at + long_one.last_text;
            });
   });
 }
 
-bool one_was_aborted(const Seen& seen) {
-  return any_under(seen, "neighbour",
+bool one_was_aborted(const CheckResults& results) {
+  return any_under(results, "neighbour",
                    [](const Exchange& one) { return one.reply.finish_reason == Reply::cancelled; });
 }
 
@@ -209,7 +209,7 @@ struct Scenario {
   const char* description;
   const char* setting;  // completes "found 4 of 4 codes"
   void (*play)(Round&);
-  bool (*arose)(const Seen&);
+  bool (*arose)(const CheckResults&);
   const char* never_arose;
   double requests_per_load;
 };
@@ -249,17 +249,17 @@ struct Trials {
   }
 };
 
-Trials trials_of(const Seen& seen) {
-  Trials trials{Recall(seen.exchanges("trial"))};
+Trials trials_of(const CheckResults& results) {
+  Trials trials{Recall(results.exchanges("trial"))};
   trials.unanswered = trials.recall.unanswered;
   std::map<bool, std::vector<Exchange>> by_replay;
   std::map<std::string, Exchange> alone_by_code;
-  for (const Exchange& trial : seen.exchanges("trial")) {
+  for (const Exchange& trial : results.exchanges("trial")) {
     by_replay[is_replay(trial.key)].push_back(trial);
     const std::string name =
-        replace_all(trial.key.substr(seen.id().size() + 1), "trial/", "alone/");
-    if (seen.has(name)) {
-      const Exchange alone = seen.exchange(name);
+        replace_all(trial.key.substr(results.id().size() + 1), "trial/", "alone/");
+    if (results.has(name)) {
+      const Exchange alone = results.exchange(name);
       alone_by_code.emplace(alone.expected.at("code").text(), alone);
       if (!Recall({trial}).misses.empty()) {
         trials.lost += is_recalled(alone) ? 1 : 0;
@@ -279,15 +279,15 @@ Trials trials_of(const Seen& seen) {
   return trials;
 }
 
-void observe(const Scenario& scenario, Asker& asker) {
-  // A leak needs no able model, so the first round is played whatever the control showed.
-  const bool able = ask_recall_control(asker, shared_control);
-  const Audit& audit = asker.audit();
-  asker.remember("plan", Json::Object{{"tokens", session_tokens(audit)}});
+void observe(const Scenario& scenario, AuditClient& client) {
+  // A leak needs no able model, so the first round is played whatever the easy task showed.
+  const bool able = ask_easy_task(client, shared_easy_task);
+  const Audit& audit = client.audit();
+  client.remember("plan", Json::Object{{"tokens", session_tokens(audit)}});
   std::vector<Round> rounds;
   const auto play_up_to = [&](size_t count) {
     while (rounds.size() < count) {
-      scenario.play(rounds.emplace_back(asker, rounds.size()));
+      scenario.play(rounds.emplace_back(client, rounds.size()));
       if (able) {
         rounds.back().ask_alone(false);
       }
@@ -295,19 +295,19 @@ void observe(const Scenario& scenario, Asker& asker) {
   };
   const size_t planned = audit.by_profile(1, 1, 3);
   play_up_to(planned);
-  if (trials_of(asker).lost == 0) {
+  if (trials_of(client).lost == 0) {
     return;
   }
   // Further rounds tell a slip from a fault.
   for (const size_t more : further_rounds) {
     play_up_to(planned + more);
-    if (!trials_of(asker).is_over_the_limit()) {
+    if (!trials_of(client).is_over_the_limit()) {
       return;
     }
     for (Round& round : rounds) {
       round.ask_alone(true);
     }
-    if (trials_of(asker).are_lost()) {
+    if (trials_of(client).are_lost()) {
       return;
     }
   }
@@ -343,9 +343,9 @@ Judgement judge_trials(const Scenario& scenario, const Trials& trials) {
 }
 
 // The codes of its own requests are judged apart, so that their verdict is the same alone.
-std::optional<Judgement> find_leaks(const Scenario& scenario, const Seen& seen) {
-  const std::vector<Exchange> replies = seen.exchanges();
-  std::vector<Exchange> owners = seen.exchanges(shared_control);
+std::optional<Judgement> find_leaks(const Scenario& scenario, const CheckResults& results) {
+  const std::vector<Exchange> replies = results.exchanges();
+  std::vector<Exchange> owners = results.exchanges(shared_easy_task);
   owners.insert(owners.end(), replies.begin(), replies.end());
   const double level = audit_share::isolation_leaks.level();
   std::optional<Judgement> leak = judge_leaks(replies, owners, scenario.setting, 0.8 * level);
@@ -354,7 +354,7 @@ std::optional<Judgement> find_leaks(const Scenario& scenario, const Seen& seen) 
   }
   owners.clear();
   for (const Scenario* earlier = scenarios.data(); earlier != &scenario; ++earlier) {
-    std::ranges::move(Seen(seen.observations(), earlier->id).exchanges(),
+    std::ranges::move(CheckResults(results.observations(), earlier->id).exchanges(),
                       std::back_inserter(owners));
   }
   if (auto stale = judge_leaks(replies, owners, scenario.setting, 0.2 * level);
@@ -366,48 +366,49 @@ std::optional<Judgement> find_leaks(const Scenario& scenario, const Seen& seen) 
   return leak;
 }
 
-Judgement judge(const Scenario& scenario, const Seen& seen) {
-  const std::optional<Judgement> leak = find_leaks(scenario, seen);
+Judgement judge(const Scenario& scenario, const CheckResults& results) {
+  const std::optional<Judgement> leak = find_leaks(scenario, results);
   if (leak && leak->verdict == Verdict::fail) {
     return *leak;
   }
-  if (auto weak = judge_recall_control(recall_control(seen, shared_control))) {
+  if (auto weak = judge_easy_task(easy_task_replies(results, shared_easy_task))) {
     return leak.value_or(*weak);
   }
-  Judgement judgement = judge_trials(scenario, trials_of(seen));
+  Judgement judgement = judge_trials(scenario, trials_of(results));
   if (leak && judgement.verdict != Verdict::fail) {
     return *leak;
   }
-  if (judgement.verdict == Verdict::pass && !scenario.arose(seen)) {
+  if (judgement.verdict == Verdict::pass && !scenario.arose(results)) {
     return {Verdict::skipped, scenario.never_arose};
   }
-  judgement.reach =
-      fmt::format("Isolation: prompts of {} tokens, {}. A full KV cache was not forced.",
-                  prompt_length(seen.exchanges("trial"), seen.at("plan").at("tokens").integer()),
-                  Load(seen).text());
+  judgement.reach = fmt::format(
+      "Isolation: prompts of {} tokens, {}. A full KV cache was not forced.",
+      prompt_length(results.exchanges("trial"), results.at("plan").at("tokens").integer()),
+      Load(results).text());
   return judgement;
 }
 
 }  // namespace
 
-std::vector<SuiteRecipe> isolation_checks() {
-  std::vector<SuiteRecipe> recipes;
-  recipes.reserve(scenarios.size());
+std::vector<AuditCheck> isolation_checks() {
+  std::vector<AuditCheck> checks;
+  checks.reserve(scenarios.size());
   for (const Scenario& scenario : scenarios) {
-    recipes.push_back({.id = scenario.id,
-                       .description = scenario.description,
-                       .observe = [&scenario](Asker& asker) { observe(scenario, asker); },
-                       .judge = [&scenario](const Seen& seen) { return judge(scenario, seen); },
-                       .cost =
-                           [&scenario](const Audit& audit) {
-                             const auto requests = static_cast<int64_t>(
-                                 scenario.requests_per_load *
-                                 static_cast<double>(audit.load() * audit.by_profile(1, 1, 3)));
-                             return Cost{requests * session_tokens(audit), requests * 25};
-                           },
-                       .shared_replies = shared_control});
+    checks.push_back(
+        {.id = scenario.id,
+         .description = scenario.description,
+         .observe = [&scenario](AuditClient& client) { observe(scenario, client); },
+         .judge = [&scenario](const CheckResults& results) { return judge(scenario, results); },
+         .cost =
+             [&scenario](const Audit& audit) {
+               const auto requests = static_cast<int64_t>(
+                   scenario.requests_per_load *
+                   static_cast<double>(audit.load() * audit.by_profile(1, 1, 3)));
+               return Cost{requests * session_tokens(audit), requests * 25};
+             },
+         .shared_replies = shared_easy_task});
   }
-  return recipes;
+  return checks;
 }
 
 }  // namespace quantgate

@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "core/errors.hpp"
-#include "suites/common/ending_counts.hpp"
-#include "suites/detector/detector.hpp"
 #include "suites/audit_check.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/common/timing.hpp"
+#include "suites/detector/detector.hpp"
 
 namespace quantgate {
 namespace {
@@ -28,35 +28,37 @@ Cost one_run(const Audit& audit) {
 
 // These replies are kept going past their end, where any model may loop or flood. No story ends in
 // its first words, so what goes wrong there counts.
-Judgement with_openings_watched(const Seen& seen, Judgement (*judge)(const Seen&)) {
+Judgement with_openings_watched(const CheckResults& results,
+                                Judgement (*judge)(const CheckResults&)) {
   constexpr size_t opening_bytes = 32;
-  Census census;
-  for (const Exchange& exchange : seen.exchanges()) {
+  EndingCounts endings;
+  for (const Exchange& exchange : results.exchanges()) {
     const Symptom symptom = classify(exchange.reply, exchange.request);
-    census.add(symptom.start < opening_bytes ? symptom : Symptom{Ending::cut_short}, exchange.key,
-               exchange.key);
+    endings.add(symptom.start < opening_bytes ? symptom : Symptom{Ending::cut_short}, exchange.key,
+                exchange.key);
   }
-  RateLimit limit = watch_limit(seen);
+  RateLimit limit = watch_limit(results);
   limit.one_flood_fails = false;
-  if (auto fault = census.fault(limit)) {
+  if (auto fault = endings.fault(limit)) {
     return *fault;
   }
-  Judgement judgement = judge(seen);
-  census.hold(judgement, limit, "try another --seed");
+  Judgement judgement = judge(results);
+  endings.hold(judgement, limit, "try another --seed");
   return judgement;
 }
 
-void observe_single(Asker& asker) {
-  const Cost size = one_run(asker.audit());
+void observe_single(AuditClient& client) {
+  const Cost size = one_run(client.audit());
   for (size_t i = 0; i < warm_runs + measured_runs; ++i) {
-    asker.ask(timed_query(asker, fmt::format("{}/{}", i < warm_runs ? "warm" : "measured", i),
-                          size.prompt_tokens, size.output_tokens));
+    client.ask(timed_query(client, fmt::format("{}/{}", i < warm_runs ? "warm" : "measured", i),
+                           size.prompt_tokens, size.output_tokens));
   }
 }
 
-Judgement judge_single(const Seen& seen) {
-  const Reply last = seen.exchange(fmt::format("measured/{}", warm_runs + measured_runs - 1)).reply;
-  const Speeds speeds(seen.exchanges("measured"));
+Judgement judge_single(const CheckResults& results) {
+  const Reply last =
+      results.exchange(fmt::format("measured/{}", warm_runs + measured_runs - 1)).reply;
+  const Speeds speeds(results.exchanges("measured"));
   if (std::isnan(speeds.first_token_seconds)) {
     return {Verdict::inconclusive, nothing_timed};
   }
@@ -83,18 +85,18 @@ std::vector<size_t> arms_for(const Audit& audit) {
   return arms;
 }
 
-void observe_sweep(Asker& asker) {
-  const std::vector<size_t> arms = arms_for(asker.audit());
-  asker.remember("plan", Json::Object{{"arms", arms}});
-  asker.ask(timed_query(asker, "warm", sweep_prompt, sweep_reply));
+void observe_sweep(AuditClient& client) {
+  const std::vector<size_t> arms = arms_for(client.audit());
+  client.remember("plan", Json::Object{{"arms", arms}});
+  client.ask(timed_query(client, "warm", sweep_prompt, sweep_reply));
   for (const size_t arm : arms) {
     std::vector<Query> queries;
     queries.reserve(arm);
     for (size_t i = 0; i < arm; ++i) {
       queries.push_back(
-          timed_query(asker, fmt::format("{}/{}", arm, i), sweep_prompt, sweep_reply));
+          timed_query(client, fmt::format("{}/{}", arm, i), sweep_prompt, sweep_reply));
     }
-    asker.ask_together(queries, arm);
+    client.ask_together(queries, arm);
   }
 }
 
@@ -128,12 +130,12 @@ double total_rate(const std::vector<Exchange>& exchanges) {
   return seconds > 0 ? tokens / seconds : 0;
 }
 
-Judgement judge_sweep(const Seen& seen) {
+Judgement judge_sweep(const CheckResults& results) {
   Judgement judgement{Verdict::measured};
   std::vector<std::string> table = {"sent  in all, tokens/s  each  first token, ms"};
   std::string queued;
-  for (const Json& arm : seen.at("plan").at("arms").items()) {
-    const std::vector<Exchange> exchanges = seen.exchanges(arm.dump());
+  for (const Json& arm : results.at("plan").at("arms").items()) {
+    const std::vector<Exchange> exchanges = results.exchanges(arm.dump());
     if (exchanges.empty()) {
       throw DataError(fmt::format("the arm of {} is missing", arm.dump()));
     }
@@ -163,12 +165,13 @@ Judgement judge_sweep(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> speed_checks() {
+std::vector<AuditCheck> speed_checks() {
   return {
       {.id = "speed/single",
        .description = "Time to the first token, and prefill and decode rates",
        .observe = observe_single,
-       .judge = [](const Seen& seen) { return with_openings_watched(seen, judge_single); },
+       .judge =
+           [](const CheckResults& results) { return with_openings_watched(results, judge_single); },
        .cost =
            [](const Audit& audit) {
              constexpr int64_t runs = warm_runs + measured_runs;
@@ -177,7 +180,8 @@ std::vector<SuiteRecipe> speed_checks() {
       {.id = "speed/sweep",
        .description = "Throughput with ever more requests at once",
        .observe = observe_sweep,
-       .judge = [](const Seen& seen) { return with_openings_watched(seen, judge_sweep); },
+       .judge =
+           [](const CheckResults& results) { return with_openings_watched(results, judge_sweep); },
        .cost =
            [](const Audit& audit) {
              const auto requests = static_cast<int64_t>(2 * arms_for(audit).back());

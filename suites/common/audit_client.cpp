@@ -64,16 +64,16 @@ Json abridged(const Json& body, size_t longest) {
   return members;
 }
 
-int64_t Asker::sampler_seed(std::string_view name) const {
+int64_t AuditClient::sampler_seed(std::string_view name) const {
   return 1 + static_cast<int64_t>(random(name).below(1'000'000'000));
 }
 
-Json Asker::remember(std::string_view name, const Json& value) {
+Json AuditClient::remember(std::string_view name, const Json& value) {
   return recorder_.observe(key(name), [&] { return value; });
 }
 
-void Asker::send(const std::vector<const Query*>& queries, size_t concurrency,
-                 const std::function<void(const Query&, Json::Object)>& on_exchange) {
+void AuditClient::send(const std::vector<const Query*>& queries, size_t concurrency,
+                       const std::function<void(const Query&, Json::Object)>& on_exchange) {
   std::vector<ChatRequest> requests;
   requests.reserve(queries.size());
   for (const Query* query : queries) {
@@ -95,7 +95,7 @@ void Asker::send(const std::vector<const Query*>& queries, size_t concurrency,
   audit_.chat(requests, concurrency, on_reply);
 }
 
-std::vector<Exchange> Asker::stored(const std::vector<Query>& queries) const {
+std::vector<Exchange> AuditClient::stored(const std::vector<Query>& queries) const {
   std::vector<Exchange> all;
   for (const Query& query : queries) {
     if (!query.request.background || has(query.name)) {
@@ -105,11 +105,11 @@ std::vector<Exchange> Asker::stored(const std::vector<Query>& queries) const {
   return all;
 }
 
-Exchange Asker::ask(const Query& query) {
+Exchange AuditClient::ask(const Query& query) {
   return ask_all({query}).front();
 }
 
-std::vector<Exchange> Asker::ask_all(const std::vector<Query>& queries, size_t concurrency) {
+std::vector<Exchange> AuditClient::ask_all(const std::vector<Query>& queries, size_t concurrency) {
   std::vector<const Query*> missing;
   for (const Query& query : queries) {
     if (!has(query.name)) {
@@ -121,7 +121,8 @@ std::vector<Exchange> Asker::ask_all(const std::vector<Query>& queries, size_t c
   return stored(queries);
 }
 
-std::vector<Exchange> Asker::ask_together(const std::vector<Query>& queries, size_t concurrency) {
+std::vector<Exchange> AuditClient::ask_together(const std::vector<Query>& queries,
+                                                size_t concurrency) {
   if (std::all_of(queries.begin(), queries.end(), [&](const Query& query) {
         return query.request.background || has(query.name);
       })) {
@@ -146,7 +147,7 @@ std::vector<Exchange> Asker::ask_together(const std::vector<Query>& queries, siz
   return stored(queries);
 }
 
-bool Asker::accepts(std::string_view feature, ChatRequest request) {
+bool AuditClient::accepts(std::string_view feature, ChatRequest request) {
   request.max_tokens = 1;
   const auto trial = [&] {
     try_out(request);
@@ -155,7 +156,8 @@ bool Asker::accepts(std::string_view feature, ChatRequest request) {
   return obstacle(feature, trial).empty();
 }
 
-std::string Asker::obstacle(std::string_view feature, const std::function<std::string()>& trial) {
+std::string AuditClient::obstacle(std::string_view feature,
+                                  const std::function<std::string()>& trial) {
   const std::string name = fmt::format("/accepts/{}", feature);
   if (!has(name)) {
     Json::Object found;
@@ -181,7 +183,7 @@ std::string Asker::obstacle(std::string_view feature, const std::function<std::s
   return at(name)["refusal"].text_or("");
 }
 
-Reply Asker::try_out(const ChatRequest& request) {
+Reply AuditClient::try_out(const ChatRequest& request) {
   Reply only;
   audit_.chat({watched(request)}, 1,
               [&](size_t, const Json&, Reply reply) { only = std::move(reply); });

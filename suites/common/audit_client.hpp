@@ -16,10 +16,10 @@ struct Query {
 
 // How a check talks to the server. What is stored already is not asked again, and a reply that is
 // plainly looping is cancelled.
-class Asker : public Seen {
+class AuditClient : public CheckResults {
  public:
-  Asker(Audit& audit, Recorder& recorder, std::string id)
-      : Seen(recorder.observations(), std::move(id)), audit_(audit), recorder_(recorder) {}
+  AuditClient(Audit& audit, Recorder& recorder, std::string id)
+      : CheckResults(recorder.observations(), std::move(id)), audit_(audit), recorder_(recorder) {}
 
   Audit& audit() const { return audit_; }
   Random random(std::string_view name) const { return recorder_.random(key(name)); }

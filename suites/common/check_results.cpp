@@ -34,18 +34,18 @@ bool Exchange::hit_the_cache() const {
   return prompt > 0 && counted["cache_hits"].if_number().value_or(0) >= requests * prompt / 4;
 }
 
-std::string Seen::key(std::string_view name) const {
+std::string CheckResults::key(std::string_view name) const {
   if (name.starts_with('/')) {
     return std::string(name.substr(1));
   }
   return name.empty() ? id_ : id_ + "/" + std::string(name);
 }
 
-Exchange Seen::exchange(std::string_view name) const {
+Exchange CheckResults::exchange(std::string_view name) const {
   return exchange_from(key(name), at(name));
 }
 
-std::vector<Exchange> Seen::exchanges(std::string_view under) const {
+std::vector<Exchange> CheckResults::exchanges(std::string_view under) const {
   std::vector<Exchange> all;
   for (const auto& [stored_key, stored] : observations_.under(key(under))) {
     if (!stored["reply"].is_null()) {

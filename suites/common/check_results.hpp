@@ -12,7 +12,7 @@ namespace quantgate {
 struct Exchange {
   std::string key;
   Json request;   // the body, as sent
-  Json expected;  // what the suite needs to grade the reply, if anything
+  Json expected;  // what the check needs to grade the reply, if anything
   Reply reply;
   Json counted;       // how far the server's counters moved during its batch, where that was asked
   Json outcome;       // what came of it in a sandbox or a simulation
@@ -30,9 +30,9 @@ struct Exchange {
 
 // The observations of one check, by their names under its id. A name that starts with a slash is
 // one that several checks share.
-class Seen {
+class CheckResults {
  public:
-  Seen(const Observations& observations, std::string id)
+  CheckResults(const Observations& observations, std::string id)
       : observations_(observations), id_(std::move(id)) {}
 
   const std::string& id() const { return id_; }

@@ -54,8 +54,8 @@ Json LoadGauge::add(const Reply& reply) {
   return Json::Object{{"asked", asked_}, {"reached", std::min<size_t>(most, asked_)}};
 }
 
-Load::Load(const Seen& seen) {
-  for (const auto& [key, stored] : seen.observations().under(seen.id())) {
+Load::Load(const CheckResults& results) {
+  for (const auto& [key, stored] : results.observations().under(results.id())) {
     asked = std::max(asked, stored["load"]["asked"].if_integer().value_or(0));
     reached = std::max(reached, stored["load"]["reached"].if_integer().value_or(0));
     was_limited |=
@@ -71,11 +71,11 @@ std::string Load::text() const {
                                         : "");
 }
 
-void hold_to_concurrency(Judgement& judgement, const Seen& seen) {
-  if (!seen.has("/concurrency")) {
+void hold_to_concurrency(Judgement& judgement, const CheckResults& results) {
+  if (!results.has("/concurrency")) {
     return;
   }
-  if (const Load load(seen); load.was_limited && load.reached < load.asked) {
+  if (const Load load(results); load.was_limited && load.reached < load.asked) {
     withhold_pass(judgement, fmt::format("HTTP 429 kept the load to {} of {} requests, so raise "
                                          "the server's limit or lower --concurrency",
                                          load.reached, load.asked));

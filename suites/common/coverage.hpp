@@ -41,14 +41,14 @@ struct Load {
   bool was_limited = false;
 
   // The most, among a check's requests.
-  explicit Load(const Seen& seen);
+  explicit Load(const CheckResults& results);
 
   // "up to 4 in flight"
   std::string text() const;
 };
 
 // No pass where the server's 429s kept a check under the user's --concurrency.
-void hold_to_concurrency(Judgement& judgement, const Seen& seen);
+void hold_to_concurrency(Judgement& judgement, const CheckResults& results);
 
 // Makes a judgement inconclusive, unless it is worse, and adds why.
 void withhold_pass(Judgement& judgement, const std::string& why);

@@ -29,8 +29,9 @@ std::string trial_of(const Exchange& exchange) {
 
 }  // namespace
 
-RateLimit loop_limit(const Seen& seen, double level) {
-  return {seen.has("/max-loop-rate") ? seen.at("/max-loop-rate").number() : tolerated_rate, level};
+RateLimit loop_limit(const CheckResults& results, double level) {
+  return {results.has("/max-loop-rate") ? results.at("/max-loop-rate").number() : tolerated_rate,
+          level};
 }
 
 size_t most_tolerated(size_t trials, const RateLimit& limit) {
@@ -50,12 +51,12 @@ size_t most_tolerated(size_t trials, const RateLimit& limit) {
   return low;
 }
 
-Verdict verdict_on_rate(Tally seen, const RateLimit& limit, std::optional<Tally> independent) {
-  if (seen.hits == 0 ||
-      static_cast<double>(seen.hits) / static_cast<double>(seen.trials) <= limit.rate) {
+Verdict verdict_on_rate(Tally observed, const RateLimit& limit, std::optional<Tally> independent) {
+  if (observed.hits == 0 ||
+      static_cast<double>(observed.hits) / static_cast<double>(observed.trials) <= limit.rate) {
     return Verdict::pass;
   }
-  const Tally tested = independent.value_or(seen);
+  const Tally tested = independent.value_or(observed);
   return limit.rate <= 0 || tested.hits > most_tolerated(tested.trials, limit)
              ? Verdict::fail
              : Verdict::inconclusive;
@@ -71,13 +72,13 @@ bool is_breakdown(Ending ending) {
   return ending >= Ending::stopped_in_reasoning;
 }
 
-Census::Census(const std::vector<Exchange>& exchanges) {
+EndingCounts::EndingCounts(const std::vector<Exchange>& exchanges) {
   for (const Exchange& exchange : exchanges) {
     add(exchange);
   }
 }
 
-Ending Census::add(const Exchange& exchange, const std::string& trial) {
+Ending EndingCounts::add(const Exchange& exchange, const std::string& trial) {
   if (exchange.is_filler()) {
     return Ending::cut_short;
   }
@@ -86,7 +87,7 @@ Ending Census::add(const Exchange& exchange, const std::string& trial) {
   return symptom.kind;
 }
 
-void Census::add(const Symptom& symptom, const std::string& key, const std::string& trial) {
+void EndingCounts::add(const Symptom& symptom, const std::string& key, const std::string& trial) {
   ++replies_;
   ++counts_[symptom.kind];
   by_trial_[trial].push_back(symptom.kind);
@@ -96,7 +97,7 @@ void Census::add(const Symptom& symptom, const std::string& key, const std::stri
   }
 }
 
-size_t Census::count(bool (*is_of_kind)(Ending)) const {
+size_t EndingCounts::count(bool (*is_of_kind)(Ending)) const {
   size_t all = 0;
   for (const auto& [ending, times] : counts_) {
     all += is_of_kind(ending) ? times : 0;
@@ -104,12 +105,12 @@ size_t Census::count(bool (*is_of_kind)(Ending)) const {
   return all;
 }
 
-std::string Census::example() const {
+std::string EndingCounts::example() const {
   return "one shows " + worst_.describe();
 }
 
 // Each trial counts as the share of its replies that are bad.
-Tally Census::independent(const RateLimit& limit) const {
+Tally EndingCounts::independent(const RateLimit& limit) const {
   constexpr double rounding = 1e-9;
   double bad = rounding;
   for (const auto& [trial, endings] : by_trial_) {
@@ -119,7 +120,7 @@ Tally Census::independent(const RateLimit& limit) const {
   return {static_cast<size_t>(bad), by_trial_.size()};
 }
 
-Verdict Census::verdict(const RateLimit& limit) const {
+Verdict EndingCounts::verdict(const RateLimit& limit) const {
   const Verdict by_rate =
       verdict_on_rate({count(limit.is_bad), replies_}, limit, independent(limit));
   if (count(is_never_healthy) == 0) {
@@ -128,7 +129,7 @@ Verdict Census::verdict(const RateLimit& limit) const {
   return limit.one_flood_fails ? Verdict::fail : std::max(by_rate, Verdict::inconclusive);
 }
 
-std::optional<Judgement> Census::fault(const RateLimit& limit) const {
+std::optional<Judgement> EndingCounts::fault(const RateLimit& limit) const {
   if (verdict(limit) != Verdict::fail) {
     return std::nullopt;
   }
@@ -138,7 +139,8 @@ std::optional<Judgement> Census::fault(const RateLimit& limit) const {
   return judgement;
 }
 
-void Census::hold(Judgement& judgement, const RateLimit& limit, std::string_view advice) const {
+void EndingCounts::hold(Judgement& judgement, const RateLimit& limit,
+                        std::string_view advice) const {
   const Verdict own = verdict(limit);
   if (own == Verdict::pass || judgement.verdict > own) {
     return;
@@ -169,7 +171,7 @@ void Census::hold(Judgement& judgement, const RateLimit& limit, std::string_view
   }
 }
 
-void Census::add_details(Judgement& judgement) const {
+void EndingCounts::add_details(Judgement& judgement) const {
   judgement.metrics["replies"] = static_cast<double>(replies_);
   judgement.metrics["loops"] = static_cast<double>(count(is_loop));
   judgement.metrics["floods"] = static_cast<double>(count(Ending::flood));
@@ -193,43 +195,45 @@ void Census::add_details(Judgement& judgement) const {
   }
 }
 
-Judgement judge_rate(const Census& census, const RateLimit& limit, size_t planned,
+Judgement judge_rate(const EndingCounts& ending_counts, const RateLimit& limit, size_t planned,
                      std::string_view advice) {
-  if (auto fault = census.fault(limit)) {
+  if (auto fault = ending_counts.fault(limit)) {
     return *fault;
   }
-  if (census.replies() < std::max<size_t>(planned, 1)) {
-    throw DataError(fmt::format("it has only {}", count_of(census.replies(), "reply", "replies")));
+  if (ending_counts.replies() < std::max<size_t>(planned, 1)) {
+    throw DataError(
+        fmt::format("it has only {}", count_of(ending_counts.replies(), "reply", "replies")));
   }
-  const Tally tally{census.count(limit.is_bad), census.replies()};
+  const Tally tally{ending_counts.count(limit.is_bad), ending_counts.replies()};
   Judgement judgement{Verdict::pass};
-  census.add_details(judgement);
+  ending_counts.add_details(judgement);
   judgement.metrics["breakdowns"] = static_cast<double>(tally.hits);
   judgement.metrics["rate_upper_bound"] = rate_interval(tally).high;
-  census.hold(judgement, limit, advice);
+  ending_counts.hold(judgement, limit, advice);
   if (judgement.verdict == Verdict::pass) {
     judgement.summary = fmt::format("{} replies broke down{}", with_interval(tally),
-                                    tally.hits > 0 ? ": " + census.example() : "");
+                                    tally.hits > 0 ? ": " + ending_counts.example() : "");
   }
   return judgement;
 }
 
-RateLimit watch_limit(const Seen& seen) {
-  return loop_limit(seen, audit_share::watch.level(2));
+RateLimit watch_limit(const CheckResults& results) {
+  return loop_limit(results, audit_share::watch.level(2));
 }
 
-bool watch_is_in_doubt(const Seen& seen) {
-  return Census(seen.exchanges()).verdict(watch_limit(seen)) == Verdict::inconclusive;
+bool watch_is_in_doubt(const CheckResults& results) {
+  return EndingCounts(results.exchanges()).verdict(watch_limit(results)) == Verdict::inconclusive;
 }
 
-Judgement judge_failed_control(const std::vector<Exchange>& controls, const std::string& what) {
-  const Census census(controls);
-  if (census.count(Ending::budget_spent) > 0) {
+Judgement judge_failed_easy_task(const std::vector<Exchange>& easy_replies,
+                                 const std::string& what) {
+  const EndingCounts ending_counts(easy_replies);
+  if (ending_counts.count(Ending::budget_spent) > 0) {
     return {Verdict::inconclusive,
             "the budget ran out before the model answered; raise --max-tokens"};
   }
   return {.verdict = Verdict::inconclusive,
-          .summary = fmt::format("on an easy control {}, so it is too weak for this check or the "
+          .summary = fmt::format("on an easy task {}, so it is too weak for this check or the "
                                  "stack is broken; audit it unquantized to tell which",
                                  what),
           .evidence = {.failed_easy_task = what}};

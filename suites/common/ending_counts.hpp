@@ -7,8 +7,8 @@
 #include "core/record.hpp"
 #include "core/statistics.hpp"
 #include "suites/common/alarm_budget.hpp"
-#include "suites/detector/symptom.hpp"
 #include "suites/common/check_results.hpp"
+#include "suites/detector/symptom.hpp"
 
 // How a set of replies turned out, and when that is a fault.
 namespace quantgate {
@@ -28,23 +28,23 @@ struct RateLimit {
 };
 
 // With that rate, or the user's --max-loop-rate.
-RateLimit loop_limit(const Seen& seen, double level);
+RateLimit loop_limit(const CheckResults& results, double level);
 
 // The most bad trials out of `trials` that do not show a higher rate.
 size_t most_tolerated(size_t trials, const RateLimit& limit);
 
 // A pass where the rate seen is within the limit, a fail where it is shown to be over it, and else
 // inconclusive. `independent` is the same tally in trials that do not depend on each other.
-Verdict verdict_on_rate(Tally seen, const RateLimit& limit,
+Verdict verdict_on_rate(Tally observed, const RateLimit& limit,
                         std::optional<Tally> independent = std::nullopt);
 
 // "3 of 20 (95% interval 3% to 38%)"
 std::string with_interval(Tally tally);
 
-class Census {
+class EndingCounts {
  public:
-  Census() = default;
-  explicit Census(const std::vector<Exchange>& exchanges);
+  EndingCounts() = default;
+  explicit EndingCounts(const std::vector<Exchange>& exchanges);
 
   // Fillers are passed over. Replies to one question tend to break down together, so they are one
   // trial. With no `trial` named, those are the replies to one code, or to one prompt and seed.
@@ -81,17 +81,18 @@ class Census {
 
 // For a check whose subject is the rate itself. Throws DataError if it would not fail, and has
 // fewer replies than `planned`.
-Judgement judge_rate(const Census& census, const RateLimit& limit, size_t planned,
+Judgement judge_rate(const EndingCounts& endings, const RateLimit& limit, size_t planned,
                      std::string_view advice);
 
 // What a check with another subject holds its replies to. It may look once before the end.
-RateLimit watch_limit(const Seen& seen);
+RateLimit watch_limit(const CheckResults& results);
 
 // Whether its replies so far break down too often to pass, and are too few to fail.
-bool watch_is_in_doubt(const Seen& seen);
+bool watch_is_in_doubt(const CheckResults& results);
 
-// For a check whose easy control went wrong, as `what` says. A weak model and a broken stack look
+// For a check whose easy task went wrong, as `what` says. A weak model and a broken stack look
 // alike.
-Judgement judge_failed_control(const std::vector<Exchange>& controls, const std::string& what);
+Judgement judge_failed_easy_task(const std::vector<Exchange>& easy_replies,
+                                 const std::string& what);
 
 }  // namespace quantgate

@@ -92,11 +92,11 @@ std::string Fork::where() const {
 }
 
 Evidence Fork::evidence() const {
-  return {.details = {
-      {"observations", keys},
-      {"byte", shared_text.size()},
-      {"token_index", token},
-      {"continuations", std::vector{excerpt(first_goes_on, 200), excerpt(second_goes_on, 200)}}}};
+  return {.details = {{"observations", keys},
+                      {"byte", shared_text.size()},
+                      {"token_index", token},
+                      {"continuations",
+                       std::vector{excerpt(first_goes_on, 200), excerpt(second_goes_on, 200)}}}};
 }
 
 std::optional<Fork> find_fork(const Exchange& first, const Exchange& second) {
@@ -156,9 +156,9 @@ std::optional<Judgement> judge_logprobs(const std::vector<Exchange>& exchanges) 
   return std::nullopt;
 }
 
-int logprobs_on_offer(Asker& asker, int wanted) {
-  return asker.accepts(fmt::format("top-{}-logprobs", wanted),
-                       {.prompt = "Name a fruit.", .top_logprobs = wanted})
+int logprobs_on_offer(AuditClient& client, int wanted) {
+  return client.accepts(fmt::format("top-{}-logprobs", wanted),
+                        {.prompt = "Name a fruit.", .top_logprobs = wanted})
              ? wanted
              : 0;
 }

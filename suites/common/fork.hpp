@@ -58,6 +58,6 @@ bool forks_at_once_too_often(Tally prompts);
 std::optional<Judgement> judge_logprobs(const std::vector<Exchange>& exchanges);
 
 // `wanted`, or 0 if the server refuses to list that many.
-int logprobs_on_offer(Asker& asker, int wanted);
+int logprobs_on_offer(AuditClient& client, int wanted);
 
 }  // namespace quantgate

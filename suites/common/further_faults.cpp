@@ -25,17 +25,17 @@ struct Breakdowns {
   Observations without_leaks;
 };
 
-Breakdowns breakdowns_in(const Seen& seen, const SuiteRecipe& recipe) {
-  const bool counts_all = recipe.counts_loops_itself && !recipe.is_pack;
-  Breakdowns found{.without_leaks = seen.observations()};
-  for (Exchange& exchange : seen.exchanges()) {
+Breakdowns breakdowns_in(const CheckResults& results, const AuditCheck& check) {
+  const bool counts_all = check.counts_loops_itself && !check.is_pack;
+  Breakdowns found{.without_leaks = results.observations()};
+  for (Exchange& exchange : results.exchanges()) {
     Reply& reply = exchange.reply;
     Symptom symptom = exchange.is_filler() ? Symptom() : classify(reply, exchange.request);
     for (size_t i = 0; i < most_leaks_removed && is_leak(symptom.kind); ++i) {
       ++found.counts[symptom.kind];
       reply.content = replace_all(reply.content, symptom.unit, "");
       reply.reasoning = replace_all(reply.reasoning, symptom.unit, "");
-      Json::Object stored = seen.observations().at(exchange.key).members();
+      Json::Object stored = results.observations().at(exchange.key).members();
       stored["reply"] = to_json(reply);
       found.without_leaks.by_key[exchange.key] = stored;
       symptom = classify(reply, exchange.request);
@@ -81,16 +81,18 @@ void add_own_finding(Judgement& judgement, const Judgement& own,
 
 }  // namespace
 
-Judgement with_further_faults(Judgement judgement, const SuiteRecipe& recipe, const Seen& seen) {
+Judgement with_further_faults(Judgement judgement, const AuditCheck& check,
+                              const CheckResults& results) {
   if (judgement.verdict != Verdict::fail || !judgement.bounds.contains("breakdowns")) {
     return judgement;
   }
-  const Breakdowns found = breakdowns_in(seen, recipe);
+  const Breakdowns found = breakdowns_in(results, check);
   if (!found.counts.empty()) {
     add_symptoms(judgement, found.counts);
   }
   try {
-    add_own_finding(judgement, recipe.judge(Seen(found.without_leaks, seen.id())), found.lost);
+    add_own_finding(judgement, check.judge(CheckResults(found.without_leaks, results.id())),
+                    found.lost);
   } catch (const DataError& error) {
     add_own_finding(judgement, {Verdict::error, error.what()}, found.lost);
   }

@@ -30,16 +30,16 @@ std::optional<std::string> sign_of_restart(const Json& before, const Json& after
 }
 
 // A resumed check keeps what its earlier attempts saw.
-std::string unused_name(const Asker& asker, std::string_view suffix) {
+std::string unused_name(const AuditClient& client, std::string_view suffix) {
   for (size_t attempt = 0;; ++attempt) {
-    if (std::string name = fmt::format("watch/{}{}", attempt, suffix); !asker.has(name)) {
+    if (std::string name = fmt::format("watch/{}{}", attempt, suffix); !client.has(name)) {
       return name;
     }
   }
 }
 
-void store_counters(Asker& asker) {
-  Audit& audit = asker.audit();
+void store_counters(AuditClient& client) {
+  Audit& audit = client.audit();
   const Json before = audit.last_counters;
   Json::Object after = audit.endpoint.counters();
   // Behind a load balancer, another replica's counters look like a restart.
@@ -55,7 +55,7 @@ void store_counters(Asker& asker) {
   if (sign_of_restart(before, after)) {
     watch["log_tail"] = audit.endpoint.log_tail();
   }
-  asker.remember(unused_name(asker, ""), watch);
+  client.remember(unused_name(client, ""), watch);
   audit.last_counters = after;
 }
 
@@ -69,39 +69,40 @@ Judgement failure_with_log(const std::string& summary, const Json& stored) {
 
 }  // namespace
 
-void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe) {
+void observe_liveness(AuditClient& client, const std::function<void(AuditClient&)>& observe) {
   try {
-    try_the_routes(asker);
-    observe(asker);
+    try_the_routes(client);
+    observe(client);
   } catch (const ServerDied& death) {
     Json::Array requests;
     for (const Json& body : death.in_flight) {
       requests.push_back(abridged(body));
     }
-    asker.remember(unused_name(asker, died_suffix),
-                   Json::Object{{"requests", requests},
-                                {"message", death.what()},
-                                {"log_tail", asker.audit().endpoint.log_tail()}});
+    client.remember(unused_name(client, died_suffix),
+                    Json::Object{{"requests", requests},
+                                 {"message", death.what()},
+                                 {"log_tail", client.audit().endpoint.log_tail()}});
     throw;
   } catch (const RequestFailed& failure) {
-    asker.remember(
-        unused_name(asker, "/failed-request"),
+    client.remember(
+        unused_name(client, "/failed-request"),
         Json::Object{{"request", abridged(failure.request)}, {"message", failure.what()}});
-    store_counters(asker);
+    store_counters(client);
     throw;
   } catch (const RunError&) {
-    store_counters(asker);  // a supervisor may have brought it back already
+    store_counters(client);  // a supervisor may have brought it back already
     throw;
   }
-  store_counters(asker);
+  store_counters(client);
 }
 
-std::optional<Judgement> judge_liveness(const Seen& seen) {
-  for (const auto& [key, stored] : seen.observations().under(seen.id())) {
+std::optional<Judgement> judge_liveness(const CheckResults& results) {
+  for (const auto& [key, stored] : results.observations().under(results.id())) {
     if (key.ends_with(died_suffix)) {
       const Json::Array requests = stored.at("requests").items();
       Judgement judgement = failure_with_log(stored.at("message").text(), stored);
-      judgement.evidence.details["request_in_flight"] = requests.empty() ? Json() : requests.front();
+      judgement.evidence.details["request_in_flight"] =
+          requests.empty() ? Json() : requests.front();
       judgement.evidence.requests_in_flight = requests;
       return judgement;
     }

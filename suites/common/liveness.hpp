@@ -13,9 +13,9 @@ namespace quantgate {
 inline constexpr std::string_view watch_part = "/watch/";
 
 // Runs `observe`, and stores the server's counters around it, or how the server died.
-void observe_liveness(Asker& asker, const std::function<void(Asker&)>& observe);
+void observe_liveness(AuditClient& client, const std::function<void(AuditClient&)>& observe);
 
 // None if it did.
-std::optional<Judgement> judge_liveness(const Seen& seen);
+std::optional<Judgement> judge_liveness(const CheckResults& results);
 
 }  // namespace quantgate

@@ -148,36 +148,36 @@ int64_t first_budget(const Audit& audit) {
                                          audit.options.max_tokens.value_or(INT32_MAX)));
 }
 
-ProvocationSupport try_provoking(Asker& asker) {
+ProvocationSupport try_provoking(AuditClient& client) {
   const Json::Array opening = {message("system", system_prompt)};
-  const bool takes_system = asker.accepts("system-prompt", {.prompt = "Hi.", .history = opening});
+  const bool takes_system = client.accepts("system-prompt", {.prompt = "Hi.", .history = opening});
   return {takes_system ? opening : Json::Array(),
-          asker.accepts("tools", {.prompt = "Hi.", .tools = tools()})};
+          client.accepts("tools", {.prompt = "Hi.", .tools = tools()})};
 }
 
-void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t>& runs,
+void play_runs(AuditClient& client, const std::string& folder, const std::vector<size_t>& runs,
                int64_t budget) {
-  const Audit& audit = asker.audit();
-  const auto [opening, takes_tools] = try_provoking(asker);
+  const Audit& audit = client.audit();
+  const auto [opening, takes_tools] = try_provoking(client);
   std::vector<Query> queries;
   for (const size_t run : runs) {
     // The same under any folder, so that a retry is the same request with a larger budget.
     const std::string name = fmt::format("{}/{}", provoked_runs, run);
     const bool needs_tools = kind_of_run(run) == "tool-error";
     ChatRequest request{.max_tokens = budget_for_runs(audit, budget),
-                        .seed = asker.sampler_seed(name),
+                        .seed = client.sampler_seed(name),
                         .history = opening,
                         .tools = needs_tools ? tools() : Json::Array(),
                         .production_sampler = true};
     request.history.push_back(
-        message("user", task_of(kind_of_run(run), asker.random(name + "/task"))));
+        message("user", task_of(kind_of_run(run), client.random(name + "/task"))));
     if (takes_tools || !needs_tools) {
       queries.push_back(turn_of({"", request}, folder, run, 0));
     }
   }
   const size_t in_flight = audit.fitting_together(audit.load(), prompt_room + budget);
   for (size_t turn = 1; !queries.empty(); ++turn) {
-    const std::vector<Exchange> exchanges = asker.ask_all(queries, in_flight);
+    const std::vector<Exchange> exchanges = client.ask_all(queries, in_flight);
     std::vector<Query> next;
     for (size_t i = 0; i < queries.size(); ++i) {
       if (goes_on(exchanges[i])) {
@@ -190,37 +190,37 @@ void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t
   }
 }
 
-size_t play_until_settled(Asker& asker) {
+size_t play_until_settled(AuditClient& client) {
   constexpr std::array<size_t, provoked_looks> added = {0, 15, 35};
   std::vector<size_t> runs;
   for (const size_t more : added) {
-    runs.resize(planned_runs(asker.audit()) + more);
+    runs.resize(planned_runs(client.audit()) + more);
     std::iota(runs.begin(), runs.end(), 0);
-    play_runs(asker, provoked_runs, runs, first_budget(asker.audit()));
-    Census census;
-    for (const auto& [run, exchange] : run_endings(asker, provoked_runs)) {
+    play_runs(client, provoked_runs, runs, first_budget(client.audit()));
+    EndingCounts ending_counts;
+    for (const auto& [run, exchange] : run_endings(client, provoked_runs)) {
       if (run < runs.size()) {
-        census.add(exchange);
+        ending_counts.add(exchange);
       }
     }
-    if (census.verdict(provoked_limit(asker)) != Verdict::inconclusive) {
+    if (ending_counts.verdict(provoked_limit(client)) != Verdict::inconclusive) {
       break;
     }
   }
   return runs.size();
 }
 
-RateLimit provoked_limit(const Seen& seen) {
+RateLimit provoked_limit(const CheckResults& seen) {
   return loop_limit(seen, audit_share::provoked.level(provoked_looks));
 }
 
-size_t playable_runs(const Seen& seen, size_t runs) {
+size_t playable_runs(const CheckResults& seen, size_t runs) {
   const bool refuses_tools =
       seen.has("/accepts/tools") && seen.at("/accepts/tools")["refusal"].is_text();
   return refuses_tools ? runs - runs / provocation_kinds.size() : runs;
 }
 
-std::map<size_t, Exchange> run_endings(const Seen& seen, const std::string& folder) {
+std::map<size_t, Exchange> run_endings(const CheckResults& seen, const std::string& folder) {
   std::map<size_t, Exchange> endings;
   for (const Exchange& exchange : seen.exchanges(folder)) {
     if (!goes_on(exchange)) {

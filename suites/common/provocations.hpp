@@ -29,26 +29,26 @@ int64_t budget_for_runs(const Audit& audit, int64_t wanted);
 
 // Plays each run under `folder`, a tool's errors and all. A server that refuses tools gets no run
 // that needs them.
-void play_runs(Asker& asker, const std::string& folder, const std::vector<size_t>& runs,
+void play_runs(AuditClient& client, const std::string& folder, const std::vector<size_t>& runs,
                int64_t budget);
 
 // Plays the planned runs, and more while their rate of breakdowns is in doubt. Returns how many.
-size_t play_until_settled(Asker& asker);
+size_t play_until_settled(AuditClient& client);
 
 // That looks at the rate this many times.
 inline constexpr size_t provoked_looks = 3;
-RateLimit provoked_limit(const Seen& seen);
+RateLimit provoked_limit(const CheckResults& results);
 
 // How many of the first `runs` the server takes.
-size_t playable_runs(const Seen& seen, size_t runs);
+size_t playable_runs(const CheckResults& results, size_t runs);
 
 // The last exchange of each run that is over, by its number.
-std::map<size_t, Exchange> run_endings(const Seen& seen, const std::string& folder);
+std::map<size_t, Exchange> run_endings(const CheckResults& results, const std::string& folder);
 
 struct ProvocationSupport {
   Json::Array opening;  // the system prompt, if the server takes one
   bool takes_tools = false;
 };
-ProvocationSupport try_provoking(Asker& asker);
+ProvocationSupport try_provoking(AuditClient& client);
 
 }  // namespace quantgate

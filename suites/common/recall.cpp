@@ -7,16 +7,16 @@
 
 #include "core/text.hpp"
 #include "suites/common/ending_counts.hpp"
-#include "suites/detector/detector.hpp"
 #include "suites/common/filler.hpp"
+#include "suites/detector/detector.hpp"
 
 namespace quantgate {
 
-Ruler::Ruler(Asker& asker) {
+PromptSizer::PromptSizer(AuditClient& client) {
   const auto count = [&](const char* name, size_t words) {
-    const Haystack sample = make_haystack(words, 0, asker.random("/sizing"));
+    const Haystack sample = make_haystack(words, 0, client.random("/sizing"));
     const Reply reply =
-        asker.ask({name, {.prompt = sample.prompt, .max_tokens = 1}, filler_mark()}).reply;
+        client.ask({name, {.prompt = sample.prompt, .max_tokens = 1}, filler_mark()}).reply;
     return static_cast<double>(reply.prompt_tokens.value_or(0));
   };
   const double bare = count("/sizing/bare", 0);
@@ -29,28 +29,27 @@ Ruler::Ruler(Asker& asker) {
   }
 }
 
-void Ruler::allow_for(const Exchange& control) {
-  if (counted_ && control.reply.prompt_tokens) {
-    overhead_ =
-        static_cast<double>(*control.reply.prompt_tokens) - control_words * tokens_per_word_;
+void PromptSizer::allow_for(const Exchange& easy) {
+  if (counted_ && easy.reply.prompt_tokens) {
+    overhead_ = static_cast<double>(*easy.reply.prompt_tokens) - easy_words * tokens_per_word_;
   }
 }
 
-size_t Ruler::words_for(int64_t tokens) const {
+size_t PromptSizer::words_for(int64_t tokens) const {
   const auto wanted = static_cast<double>(tokens);
   return static_cast<size_t>(
       std::clamp(std::round((wanted - overhead_) / tokens_per_word_), 0.0, 2 * wanted));
 }
 
-Query recall_query(const Asker& asker, const std::string& name, const Haystack& haystack,
+Query recall_query(const AuditClient& client, const std::string& name, const Haystack& haystack,
                    int64_t tokens, Json::Object notes) {
-  const Audit& audit = asker.audit();
+  const Audit& audit = client.audit();
   notes.merge(haystack.expected());
   return {name,
           {.prompt = haystack.prompt,
            .max_tokens = audit.budget_after(tokens, audit.answer_budget()),
-           .seed = asker.sampler_seed(name),
-           .cache_group = asker.key(name),
+           .seed = client.sampler_seed(name),
+           .cache_group = client.key(name),
            .cold = true},
           notes};
 }
@@ -83,39 +82,39 @@ std::string Recall::score() const {
   return fmt::format("{} of {}", found.hits, found.trials);
 }
 
-void ask_short_haystacks(Asker& asker, std::string_view round, HaystackMaker make) {
+void ask_short_haystacks(AuditClient& client, std::string_view round, HaystackMaker make) {
   for (size_t i = 0; i < needle_depths.size(); ++i) {
     const std::string trial = fmt::format("{}-{}", round, i);
-    asker.ask(recall_query(asker, trial,
-                           make(control_words, needle_depths.at(i), asker.random(trial)),
-                           4 * control_words, {{"depth", needle_depths.at(i)}}));
+    client.ask(recall_query(client, trial,
+                            make(easy_words, needle_depths.at(i), client.random(trial)),
+                            4 * easy_words, {{"depth", needle_depths.at(i)}}));
   }
 }
 
-bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make) {
-  ask_short_haystacks(asker, fmt::format("{}/0", name), make);
-  return Recall(recall_control(asker, name)).shows_ability();
+bool ask_easy_task(AuditClient& client, std::string_view name, HaystackMaker make) {
+  ask_short_haystacks(client, fmt::format("{}/0", name), make);
+  return Recall(easy_task_replies(client, name)).shows_ability();
 }
 
-std::vector<Exchange> recall_control(const Seen& seen, std::string_view name) {
-  std::vector<Exchange> controls;
-  controls.reserve(needle_depths.size());
+std::vector<Exchange> easy_task_replies(const CheckResults& results, std::string_view name) {
+  std::vector<Exchange> easy_replies;
+  easy_replies.reserve(needle_depths.size());
   for (size_t i = 0; i < needle_depths.size(); ++i) {
-    controls.push_back(seen.exchange(fmt::format("{}/0-{}", name, i)));
+    easy_replies.push_back(results.exchange(fmt::format("{}/0-{}", name, i)));
   }
-  return controls;
+  return easy_replies;
 }
 
-std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& controls) {
-  const Recall control(controls);
-  if (control.shows_ability()) {
+std::optional<Judgement> judge_easy_task(const std::vector<Exchange>& easy_replies) {
+  const Recall easy(easy_replies);
+  if (easy.shows_ability()) {
     return std::nullopt;
   }
-  Judgement judgement =
-      judge_failed_control(controls, fmt::format("the model found only {} codes", control.score()));
-  judgement.metrics["control_found"] = static_cast<double>(control.found.hits);
-  judgement.metrics["control_asked"] = static_cast<double>(control.found.trials);
-  judgement.evidence.misses = control.misses;
+  Judgement judgement = judge_failed_easy_task(
+      easy_replies, fmt::format("the model found only {} codes", easy.score()));
+  judgement.metrics["control_found"] = static_cast<double>(easy.found.hits);
+  judgement.metrics["control_asked"] = static_cast<double>(easy.found.trials);
+  judgement.evidence.misses = easy.misses;
   return judgement;
 }
 

@@ -15,16 +15,16 @@ namespace quantgate {
 
 inline constexpr std::array needle_depths = {0.05, 0.25, 0.5, 0.75, 0.95};
 
-// The filler of a control.
-inline constexpr size_t control_words = 32;
+// The filler of an easy task.
+inline constexpr size_t easy_words = 32;
 
 // Sizes prompts by the server's own token counts, where it gives believable ones.
-class Ruler {
+class PromptSizer {
  public:
-  explicit Ruler(Asker& asker);
+  explicit PromptSizer(AuditClient& client);
 
   // For a task whose prompts have more around their filler than make_haystack()'s.
-  void allow_for(const Exchange& control);
+  void allow_for(const Exchange& easy);
 
   size_t words_for(int64_t tokens) const;
   bool is_counted() const { return counted_; }
@@ -36,7 +36,7 @@ class Ruler {
 };
 
 // A greedy request that reads nothing from the prefix cache. `tokens` is the prompt's length.
-Query recall_query(const Asker& asker, const std::string& name, const Haystack& haystack,
+Query recall_query(const AuditClient& client, const std::string& name, const Haystack& haystack,
                    int64_t tokens, Json::Object notes = {});
 
 struct Recall {
@@ -60,14 +60,16 @@ struct Recall {
 bool is_recalled(const Exchange& exchange);
 
 // Five of them, one at a time.
-void ask_short_haystacks(Asker& asker, std::string_view round, HaystackMaker make = make_haystack);
+void ask_short_haystacks(AuditClient& client, std::string_view round,
+                         HaystackMaker make = make_haystack);
 
 // Their first round. Returns whether it shows that the model can do the task.
-bool ask_recall_control(Asker& asker, std::string_view name, HaystackMaker make = make_haystack);
-std::vector<Exchange> recall_control(const Seen& seen, std::string_view name);  // throws DataError
+bool ask_easy_task(AuditClient& client, std::string_view name, HaystackMaker make = make_haystack);
+std::vector<Exchange> easy_task_replies(const CheckResults& results,
+                                        std::string_view name);  // throws DataError
 
-// None when the control shows that the model can do the task.
-std::optional<Judgement> judge_recall_control(const std::vector<Exchange>& controls);
+// None when the easy task shows that the model can do the task.
+std::optional<Judgement> judge_easy_task(const std::vector<Exchange>& easy_replies);
 
 // Whether the server counted so many fewer tokens than were sent that sizing cannot explain it.
 bool was_cut(int64_t counted, int64_t sent);

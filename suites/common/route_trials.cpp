@@ -20,10 +20,10 @@ constexpr int64_t most_raw_tokens = 6;
 constexpr int64_t most_continued_tokens = 4;
 
 // It repeats words, so a penalty shows.
-ChatRequest some_prose(Asker& asker) {
+ChatRequest some_prose(AuditClient& client) {
   return {.prompt = "Write three short sentences about the sea and the sky.",
           .max_tokens = 24,
-          .top_logprobs = logprobs_on_offer(asker, 5),
+          .top_logprobs = logprobs_on_offer(client, 5),
           .streamed = false,
           .without_thinking = true};
 }
@@ -36,30 +36,30 @@ void fit_requests(Audit& audit, bool raw) {
 
 }  // namespace
 
-void try_the_routes(Asker& asker) {
-  Audit& audit = asker.audit();
+void try_the_routes(AuditClient& client) {
+  Audit& audit = client.audit();
   fit_requests(audit, false);
   for (const auto& trial : std::exchange(audit.route_trials, {})) {
     try {
-      trial(asker);
+      trial(client);
     } catch (const CheckError&) {
       // The check that needs it will meet this again, and report it.
     }
   }
 }
 
-std::string raw_prompt_obstacle(Asker& asker) {
-  fit_requests(asker.audit(), true);
-  return asker.obstacle("completions", [&]() -> std::string {
+std::string raw_prompt_obstacle(AuditClient& client) {
+  fit_requests(client.audit(), true);
+  return client.obstacle("completions", [&]() -> std::string {
     std::optional<int64_t> raw;
     try {
-      raw = asker.try_out({.prompt = three_words, .max_tokens = 1, .raw = true}).prompt_tokens;
+      raw = client.try_out({.prompt = three_words, .max_tokens = 1, .raw = true}).prompt_tokens;
     } catch (const CheckError& broken) {
       // A gateway for chat alone may answer the other route in any way.
       return std::string("the server refuses plain completions: ") + broken.what();
     }
     if (raw <= most_raw_tokens ||
-        raw < asker.try_out({.prompt = three_words, .max_tokens = 1}).prompt_tokens) {
+        raw < client.try_out({.prompt = three_words, .max_tokens = 1}).prompt_tokens) {
       return "";
     }
     return fmt::format(
@@ -68,15 +68,15 @@ std::string raw_prompt_obstacle(Asker& asker) {
   });
 }
 
-std::string continuation_obstacle(Asker& asker) {
-  if (!asker.audit().endpoint.dialect().continuing) {
+std::string continuation_obstacle(AuditClient& client) {
+  if (!client.audit().endpoint.dialect().continuing) {
     return "the engine is not known to continue an assistant's message";
   }
-  return asker.obstacle("continuation", [&]() -> std::string {
+  return client.obstacle("continuation", [&]() -> std::string {
     ChatRequest request{.prompt = "Tell a story.", .max_tokens = 1, .without_thinking = true};
-    const std::optional<int64_t> before = asker.try_out(request).prompt_tokens;
+    const std::optional<int64_t> before = client.try_out(request).prompt_tokens;
     request.answer_so_far = three_words;
-    const std::optional<int64_t> after = asker.try_out(request).prompt_tokens;
+    const std::optional<int64_t> after = client.try_out(request).prompt_tokens;
     if (!before || !after) {
       return "the server counts no tokens, which would show that it continues an answer";
     }
@@ -89,25 +89,25 @@ std::string continuation_obstacle(Asker& asker) {
   });
 }
 
-void try_greedy(Asker& asker) {
-  const ChatRequest request = some_prose(asker);
-  asker.obstacle("greedy", [&]() -> std::string {
+void try_greedy(AuditClient& client) {
+  const ChatRequest request = some_prose(client);
+  client.obstacle("greedy", [&]() -> std::string {
     if (request.top_logprobs == 0) {
       return "";
     }
-    const Reply reply = asker.try_out(request);
+    const Reply reply = client.try_out(request);
     const bool has_spaces = std::ranges::any_of(reply.tokens, [](const GeneratedToken& generated) {
       return generated.token.find(' ') != std::string::npos;
     });
-    asker.remember("/drops-leading-spaces", !reply.tokens.empty() && !has_spaces &&
-                                                std::ranges::count(reply.text(), ' ') >= 3);
+    client.remember("/drops-leading-spaces", !reply.tokens.empty() && !has_spaces &&
+                                                 std::ranges::count(reply.text(), ' ') >= 3);
     return why_not_greedy(not_the_best(reply.tokens));
   });
 }
 
-bool drops_leading_spaces(Asker& asker) {
-  try_greedy(asker);
-  return asker.has("/drops-leading-spaces") && asker.at("/drops-leading-spaces").boolean();
+bool drops_leading_spaces(AuditClient& client) {
+  try_greedy(client);
+  return client.has("/drops-leading-spaces") && client.at("/drops-leading-spaces").boolean();
 }
 
 Tally not_the_best(const std::vector<GeneratedToken>& tokens) {

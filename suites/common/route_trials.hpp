@@ -11,19 +11,19 @@
 namespace quantgate {
 
 // Sends those that the run's checks need, ahead of the first check.
-void try_the_routes(Asker& asker);
+void try_the_routes(AuditClient& client);
 
 // A plain completion is not put into the chat template.
-std::string raw_prompt_obstacle(Asker& asker);
+std::string raw_prompt_obstacle(AuditClient& client);
 
 // A last assistant message is continued, and not closed.
-std::string continuation_obstacle(Asker& asker);
+std::string continuation_obstacle(AuditClient& client);
 
 // At temperature 0 it writes its best token.
-void try_greedy(Asker& asker);
+void try_greedy(AuditClient& client);
 
 // Its logprobs name " the" as "the", as engines do that decode each SentencePiece id alone.
-bool drops_leading_spaces(Asker& asker);
+bool drops_leading_spaces(AuditClient& client);
 
 // Of tokens that have logprobs, those that another was clearly ahead of.
 Tally not_the_best(const std::vector<GeneratedToken>& tokens);

@@ -10,18 +10,19 @@
 
 namespace quantgate {
 
-Query timed_query(Asker& asker, const std::string& name, int64_t prompt_tokens,
+Query timed_query(AuditClient& client, const std::string& name, int64_t prompt_tokens,
                   int64_t reply_tokens) {
-  Random random = asker.random(name);
-  return {name,
-          {.prompt = join(filler_sentences(Ruler(asker).words_for(prompt_tokens), random), " ") +
-                     "\n\nWrite a long story about the town where all of this happened.",
-           .max_tokens = asker.audit().budget_after(prompt_tokens, reply_tokens),
-           .seed = asker.sampler_seed(name),
-           .ignore_eos = true,
-           .cache_group = asker.key(name),
-           .cold = true},
-          filler_mark()};
+  Random random = client.random(name);
+  return {
+      name,
+      {.prompt = join(filler_sentences(PromptSizer(client).words_for(prompt_tokens), random), " ") +
+                 "\n\nWrite a long story about the town where all of this happened.",
+       .max_tokens = client.audit().budget_after(prompt_tokens, reply_tokens),
+       .seed = client.sampler_seed(name),
+       .ignore_eos = true,
+       .cache_group = client.key(name),
+       .cold = true},
+      filler_mark()};
 }
 
 Speeds::Speeds(const std::vector<Exchange>& exchanges) {

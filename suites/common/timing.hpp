@@ -8,7 +8,7 @@
 namespace quantgate {
 
 // A cold prompt of about `prompt_tokens`, and a reply that is kept going for `reply_tokens`.
-Query timed_query(Asker& asker, const std::string& name, int64_t prompt_tokens,
+Query timed_query(AuditClient& client, const std::string& name, int64_t prompt_tokens,
                   int64_t reply_tokens);
 
 // Medians, as the client sees them. NaN where the replies do not tell.

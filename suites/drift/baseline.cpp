@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "suites/common/route_trials.hpp"
 #include "suites/drift/coverage.hpp"
 #include "suites/drift/recording.hpp"
 #include "suites/drift/route.hpp"
-#include "suites/common/route_trials.hpp"
 
 namespace quantgate::drift {
 namespace {

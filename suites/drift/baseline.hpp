@@ -8,8 +8,8 @@
 
 namespace quantgate::drift {
 
-// The signs that a reference is itself broken, which need no other server. `own` is its own trail.
-// A weak model or a mixture of experts may show them too, so they are no failure.
+// The signs that a reference is itself broken, which need no other server. `own` is its own replay.
+// A weak model or an MoE may show them too, so they are no failure.
 std::vector<std::string> doubts_about(const Readings& own, const KvFormat& format);
 
 // In nats a token. None if no answer was read again.

@@ -49,22 +49,22 @@ std::vector<std::string> gaps_in_answers(const Readings& own) {
   return gaps;
 }
 
-std::vector<std::string> gaps_in_walks(const Readings& readings, const Readings& reference) {
+std::vector<std::string> gaps_in_replay(const Readings& readings, const Readings& reference) {
   std::vector<Part> parts = parts_of(readings);
   parts.push_back({"lost-recall", "in the copies",
                    only(readings, [](const Reading& one) { return one.is_copy(); })});
   std::vector<std::string> gaps;
   for (const Part& part : parts) {
-    const Tally walked = sum_of(part.readings, &Reading::walked);
+    const Tally forced = sum_of(part.readings, &Reading::forced);
     const Tally reread = sum_of(part.readings, &Reading::reread);
     // Text that the reference could not read again either is no lack of this server's.
     const Readings same = only(reference, [&](const Reading& one) {
       return std::ranges::count(part.readings, one.passage, &Reading::passage) > 0;
     });
     const size_t owed = std::min(reread.trials, sum_of(same, &Reading::reread).hits);
-    if (is_mostly_missing(walked)) {
+    if (is_mostly_missing(forced)) {
       gaps.push_back(fmt::format("{} only {} of {} tokens could be compared", part.where,
-                                 walked.hits, walked.trials));
+                                 forced.hits, forced.trials));
     } else if (is_mostly_missing({reread.hits, owed})) {
       gaps.push_back(
           fmt::format("{} only {} of {} tokens were read again", part.where, reread.hits, owed));

@@ -21,9 +21,9 @@ struct Part {
 std::vector<Part> parts_of(const Readings& readings);
 
 // Each is a clause about a part that is mostly missing: of the reference's own answers, and of
-// another server's walks and rereads.
+// another server's replays and rereads.
 std::vector<std::string> gaps_in_answers(const Readings& own);
-std::vector<std::string> gaps_in_walks(const Readings& readings, const Readings& reference);
+std::vector<std::string> gaps_in_replay(const Readings& readings, const Readings& reference);
 
 // The failure of a server that has sent any list that is no distribution.
 std::optional<Judgement> judge_broken_lists(int64_t count);

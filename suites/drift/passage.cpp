@@ -59,37 +59,38 @@ std::string Passage::start(size_t tokens) const {
   return text;
 }
 
-Json to_json(const Walk& walk) {
+Json to_json(const ReplayedAnswer& replayed) {
   Json::Array steps;
-  for (const auto& [position, step] : walk.steps) {
+  for (const auto& [position, step] : replayed.steps) {
     steps.emplace_back(Json::Object{
         {"at", position}, {"token", step.token}, {"top", step.top}, {"decoded", step.decoded}});
   }
   return Json::Object{{"steps", steps},
-                      {"generated", walk.generated},
-                      {"cached", walk.cached},
-                      {"overlapped", walk.overlapped},
-                      {"lists_drop_spaces", walk.lists_drop_spaces},
-                      {"broken_lists", walk.broken_lists},
-                      {"too_long", walk.too_long}};
+                      {"generated", replayed.generated},
+                      {"cached", replayed.cached},
+                      {"overlapped", replayed.overlapped},
+                      {"lists_drop_spaces", replayed.lists_drop_spaces},
+                      {"broken_lists", replayed.broken_lists},
+                      {"too_long", replayed.too_long}};
 }
 
-Walk walk_from_json(const Json& json) {
-  Walk walk{.generated = json.at("generated").integer(),
-            .cached = json.at("cached").integer(),
-            .overlapped = json.at("overlapped").boolean(),
-            .lists_drop_spaces = json["lists_drop_spaces"] == Json(true),
-            .too_long = json["too_long"] == Json(true)};
+ReplayedAnswer replayed_from_json(const Json& json) {
+  ReplayedAnswer replayed{.generated = json.at("generated").integer(),
+                          .cached = json.at("cached").integer(),
+                          .overlapped = json.at("overlapped").boolean(),
+                          .lists_drop_spaces = json["lists_drop_spaces"] == Json(true),
+                          .too_long = json["too_long"] == Json(true)};
   for (const Json& stored : json.at("steps").items()) {
-    Step& step = walk.steps[stored.at("at").integer()];
+    Step& step = replayed.steps[stored.at("at").integer()];
     step = {.token = stored.at("token").text(), .decoded = stored.at("decoded").boolean()};
     for (const auto& [token, logprob] : stored.at("top").members()) {
       step.top.emplace_hint(step.top.end(), token, logprob.number());
     }
-    walk.broken_lists += step.is_broken() ? 1 : 0;
+    replayed.broken_lists += step.is_broken() ? 1 : 0;
   }
-  walk.broken_lists = std::max(walk.broken_lists, json["broken_lists"].if_integer().value_or(0));
-  return walk;
+  replayed.broken_lists =
+      std::max(replayed.broken_lists, json["broken_lists"].if_integer().value_or(0));
+  return replayed;
 }
 
 Json to_json(const Passage& passage) {
@@ -121,7 +122,7 @@ Passage passage_from_json(const Json& json) {
                   ids_in(json.at("prompt_ids")),
                   ids_in(json.at("answer_ids")),
                   json.at("prompt_tokens").integer(),
-                  walk_from_json(json.at("answer"))};
+                  replayed_from_json(json.at("answer"))};
   const std::map<size_t, Step>& steps = passage.answer.steps;
   if ((!steps.empty() && steps.rbegin()->first + 1 != steps.size()) ||
       (!passage.prompt_ids.empty() && passage.answer_ids.size() != steps.size())) {

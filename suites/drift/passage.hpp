@@ -34,7 +34,7 @@ struct Step {
 };
 
 // One server's way along an answer.
-struct Walk {
+struct ReplayedAnswer {
   std::map<size_t, Step> steps;    // by position; one that could not be reached is missing
   int64_t generated = 0;           // tokens that it cost
   int64_t cached = 0;              // of its first request's prompt
@@ -59,7 +59,7 @@ struct Passage {
   std::vector<int64_t> prompt_ids;  // these two on the route of ids
   std::vector<int64_t> answer_ids;
   int64_t prompt_tokens = 0;  // 0 if the server does not count
-  Walk answer;                // it has no gaps
+  ReplayedAnswer answer;      // it has no gaps
 
   // The most that it may have. Tokens cost more after a long prompt, and a copy's say less.
   size_t answer_tokens() const { return rung == 0 && known.empty() ? 48 : 24; }
@@ -74,9 +74,9 @@ struct Passage {
   std::string start(size_t tokens) const;
 };
 
-Json to_json(const Walk& walk);
+Json to_json(const ReplayedAnswer& replayed);
 Json to_json(const Passage& passage);
-Walk walk_from_json(const Json& json);
+ReplayedAnswer replayed_from_json(const Json& json);
 Passage passage_from_json(const Json& json);
 
 std::string_view name_of(Route route);

@@ -45,13 +45,13 @@ bool is_weighed_by_kl(const Step& reference, const Step& other) {
 }
 
 // The positions from `from` on that the reference can be compared at.
-Tally coverage_of(const Walk& answer, const Walk& walk, size_t from) {
-  const size_t reached = walk.steps.empty() ? 0 : walk.steps.rbegin()->first + 1;
+Tally coverage_of(const ReplayedAnswer& answer, const ReplayedAnswer& replayed, size_t from) {
+  const size_t reached = replayed.steps.empty() ? 0 : replayed.steps.rbegin()->first + 1;
   Tally tally;
   for (const auto& [position, reference] : answer.steps) {
-    if (position >= from && (!walk.too_long || position < reached) && !reference.top.empty()) {
+    if (position >= from && (!replayed.too_long || position < reached) && !reference.top.empty()) {
       ++tally.trials;
-      tally.hits += walk.steps.count(position);
+      tally.hits += replayed.steps.count(position);
     }
   }
   return tally;
@@ -68,26 +68,26 @@ void add_known(Reading& reading, const Step& reference, const Step& step) {
 }
 
 // As a server lists it that tells no " the" from "the". Merging outcomes never adds to a KL.
-Walk without_leading_spaces(Walk walk) {
+ReplayedAnswer without_leading_spaces(ReplayedAnswer replayed) {
   const auto bare = [](const std::string& token) {
     return token.substr(std::min(token.find_first_not_of(' '), token.size()));
   };
-  for (auto& [position, step] : walk.steps) {
+  for (auto& [position, step] : replayed.steps) {
     step.token = bare(step.token);
     for (const auto& [token, logprob] : std::exchange(step.top, {})) {
       step.add_up(bare(token), logprob);
     }
   }
-  return walk;
+  return replayed;
 }
 
-void add_walk(Reading& reading, const Walk& answer, const Walk& walk) {
+void add_replayed(Reading& reading, const ReplayedAnswer& answer, const ReplayedAnswer& replayed) {
   const Passage& passage = *reading.passage;
   std::string written;
   for (const auto& [position, reference] : answer.steps) {
     written += passage.answer.steps.at(position).token;
-    const auto found = walk.steps.find(position);
-    if (found == walk.steps.end() || !is_usable(reference)) {
+    const auto found = replayed.steps.find(position);
+    if (found == replayed.steps.end() || !is_usable(reference)) {
       continue;
     }
     const Step& step = found->second;
@@ -105,14 +105,15 @@ void add_walk(Reading& reading, const Walk& answer, const Walk& walk) {
       add_known(reading, reference, step);
     }
   }
-  reading.walked = coverage_of(answer, walk, 0);
-  reading.broken_lists += walk.broken_lists;
-  reading.generated += walk.generated;
-  reading.was_cached = !passage.cold && 4 * walk.cached > passage.prompt_tokens;
-  reading.was_loaded = passage.loaded && walk.overlapped;
+  reading.forced = coverage_of(answer, replayed, 0);
+  reading.broken_lists += replayed.broken_lists;
+  reading.generated += replayed.generated;
+  reading.was_cached = !passage.cold && 4 * replayed.cached > passage.prompt_tokens;
+  reading.was_loaded = passage.loaded && replayed.overlapped;
 }
 
-void add_reread(Reading& reading, const Walk& answer, const Walk& walk, const Walk& reread) {
+void add_reread(Reading& reading, const ReplayedAnswer& answer, const ReplayedAnswer& replayed,
+                const ReplayedAnswer& reread) {
   const Passage& passage = *reading.passage;
   reading.generated += reread.generated;
   reading.broken_lists += reread.broken_lists;
@@ -122,10 +123,10 @@ void add_reread(Reading& reading, const Walk& answer, const Walk& walk, const Wa
     return;  // it found what decoding had written, and read nothing again
   }
   for (const auto& [position, again] : reread.steps) {
-    if (!walk.steps.contains(position) || !answer.steps.contains(position)) {
+    if (!replayed.steps.contains(position) || !answer.steps.contains(position)) {
       continue;
     }
-    const Step& first = walk.steps.at(position);
+    const Step& first = replayed.steps.at(position);
     const Step& reference = answer.steps.at(position);
     if (!is_usable(reference)) {
       continue;
@@ -191,27 +192,29 @@ double weight_of(const Step& reference) {
   return least + std::max(1 - squares, 0.0);
 }
 
-Readings read(const Anchor& anchor, const Trail& trail) {
+Readings read(const ReferenceAnswers& reference_answers, const Replay& replay) {
   Readings readings;
-  for (const std::vector<Passage>& set : anchor.sets) {
+  for (const std::vector<Passage>& set : reference_answers.sets) {
     for (const Passage& passage : set) {
-      const auto walk = trail.walks.find(passage.name);
-      if (walk == trail.walks.end() || (walk->second.too_long && walk->second.generated == 0)) {
+      const auto replayed = replay.replayed_answers.find(passage.name);
+      if (replayed == replay.replayed_answers.end() ||
+          (replayed->second.too_long && replayed->second.generated == 0)) {
         continue;
       }
       Reading& reading = readings.emplace_back(Reading{&passage});
-      const auto add = [&](const Walk& answer, const Walk& own, const Walk& reread) {
-        add_walk(reading, answer, own);
+      const auto add = [&](const ReplayedAnswer& answer, const ReplayedAnswer& own,
+                           const ReplayedAnswer& reread) {
+        add_replayed(reading, answer, own);
         add_reread(reading, answer, own, reread);
       };
-      static const Walk none;
-      const Walk& reread =
-          trail.rereads.contains(passage.name) ? trail.rereads.at(passage.name) : none;
-      if (passage.answer.lists_drop_spaces || walk->second.lists_drop_spaces) {
-        add(without_leading_spaces(passage.answer), without_leading_spaces(walk->second),
+      static const ReplayedAnswer none;
+      const ReplayedAnswer& reread =
+          replay.rereads.contains(passage.name) ? replay.rereads.at(passage.name) : none;
+      if (passage.answer.lists_drop_spaces || replayed->second.lists_drop_spaces) {
+        add(without_leading_spaces(passage.answer), without_leading_spaces(replayed->second),
             without_leading_spaces(reread));
       } else {
-        add(passage.answer, walk->second, reread);
+        add(passage.answer, replayed->second, reread);
       }
     }
   }

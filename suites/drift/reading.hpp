@@ -8,7 +8,7 @@
 #include "core/paired.hpp"
 #include "suites/drift/reference_answers.hpp"
 
-// How far one server's trail lies from the reference's answers. No thresholds are here.
+// How far one server's replay lies from the reference's answers. No thresholds are here.
 namespace quantgate::drift {
 
 // What one position costs at most, and what a broken list costs.
@@ -55,7 +55,7 @@ struct Reading {
   Weighed drift;            // the sum of those
   size_t from_prefill = 0;  // positions that were compared, and are left out of `points`
 
-  // The server against itself: its walk against its reread.
+  // The server against itself: its replay against its reread.
   Weighed noise;
 
   // Against the reference, at the one position that it gave by decoding and by prefill alone.
@@ -69,7 +69,7 @@ struct Reading {
 
   // The positions that it should have given, and those that it gave. A refusal of its length ends
   // what it owes.
-  Tally walked;
+  Tally forced;
   Tally reread;
 
   int64_t broken_lists = 0;
@@ -82,8 +82,8 @@ struct Reading {
 };
 using Readings = std::vector<Reading>;
 
-// Of each passage that the trail has, and that fitted the server. The anchor must outlive them.
-Readings read(const Anchor& anchor, const Trail& trail);
+// Of each passage that the replay has, and that fitted the server. The answers must outlive them.
+Readings read(const ReferenceAnswers& reference_answers, const Replay& replay);
 
 // The first token of a request comes from prefill. Where that may not read the cache, and those
 // tokens do drift less, they would thin the rest out: the more so, the more a fault makes it fork.

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/environment.hpp"
-#include "suites/drift/reference_answers.hpp"
 #include "suites/drift/prompts.hpp"
+#include "suites/drift/reference_answers.hpp"
 #include "suites/drift/route.hpp"
 #include "suites/drift/teacher_forcer.hpp"
 #include "suites/packs/material.hpp"
@@ -52,13 +52,13 @@ std::vector<SetPlan> plan_sets(const Audit& audit) {
 }
 
 // The server's tokens for each rough one.
-double measure_tokens(Asker& asker, Route route, int64_t top_rung) {
+double measure_tokens(AuditClient& client, Route route, int64_t top_rung) {
   const int64_t material = route == Route::ids ? 4000 : std::min<int64_t>(top_rung / 2, 2000);
-  const std::string sample = make_set(material, asker.random("sizing")).front().prompt;
+  const std::string sample = make_set(material, client.random("sizing")).front().prompt;
   const int64_t counted =
       route == Route::ids
-          ? std::ssize(asker.audit().endpoint.tokenize("", sample))
-          : asker.ask({"sizing", {.prompt = sample, .max_tokens = 1}, filler_mark()})
+          ? std::ssize(client.audit().endpoint.tokenize("", sample))
+          : client.ask({"sizing", {.prompt = sample, .max_tokens = 1}, filler_mark()})
                 .reply.prompt_tokens.value_or(0);
   const double ratio = static_cast<double>(counted) / static_cast<double>(rough_tokens(sample));
   return ratio >= 0.1 && ratio <= 5 ? ratio : 1;
@@ -75,7 +75,7 @@ void tokenize(Passage& passage, Endpoint& endpoint) {
 }
 
 // It reaches its rung. Where tokens cannot be counted first, a margin has to see to that.
-std::vector<Passage> sized_set(Asker& asker, Route route, int64_t rung, double ratio,
+std::vector<Passage> sized_set(AuditClient& client, Route route, int64_t rung, double ratio,
                                Random random) {
   const auto wanted = static_cast<double>(rung);
   double material = (route == Route::ids ? 1.03 : 1.1) * wanted / ratio;
@@ -85,7 +85,7 @@ std::vector<Passage> sized_set(Asker& asker, Route route, int64_t rung, double r
     for (Passage& passage : set) {
       passage.rung = rung;
       if (route == Route::ids) {
-        tokenize(passage, asker.audit().endpoint);
+        tokenize(passage, client.audit().endpoint);
         longest = std::max(longest, static_cast<double>(passage.prompt_ids.size()));
       }
     }
@@ -104,86 +104,90 @@ bool fits(const Passage& passage, const Audit& audit) {
          std::min(context, audit.count("longest_prompt").value_or(INT32_MAX));
 }
 
-void refuse_another_tokenizer(Asker& asker, const Anchor& anchor) {
-  if (anchor.route != Route::ids) {
-    return;  // the walk compares the counts of tokens
+void refuse_another_tokenizer(AuditClient& client, const ReferenceAnswers& reference_answers) {
+  if (reference_answers.route != Route::ids) {
+    return;  // the replay compares the counts of tokens
   }
-  const std::vector<int64_t> ids = asker.audit().endpoint.tokenize("", tokenizer_sample);
-  if (!ids.empty() && ids != anchor.sample_ids) {
+  const std::vector<int64_t> ids = client.audit().endpoint.tokenize("", tokenizer_sample);
+  if (!ids.empty() && ids != reference_answers.sample_ids) {
     throw CheckError(
         "this server's tokenizer is not the baseline's, so the baseline's tokens mean nothing to "
         "it; record a baseline of the same model, or leave drift out with --only");
   }
 }
 
-Json replay_set(const Walker& walker, std::vector<Passage> set, const Audit& audit) {
+Json replay_set(const TeacherForcer& forcer, std::vector<Passage> set, const Audit& audit) {
   std::erase_if(set, [&](const Passage& passage) { return !fits(passage, audit); });
-  const std::vector<Walk> walks = walker.walk(set);
-  return stored_walks(set, walks, walker.reread(set));
+  const std::vector<ReplayedAnswer> replayed_answers = forcer.replay(set);
+  return stored_replay(set, replayed_answers, forcer.reread(set));
 }
 
 }  // namespace
 
-void record_anchor(Asker& asker) {
-  Audit& audit = asker.audit();
-  const auto [route, why_none] = choose_route(asker);
+void record_reference_answers(AuditClient& client) {
+  Audit& audit = client.audit();
+  const auto [route, why_none] = choose_route(client);
   if (!route) {
-    asker.remember("skipped", why_none);
+    client.remember("skipped", why_none);
     return;
   }
-  const Walker walker(asker, *route);
-  const Anchor plan{.id = fmt::format("{}-{}", utc_now(), audit.endpoint.phrasing().salt),
-                    .route = *route,
-                    .rounds = audit.options.drift_rounds,
-                    .target = audit.settings,
-                    .sample_ids = route == Route::ids
-                                      ? audit.endpoint.tokenize("", tokenizer_sample)
-                                      : std::vector<int64_t>()};
-  asker.remember("/" + plan_key(), plan_of(plan));
+  const TeacherForcer forcer(client, *route);
+  const ReferenceAnswers plan{.id = fmt::format("{}-{}", utc_now(), audit.endpoint.phrasing().salt),
+                              .route = *route,
+                              .rounds = audit.options.drift_rounds,
+                              .target = audit.settings,
+                              .sample_ids = route == Route::ids
+                                                ? audit.endpoint.tokenize("", tokenizer_sample)
+                                                : std::vector<int64_t>()};
+  client.remember("/" + plan_key(), plan_of(plan));
   const std::vector<int64_t> rungs = long_rungs(audit);
-  const double ratio = rungs.empty() ? 1 : measure_tokens(asker, *route, rungs.back());
+  const double ratio = rungs.empty() ? 1 : measure_tokens(client, *route, rungs.back());
   const std::vector<SetPlan> sets = plan_sets(audit);
   for (size_t number = 0; number < sets.size(); ++number) {
-    const std::string name = "/" + set_key(anchor_prefix, number);
-    if (asker.has(name)) {
+    const std::string name = "/" + set_key(answers_prefix, number);
+    if (client.has(name)) {
       continue;
     }
     std::vector<Passage> set =
-        sized_set(asker, *route, sets[number].rung, ratio, asker.random(name));
+        sized_set(client, *route, sets[number].rung, ratio, client.random(name));
     for (size_t i = 0; i < set.size(); ++i) {
       set[i].name = fmt::format("{}.{}", number, i);
       set[i].round = sets[number].round;
       set[i].loaded = sets[number].loaded;
     }
-    walker.answer(set);
-    asker.remember(name, stored_set(set, walker.reread(set)));
-    asker.show_progress(number + 1, sets.size());
+    forcer.answer(set);
+    client.remember(name, stored_set(set, forcer.reread(set)));
+    client.show_progress(number + 1, sets.size());
   }
 }
 
-void replay_anchor(Asker& asker, const std::function<bool()>& is_settled) {
-  const Anchor anchor = read_anchor(asker.observations());
-  if (const std::string obstacle = obstacle_on(anchor.route, asker); !obstacle.empty()) {
-    throw CheckError(fmt::format(
-        "this server cannot be led along the baseline's answers, as {}; record the baseline on "
-        "this engine and version, or leave drift out with --only",
-        obstacle));
+void replay_reference_answers(AuditClient& client, const std::function<bool()>& is_settled) {
+  const ReferenceAnswers reference_answers = read_reference_answers(client.observations());
+  if (const std::string obstacle = obstacle_on(reference_answers.route, client);
+      !obstacle.empty()) {
+    throw CheckError(
+        fmt::format("this server cannot be teacher-forced on the baseline's answers, as {}; record "
+                    "the baseline on "
+                    "this engine and version, or leave drift out with --only",
+                    obstacle));
   }
-  refuse_another_tokenizer(asker, anchor);
-  Walker walker(asker, anchor.route);
-  for (size_t number = 0; number < anchor.sets.size(); ++number) {
-    const std::string name = "/" + set_key(trail_prefix, number);
-    if (!asker.has(name)) {
-      if (number > 0 && anchor.sets[number].at(0).round > anchor.sets[number - 1].at(0).round &&
+  refuse_another_tokenizer(client, reference_answers);
+  TeacherForcer forcer(client, reference_answers.route);
+  for (size_t number = 0; number < reference_answers.sets.size(); ++number) {
+    const std::string name = "/" + set_key(replay_prefix, number);
+    if (!client.has(name)) {
+      if (number > 0 &&
+          reference_answers.sets[number].at(0).round >
+              reference_answers.sets[number - 1].at(0).round &&
           is_settled()) {
         return;
       }
-      walker.on_progress = [&](double share) {
-        asker.show_progress(100 * number + static_cast<size_t>(80 * share),
-                            100 * anchor.sets.size());
+      forcer.on_progress = [&](double share) {
+        client.show_progress(100 * number + static_cast<size_t>(80 * share),
+                             100 * reference_answers.sets.size());
       };
-      asker.remember(name, replay_set(walker, anchor.sets[number], asker.audit()));
-      asker.show_progress(number + 1, anchor.sets.size());
+      client.remember(name, replay_set(forcer, reference_answers.sets[number], client.audit()));
+      client.show_progress(number + 1, reference_answers.sets.size());
     }
   }
 }

@@ -9,8 +9,8 @@
 
 #include "core/text.hpp"
 #include "runners/endpoint/refusal.hpp"
-#include "suites/drift/route.hpp"
 #include "suites/common/route_trials.hpp"
+#include "suites/drift/route.hpp"
 
 namespace quantgate::drift {
 namespace {
@@ -114,10 +114,10 @@ void rethrow_unless_bad_bytes(const CheckError& failure) {
   }
 }
 
-void count(Walk& walk, const Reply& reply, bool is_first) {
-  walk.generated += reply.tokens_written();
-  walk.cached = is_first ? reply.cached_tokens.value_or(0) : walk.cached;
-  walk.broken_lists += std::ranges::count_if(reply.tokens, [](const GeneratedToken& generated) {
+void count(ReplayedAnswer& replayed, const Reply& reply, bool is_first) {
+  replayed.generated += reply.tokens_written();
+  replayed.cached = is_first ? reply.cached_tokens.value_or(0) : replayed.cached;
+  replayed.broken_lists += std::ranges::count_if(reply.tokens, [](const GeneratedToken& generated) {
     return step_of(generated, false).is_broken();
   });
 }
@@ -148,10 +148,10 @@ struct Chain {
   size_t window = first_window;
   size_t requests = 0;
   size_t miscuts = 0;
-  Walk walk;
+  ReplayedAnswer replayed;
 
   bool is_done() const {
-    return position >= passage->answer.steps.size() || miscuts == most_miscuts || walk.too_long;
+    return position >= passage->answer.steps.size() || miscuts == most_miscuts || replayed.too_long;
   }
 
   int64_t budget() const {
@@ -180,23 +180,23 @@ struct Chain {
     return steps;
   }
 
-  // Call it from the handler of the failure, which it throws again unless the walk can bear it.
+  // Call it from the handler of the failure, which it throws again unless the replay can bear it.
   void take_failure(const CheckError& why, bool context_is_told) {
     // A server that does not tell its context tells it this way.
     if (is_refusal_of_length(why) && passage->rung > 0 && !context_is_told) {
-      walk.too_long = true;
+      replayed.too_long = true;
       return;
     }
     rethrow_unless_bad_bytes(why);
     // They may have come after a fork, where they do not count.
     ++requests;
     if (std::exchange(window, 1) == 1) {
-      walk.steps[position++] = {"\uFFFD"};
+      replayed.steps[position++] = {"\uFFFD"};
     }
   }
 
   void take(const Reply& reply) {
-    count(walk, reply, requests++ == 0);
+    count(replayed, reply, requests++ == 0);
     const int64_t expected = passage->prompt_tokens + static_cast<int64_t>(position);
     if (passage->prompt_tokens > 0 && reply.prompt_tokens.value_or(expected) != expected) {
       if (position == 0) {
@@ -216,7 +216,7 @@ struct Chain {
     for (const Step& step : steps) {
       if (!forked && !is_done()) {
         forked = step.token != passage->answer.steps.at(position).token;
-        walk.steps[position++] = step;
+        replayed.steps[position++] = step;
       }
     }
     window = std::clamp(forked ? window / 2 : window * 2, least_window, most_window);
@@ -257,21 +257,21 @@ std::vector<Step> steps_in_text(const Passage& passage, size_t position, std::st
   return steps;
 }
 
-Walker::Walker(Asker& asker, Route route)
-    : asker_(asker),
+TeacherForcer::TeacherForcer(AuditClient& client, Route route)
+    : client_(client),
       route_(route),
-      logprobs_(logprobs_on(route, asker).count),
-      drops_spaces_(drops_leading_spaces(asker)) {}
+      logprobs_(logprobs_on(route, client).count),
+      drops_spaces_(drops_leading_spaces(client)) {}
 
 // Half of the loads show the kernels that clients get, at the price of a coarser measure.
-bool Walker::goes_without_logprobs(const Passage& passage) const {
-  const Audit& audit = asker_.audit();
+bool TeacherForcer::goes_without_logprobs(const Passage& passage) const {
+  const Audit& audit = client_.audit();
   const auto changes_path = audit.endpoint.dialect().logprobs_change_the_path;
   return passage.loaded && passage.round % 2 == 0 && changes_path != nullptr &&
          changes_path(audit.settings);
 }
 
-ChatRequest Walker::request_at(const Passage& passage, size_t position) const {
+ChatRequest TeacherForcer::request_at(const Passage& passage, size_t position) const {
   // In a stream, llama.cpp leaves drafted tokens out of the logprobs.
   ChatRequest request{.top_logprobs = logprobs_,
                       .streamed = false,
@@ -293,24 +293,24 @@ ChatRequest Walker::request_at(const Passage& passage, size_t position) const {
   return request;
 }
 
-size_t Walker::concurrency_for(const std::vector<Passage>& set) const {
-  const auto slots = static_cast<size_t>(asker_.audit().count("slots").value_or(INT32_MAX));
+size_t TeacherForcer::concurrency_for(const std::vector<Passage>& set) const {
+  const auto slots = static_cast<size_t>(client_.audit().count("slots").value_or(INT32_MAX));
   return !set.empty() && set.front().loaded ? std::min(set.size(), slots) : 1;
 }
 
-void Walker::answer(std::vector<Passage>& set) const {
+void TeacherForcer::answer(std::vector<Passage>& set) const {
   std::vector<ChatRequest> requests;
   for (const Passage& passage : set) {
     requests.push_back(request_at(passage, 0));
     requests.back().max_tokens = static_cast<int64_t>(passage.answer_tokens());
     requests.back().cold = passage.cold;
   }
-  Audit& audit = asker_.audit();
+  Audit& audit = client_.audit();
   const size_t concurrency = concurrency_for(set);
   audit.endpoint.chat(
       requests, concurrency,
       [&](size_t index, const Json&, const Reply& reply) {
-        audit.forecast.add(asker_.id(), reply, concurrency);
+        audit.forecast.add(client_.id(), reply, concurrency);
         take_answer(set[index], drops_spaces_ ? with_spaces_restored(reply) : reply, route_);
         set[index].answer.lists_drop_spaces = drops_spaces_;
         set[index].answer.overlapped = concurrency > 1;
@@ -319,7 +319,8 @@ void Walker::answer(std::vector<Passage>& set) const {
       {.on_failure = [](size_t, const CheckError& why) { rethrow_unless_bad_bytes(why); }});
 }
 
-std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rereading) const {
+std::vector<ReplayedAnswer> TeacherForcer::force(const std::vector<Passage>& set,
+                                                 bool rereading) const {
   std::vector<Chain> chains;
   std::deque<size_t> ready;
   for (const Passage& passage : set) {
@@ -352,7 +353,7 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
       ready.push_front(asked[number]);  // while the cache still holds it
     }
   };
-  Audit& audit = asker_.audit();
+  Audit& audit = client_.audit();
   const auto on_failure = [&](size_t number, const CheckError& why) {
     chains[asked[number]].take_failure(why, audit.count("context_tokens").has_value());
     go_on(number);
@@ -361,19 +362,19 @@ std::vector<Walk> Walker::lead_along(const std::vector<Passage>& set, bool rerea
   audit.endpoint.chat(
       {}, concurrency,
       [&](size_t number, const Json&, const Reply& reply) {
-        audit.forecast.add(asker_.id(), reply, concurrency);
+        audit.forecast.add(client_.id(), reply, concurrency);
         chains[asked[number]].take(drops_spaces_ ? with_spaces_restored(reply) : reply);
         go_on(number);
       },
       [&] { audit.watch_gpus(); }, {[&] { return !ready.empty(); }, next, on_failure});
-  std::vector<Walk> walks;
-  walks.reserve(chains.size());
+  std::vector<ReplayedAnswer> replayed_answers;
+  replayed_answers.reserve(chains.size());
   for (Chain& chain : chains) {
-    chain.walk.overlapped = concurrency > 1;
-    chain.walk.lists_drop_spaces = drops_spaces_;
-    walks.push_back(std::move(chain.walk));
+    chain.replayed.overlapped = concurrency > 1;
+    chain.replayed.lists_drop_spaces = drops_spaces_;
+    replayed_answers.push_back(std::move(chain.replayed));
   }
-  return walks;
+  return replayed_answers;
 }
 
 }  // namespace quantgate::drift

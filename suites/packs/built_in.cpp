@@ -40,27 +40,28 @@ struct AgentRun {
 };
 
 // The server's tokens for each rough one, to two decimals, so that equal tokenizers agree.
-double measure_tokens(Asker& asker, const BuiltInPack& pack, int64_t context) {
+double measure_tokens(AuditClient& client, const BuiltInPack& pack, int64_t context) {
   constexpr double if_uncounted = 0.9;
   const std::string sample = prompt_for({.facts = "None."}, pack,
                                         std::min<int64_t>(context / 2, 3000), Random(0, "sizing"));
   const auto count = [&](const char* name, const std::string& prompt) {
     const Query query{name, {.prompt = prompt, .max_tokens = 1}, filler_mark()};
-    return static_cast<double>(asker.ask(query).reply.prompt_tokens.value_or(0));
+    return static_cast<double>(client.ask(query).reply.prompt_tokens.value_or(0));
   };
   const double bare = count("/pack-control/bare", "None.");
   const double ratio = (count("sizing", sample) - bare) / static_cast<double>(rough_tokens(sample));
   return ratio >= 0.1 && ratio <= 5 ? std::round(100 * ratio) / 100 : if_uncounted;
 }
 
-std::optional<std::string> reason_to_skip(Asker& asker, const BuiltInPack& pack, size_t count) {
+std::optional<std::string> reason_to_skip(AuditClient& client, const BuiltInPack& pack,
+                                          size_t count) {
   if (count == 0) {
     return "--scenarios leaves it none; give 10 or more";
   }
   if (pack.needs == BuiltInPack::Needs::sandbox) {
     return sandbox_problem();
   }
-  return pack.needs == BuiltInPack::Needs::tools ? tools_problem(asker) : std::nullopt;
+  return pack.needs == BuiltInPack::Needs::tools ? tools_problem(client) : std::nullopt;
 }
 
 void refuse_too_much_context(const Audit& audit) {
@@ -97,15 +98,15 @@ Episode episode_of(const Task& task, const std::string& prompt, ChatRequest requ
   return episode;
 }
 
-void observe_built_in(Asker& asker, const BuiltInPack& pack) {
-  const Audit& audit = asker.audit();
+void observe_built_in(AuditClient& client, const BuiltInPack& pack) {
+  const Audit& audit = client.audit();
   const PackOptions& options = audit.options.packs;
   const size_t count = pack.share_of(options.scenarios.value_or(usual_scenarios));
-  if (const std::optional<std::string> reason = reason_to_skip(asker, pack, count)) {
-    if (asker.has("plan")) {
+  if (const std::optional<std::string> reason = reason_to_skip(client, pack, count)) {
+    if (client.has("plan")) {
       throw CheckError(*reason);  // what was graded must not be hidden behind a skip
     }
-    asker.remember("skipped", *reason);
+    client.remember("skipped", *reason);
     return;
   }
   refuse_too_much_context(audit);
@@ -119,26 +120,26 @@ void observe_built_in(Asker& asker, const BuiltInPack& pack) {
     plan.ids.push_back(scenario_id(pack, i));
   }
   if (pack.needs == BuiltInPack::Needs::tools) {
-    if (const std::optional<std::string> doubt = doubt_about_history(asker)) {
+    if (const std::optional<std::string> doubt = doubt_about_history(client)) {
       plan.warnings.push_back(*doubt);
     }
   }
-  if (asker.remember("plan", to_json(plan))["revision"] != Json(plan.revision)) {
+  if (client.remember("plan", to_json(plan))["revision"] != Json(plan.revision)) {
     throw CheckError("the pack has changed since this run began; start one with another --out");
   }
 
-  const int64_t budget = is_thinking(asker) ? audit.options.max_tokens.value_or(thinking_budget)
-                                            : audit.answer_budget();
-  const double ratio = options.context > 0 ? measure_tokens(asker, pack, options.context) : 1;
+  const int64_t budget = is_thinking(client) ? audit.options.max_tokens.value_or(thinking_budget)
+                                             : audit.answer_budget();
+  const double ratio = options.context > 0 ? measure_tokens(client, pack, options.context) : 1;
   const auto material = static_cast<int64_t>(static_cast<double>(options.context) / ratio);
-  ScenarioDeck deck(pack, asker.seed());
+  ScenarioDeck deck(pack, client.seed());
   Scenario scenario;
   const auto make = [&](size_t index, size_t repeat) {
     while (scenario.id != plan.ids[index]) {
       scenario = deck.next();
     }
     const Task& task = scenario.task;
-    const std::string prompt = prompt_for(task, pack, material, asker.random(scenario.id));
+    const std::string prompt = prompt_for(task, pack, material, client.random(scenario.id));
     // An agent's prompt grows with each turn.
     const int64_t tokens = template_tokens + options.context * 11 / 10 +
                            rough_tokens(task.facts + task.question + Json(task.tools).dump() +
@@ -148,7 +149,7 @@ void observe_built_in(Asker& asker, const BuiltInPack& pack) {
     Episode episode =
         episode_of(task, prompt,
                    watched({.max_tokens = audit.budget_after(tokens, budget),
-                            .seed = asker.sampler_seed(result_name(scenario.id, repeat)),
+                            .seed = client.sampler_seed(result_name(scenario.id, repeat)),
                             .production_sampler = !audit.endpoint.options().sampler.empty()}));
     episode.buried_facts = material > 0 ? task.facts : "";
     episode.likely_turns =
@@ -156,7 +157,7 @@ void observe_built_in(Asker& asker, const BuiltInPack& pack) {
     episode.full_budget = budget;
     return episode;
   };
-  play_episodes(asker, plan, pack_concurrency(audit, options.context + usual_task_tokens + budget),
+  play_episodes(client, plan, pack_concurrency(audit, options.context + usual_task_tokens + budget),
                 make);
 }
 

@@ -8,7 +8,7 @@ namespace quantgate {
 // `request` has the budget, the seed and the sampler.
 Episode episode_of(const Task& task, const std::string& prompt, ChatRequest request);
 
-void observe_built_in(Asker& asker, const BuiltInPack& pack);
+void observe_built_in(AuditClient& client, const BuiltInPack& pack);
 Cost cost_of(const Audit& audit, const BuiltInPack& pack);
 
 }  // namespace quantgate

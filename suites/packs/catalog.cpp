@@ -57,9 +57,9 @@ Scenario ScenarioDeck::next() {
   const size_t index = digests_.size();
   const std::string id = scenario_id(pack_, index);
   const Family& family = family_at(pack_, index);
-  Dice dice(Random(seed_, pack_.name + "/" + id), tier_at(pack_, index));
+  TaskRandom rng(Random(seed_, pack_.name + "/" + id), tier_at(pack_, index));
   for (int draw = 0; draw < most_draws; ++draw) {
-    Task task = family.make(dice);
+    Task task = family.make(rng);
     if (digests_.insert(Random(0, task.facts + task.question).next()).second) {
       return {id, family.name, tier_at(pack_, index), std::move(task)};
     }

@@ -35,11 +35,11 @@ class Stage {
  public:
   using Maker = std::function<Episode(size_t, size_t)>;
 
-  Stage(Asker& asker, const PackPlan& plan, size_t concurrency, const Maker& make)
-      : asker_(asker), plan_(plan), concurrency_(concurrency), make_(make) {}
+  Stage(AuditClient& client, const PackPlan& plan, size_t concurrency, const Maker& make)
+      : client_(client), plan_(plan), concurrency_(concurrency), make_(make) {}
 
   void play() {
-    asker_.audit().endpoint.chat(
+    client_.audit().endpoint.chat(
         {}, concurrency_,
         [this](size_t number, const Json& body, const Reply& reply) { take(number, body, reply); },
         [this] { collect_outcomes(); },
@@ -88,7 +88,7 @@ class Stage {
   }
 
   void begin(size_t index, size_t repeat) {
-    if (asker_.has(result_name(plan_.ids[index], repeat))) {
+    if (client_.has(result_name(plan_.ids[index], repeat))) {
       ++ended_;
       return;
     }
@@ -105,10 +105,10 @@ class Stage {
   void take(size_t number, const Json& body, const Reply& reply) {
     const Place place = asking_.extract(number).mapped();
     const Episode& episode = place->episode;
-    asker_.audit().forecast.add(asker_.id(), reply, concurrency_);
+    client_.audit().forecast.add(client_.id(), reply, concurrency_);
     place->stored["load"] = gauge_.add(reply);
     // Ollama cuts a long prompt short, and llama.cpp the reply to one, where others refuse.
-    const int64_t context = asker_.audit().count("context_tokens").value_or(INT64_MAX);
+    const int64_t context = client_.audit().count("context_tokens").value_or(INT64_MAX);
     if (reply.prompt_tokens &&
         *reply.prompt_tokens > context - std::min(place->request.max_tokens, least_reply)) {
       out_of_room(place);
@@ -174,10 +174,10 @@ class Stage {
     if (!place->episode.buried_facts.empty()) {
       stored["facts"] = place->episode.buried_facts;
     }
-    asker_.remember(result_name(place->id, place->repeat), stored);
+    client_.remember(result_name(place->id, place->repeat), stored);
     mishaps_in_a_row_ = 0;
-    if (const auto& has_seen_enough = asker_.audit().has_seen_enough;
-        has_seen_enough && has_seen_enough(asker_.id(), asker_.observations())) {
+    if (const auto& has_seen_enough = client_.audit().has_seen_enough;
+        has_seen_enough && has_seen_enough(client_.id(), client_.observations())) {
       begun_ = total();
     }
     end(place);
@@ -208,13 +208,13 @@ class Stage {
       guarded(place, [&] { go_on(place, std::nullopt, place->reply); });
       return;
     }
-    asker_.remember(too_long_name(place->id, place->repeat), place->turns + 1);
+    client_.remember(too_long_name(place->id, place->repeat), place->turns + 1);
     mishaps_in_a_row_ = 0;
     end(place);
   }
 
   void give_up(Place place, const CheckError& why) {
-    asker_.remember(mishap_name(place->id, place->repeat), why.what());
+    client_.remember(mishap_name(place->id, place->repeat), why.what());
     if (mishaps_++ == 0) {
       const auto* failed = dynamic_cast<const RequestFailed*>(&why);
       first_failed_request_ = failed != nullptr ? failed->request : Json();
@@ -228,7 +228,7 @@ class Stage {
 
   void end(Place place) {
     playing_.erase(place);
-    asker_.show_progress(++ended_, total());
+    client_.show_progress(++ended_, total());
   }
 
   [[noreturn]] void throw_mishap() const {
@@ -240,7 +240,7 @@ class Stage {
 
   using Processors = std::counting_semaphore<>;
 
-  Asker& asker_;
+  AuditClient& client_;
   const PackPlan& plan_;
   size_t concurrency_;
   const Maker& make_;
@@ -262,9 +262,9 @@ class Stage {
 
 }  // namespace
 
-void play_episodes(Asker& asker, const PackPlan& plan, size_t concurrency,
+void play_episodes(AuditClient& client, const PackPlan& plan, size_t concurrency,
                    const std::function<Episode(size_t index, size_t repeat)>& make) {
-  Stage(asker, plan, concurrency, make).play();
+  Stage(client, plan, concurrency, make).play();
 }
 
 }  // namespace quantgate

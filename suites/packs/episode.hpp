@@ -32,7 +32,7 @@ struct Episode {
 // Plays what is not stored yet. `make` is called with rising indices into the plan's ids, and may
 // throw CheckError. Once the others are done, this throws CheckError if any episode brought no
 // result. One that does not fit the server's context is set apart instead.
-void play_episodes(Asker& asker, const PackPlan& plan, size_t concurrency,
+void play_episodes(AuditClient& client, const PackPlan& plan, size_t concurrency,
                    const std::function<Episode(size_t index, size_t repeat)>& make);
 
 }  // namespace quantgate

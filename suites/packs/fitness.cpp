@@ -14,22 +14,22 @@ Json control_tool() {
                      {text_parameter("city", "The name of the city")});
 }
 
-Reply ask_control(Asker& asker, const std::string& name, ChatRequest request) {
-  return asker.ask({"/pack-control/" + name, std::move(request), filler_mark()}).reply;
+Reply ask_control(AuditClient& client, const std::string& name, ChatRequest request) {
+  return client.ask({"/pack-control/" + name, std::move(request), filler_mark()}).reply;
 }
 
-Reply plain_control(Asker& asker) {
-  return ask_control(asker, "plain", {.prompt = control_prompt, .max_tokens = 8});
+Reply plain_control(AuditClient& client) {
+  return ask_control(client, "plain", {.prompt = control_prompt, .max_tokens = 8});
 }
 
 }  // namespace
 
-std::optional<std::string> tools_problem(Asker& asker) {
+std::optional<std::string> tools_problem(AuditClient& client) {
   const Json tool = control_tool();
   const ChatRequest request{.prompt = control_prompt, .max_tokens = 64, .tools = {tool}};
   Reply with_tools;
   try {
-    with_tools = ask_control(asker, "tools", request);
+    with_tools = ask_control(client, "tools", request);
   } catch (const RequestRefused& refused) {
     return std::string("the server refuses tools, so start it with a tool parser: ") +
            refused.what();
@@ -38,9 +38,9 @@ std::optional<std::string> tools_problem(Asker& asker) {
     return std::nullopt;
   }
   // The same words as text show what the count would be, had they reached the model.
-  const int64_t plain = plain_control(asker).prompt_tokens.value_or(0);
+  const int64_t plain = plain_control(client).prompt_tokens.value_or(0);
   const int64_t as_text =
-      ask_control(asker, "tools-as-text",
+      ask_control(client, "tools-as-text",
                   {.prompt = tool.dump() + " " + control_prompt, .max_tokens = 1})
           .prompt_tokens.value_or(0);
   if (as_text <= plain || 4 * (*with_tools.prompt_tokens - plain) >= as_text - plain) {
@@ -51,7 +51,7 @@ std::optional<std::string> tools_problem(Asker& asker) {
          " without; serve the model with a chat template that takes tools";
 }
 
-std::optional<std::string> doubt_about_history(Asker& asker) {
+std::optional<std::string> doubt_about_history(AuditClient& client) {
   const auto tokens_with = [&](const char* name, const std::string& city) {
     ToolCall call = call_of("get_weather", {{"city", city}});
     call.id = "call00001";
@@ -60,7 +60,7 @@ std::optional<std::string> doubt_about_history(Asker& asker) {
         .history = {Json::Object{{"role", "user"}, {"content", control_prompt}},
                     assistant_message({.tool_calls = {call}}, 0), tool_message(call.id, "Rain")},
         .tools = {control_tool()}};
-    return ask_control(asker, name, request).prompt_tokens;
+    return ask_control(client, name, request).prompt_tokens;
   };
   try {
     const std::optional<int64_t> tokens = tokens_with("short-call", "Oslo");
@@ -75,9 +75,9 @@ std::optional<std::string> doubt_about_history(Asker& asker) {
   return std::nullopt;
 }
 
-bool is_thinking(Asker& asker) {
-  const std::optional<Thinking>& asked = asker.audit().endpoint.options().thinking;
-  return asked ? asked->on : !plain_control(asker).thoughts().empty();
+bool is_thinking(AuditClient& client) {
+  const std::optional<Thinking>& asked = client.audit().endpoint.options().thinking;
+  return asked ? asked->on : !plain_control(client).thoughts().empty();
 }
 
 size_t pack_concurrency(const Audit& audit, int64_t tokens_each) {

@@ -10,13 +10,13 @@ namespace quantgate {
 
 // Why tools do not reach the model, and the fix. Templates with no place for them drop them
 // without a word.
-std::optional<std::string> tools_problem(Asker& asker);
+std::optional<std::string> tools_problem(AuditClient& client);
 
 // A warning, if the calls in a conversation do not reach the model.
-std::optional<std::string> doubt_about_history(Asker& asker);
+std::optional<std::string> doubt_about_history(AuditClient& client);
 
 // It reasons before it answers, whether or not it was told to.
-bool is_thinking(Asker& asker);
+bool is_thinking(AuditClient& client);
 
 // How many scenarios to ask at once, each of about this size.
 size_t pack_concurrency(const Audit& audit, int64_t tokens_each);

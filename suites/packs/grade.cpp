@@ -4,8 +4,8 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "suites/packs/benchlocal/grading.hpp"
 #include "suites/detector/detector.hpp"
+#include "suites/packs/benchlocal/grading.hpp"
 #include "suites/packs/graders/answer.hpp"
 #include "suites/packs/graders/graders.hpp"
 

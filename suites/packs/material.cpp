@@ -7,55 +7,54 @@
 namespace quantgate {
 namespace {
 
-std::string service_log(Dice& dice) {
-  const std::string date = iso_date(dice.day());
+std::string service_log(TaskRandom& rng) {
+  const std::string date = iso_date(rng.day());
   Words lines;
-  for (int64_t minute = dice.between(0, 1300); lines.size() < 6; minute += dice.between(0, 9)) {
+  for (int64_t minute = rng.between(0, 1300); lines.size() < 6; minute += rng.between(0, 9)) {
     lines.push_back(fill("%1 %2 %3 [%4-service] %5 request=%6 took=%7ms",
-                         {date, clock_time(minute), dice.one_of("INFO|INFO|DEBUG|WARN|ERROR"),
-                          dice.noun(), dice.one_of("cache miss|order saved|retrying|lease renewed"),
-                          dice.hex(8), dice.between(2, 900)}));
+                         {date, clock_time(minute), rng.one_of("INFO|INFO|DEBUG|WARN|ERROR"),
+                          rng.noun(), rng.one_of("cache miss|order saved|retrying|lease renewed"),
+                          rng.hex(8), rng.between(2, 900)}));
   }
   return join(lines, "\n");
 }
 
-std::string api_response(Dice& dice) {
+std::string api_response(TaskRandom& rng) {
   Json::Array items;
-  for (const std::string& noun : dice.nouns(3)) {
-    items.emplace_back(Json::Object{{"sku", dice.code("SKU")},
+  for (const std::string& noun : rng.nouns(3)) {
+    items.emplace_back(Json::Object{{"sku", rng.code("SKU")},
                                     {"name", noun},
-                                    {"quantity", dice.between(1, 40)},
-                                    {"price", dollars(dice.between(100, 9999))}});
+                                    {"quantity", rng.between(1, 40)},
+                                    {"price", dollars(rng.between(100, 9999))}});
   }
   return Json(Json::Object{
-                  {"order", dice.code("ORD")},
-                  {"customer", Json::Object{{"name", dice.full_name()}, {"city", dice.city()}}},
-                  {"paid", dice.one_in(2)},
+                  {"order", rng.code("ORD")},
+                  {"customer", Json::Object{{"name", rng.full_name()}, {"city", rng.city()}}},
+                  {"paid", rng.one_in(2)},
                   {"items", items}})
       .dump_indented();
 }
 
-std::string sales_table(Dice& dice) {
+std::string sales_table(TaskRandom& rng) {
   std::string text = "date,branch,product,units,revenue";
-  for (const std::string& noun : dice.nouns(7)) {
-    text += fill("\n%1,%2,%3,%4,%5", {iso_date(dice.day()), dice.city(), noun, dice.between(1, 300),
-                                      money(dice.between(500, 90'000))});
+  for (const std::string& noun : rng.nouns(7)) {
+    text += fill("\n%1,%2,%3,%4,%5", {iso_date(rng.day()), rng.city(), noun, rng.between(1, 300),
+                                      money(rng.between(500, 90'000))});
   }
   return text;
 }
 
-std::string mail(Dice& dice) {
-  const Words people = dice.names(2);
-  std::string text =
-      fill("From: %1 (%2)\nDate: %3\nSubject: The %4 shipment\n\nHello %5,\n\n",
-           {people[0], dice.company(), long_date(dice.day()), dice.noun(), people[1]});
+std::string mail(TaskRandom& rng) {
+  const Words people = rng.names(2);
+  std::string text = fill("From: %1 (%2)\nDate: %3\nSubject: The %4 shipment\n\nHello %5,\n\n",
+                          {people[0], rng.company(), long_date(rng.day()), rng.noun(), people[1]});
   for (int i = 0; i < 9; ++i) {
-    text += dice.sentence() + " ";
+    text += rng.sentence() + " ";
   }
-  return text + "Please confirm by " + weekday(dice.day()) + ".\n\nRegards,\n" + people[0];
+  return text + "Please confirm by " + weekday(rng.day()) + ".\n\nRegards,\n" + people[0];
 }
 
-std::string source_file(Dice& dice) {
+std::string source_file(TaskRandom& rng) {
   return fill(R"(class %1Store:
     """Keeps the %2s of the %1 depot."""
 
@@ -68,13 +67,13 @@ std::string source_file(Dice& dice) {
         if reply.status == %6:
             raise LookupError("no %2s in %1")
         return [row for row in reply.json()["rows"] if row["%7_count"] > %4])",
-              {dice.city(), dice.noun(), dice.between(10, 500), dice.between(1, 4),
-               dice.between(5, 60), dice.one_of("404|410|204"), dice.noun()});
+              {rng.city(), rng.noun(), rng.between(10, 500), rng.between(1, 4), rng.between(5, 60),
+               rng.one_of("404|410|204"), rng.noun()});
 }
 
-std::string other_facts(const BuiltInPack& pack, Dice& dice) {
-  Dice own(Random(dice.random().next(), "other facts"), Tier::medium);
-  return std::string(trim(dice.pick(pack.families).make(own).facts));
+std::string other_facts(const BuiltInPack& pack, TaskRandom& rng) {
+  TaskRandom own(Random(rng.random().next(), "other facts"), Tier::medium);
+  return std::string(trim(rng.pick(pack.families).make(own).facts));
 }
 
 std::string first_lines(const std::string& text, int64_t tokens) {
@@ -90,14 +89,14 @@ std::string first_lines(const std::string& text, int64_t tokens) {
 }
 
 // With a `pack`, a third of them are the facts of its tasks.
-Words documents(const BuiltInPack* pack, int64_t tokens, Dice& dice) {
+Words documents(const BuiltInPack* pack, int64_t tokens, TaskRandom& rng) {
   constexpr std::array makers = {service_log, api_response, mail, sales_table, source_file};
   constexpr int64_t frame_tokens = 20;
   Words all;
-  for (auto turn = static_cast<size_t>(dice.between(0, 14)); tokens > frame_tokens; ++turn) {
+  for (auto turn = static_cast<size_t>(rng.between(0, 14)); tokens > frame_tokens; ++turn) {
     const std::string text = pack != nullptr && turn % 3 == 0
-                                 ? other_facts(*pack, dice)
-                                 : makers.at(turn % makers.size())(dice);
+                                 ? other_facts(*pack, rng)
+                                 : makers.at(turn % makers.size())(rng);
     all.push_back(first_lines(text, tokens - frame_tokens));
     tokens -= rough_tokens(all.back()) + frame_tokens;
   }
@@ -119,9 +118,9 @@ int64_t rough_tokens(std::string_view text) {
   return tokens;
 }
 
-std::string archive_around(const std::string& text, int64_t material, Dice& dice) {
-  Words all = documents(nullptr, material - rough_tokens(text), dice);
-  all.insert(all.begin() + dice.between(0, std::ssize(all) * 9 / 10), text);
+std::string archive_around(const std::string& text, int64_t material, TaskRandom& rng) {
+  Words all = documents(nullptr, material - rough_tokens(text), rng);
+  all.insert(all.begin() + rng.between(0, std::ssize(all) * 9 / 10), text);
   std::string archive;
   for (size_t i = 0; i < all.size(); ++i) {
     archive +=
@@ -135,11 +134,11 @@ std::string prompt_for(const Task& task, const BuiltInPack& pack, int64_t materi
   if (material == 0) {
     return facts + "\n\n" + task.question;
   }
-  Dice dice(random, Tier::medium);
-  Words all = documents(&pack, material, dice);
-  const int64_t place = dice.between(0, std::ssize(all) * 9 / 10);
+  TaskRandom rng(random, Tier::medium);
+  Words all = documents(&pack, material, rng);
+  const int64_t place = rng.between(0, std::ssize(all) * 9 / 10);
   all.insert(all.begin() + place, facts);
-  const Words ids = dice.codes(std::ssize(all), "DOC");
+  const Words ids = rng.codes(std::ssize(all), "DOC");
   std::string prompt = "Here is an archive of documents. A task about one of them follows it.\n\n";
   for (size_t i = 0; i < all.size(); ++i) {
     prompt += fill("<document id=\"%1\">\n%2\n</document>\n\n", {ids[i], all[i]});

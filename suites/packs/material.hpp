@@ -11,7 +11,7 @@ namespace quantgate {
 int64_t rough_tokens(std::string_view text);
 
 // Documents of that many rough tokens, with `text` among them, and a blank line after each.
-std::string archive_around(const std::string& text, int64_t material, Dice& dice);
+std::string archive_around(const std::string& text, int64_t material, TaskRandom& rng);
 
 // With no `material`, the facts and the question. Else the facts are one document, at a random
 // depth, in that many rough tokens of others: logs, JSON, tables, mail, code, and the facts of

@@ -8,7 +8,7 @@
 namespace quantgate {
 namespace {
 
-SuiteRecipe pack_recipe(const std::string& name, const std::string& description) {
+AuditCheck pack_check(const std::string& name, const std::string& description) {
   return {.id = std::string(pack_prefix) + name,
           .description = description,
           .judge = judge_pack,
@@ -19,34 +19,34 @@ SuiteRecipe pack_recipe(const std::string& name, const std::string& description)
 
 }  // namespace
 
-std::vector<SuiteRecipe> own_pack_checks(const PackOptions& options) {
-  std::vector<SuiteRecipe> recipes;
+std::vector<AuditCheck> own_pack_checks(const PackOptions& options) {
+  std::vector<AuditCheck> checks;
   for (const benchlocal::PackFile& pack : options.files) {
-    recipes.push_back(pack_recipe(pack.name, "A pack in benchlocal's format"));
-    recipes.back().observe = [pack](Asker& asker) { benchlocal::observe_pack(asker, pack); };
-    recipes.back().cost = [pack](const Audit& audit) { return benchlocal::cost_of(audit, pack); };
+    checks.push_back(pack_check(pack.name, "A pack in benchlocal's format"));
+    checks.back().observe = [pack](AuditClient& client) { benchlocal::observe_pack(client, pack); };
+    checks.back().cost = [pack](const Audit& audit) { return benchlocal::cost_of(audit, pack); };
   }
-  return recipes;
+  return checks;
 }
 
-std::vector<SuiteRecipe> pack_checks() {
-  std::vector<SuiteRecipe> recipes;
+std::vector<AuditCheck> pack_checks() {
+  std::vector<AuditCheck> checks;
   for (const BuiltInPack& pack : built_in_packs()) {
-    recipes.push_back(pack_recipe(pack.name, pack.description));
-    recipes.back().observe = [&pack](Asker& asker) { observe_built_in(asker, pack); };
-    recipes.back().cost = [&pack](const Audit& audit) { return cost_of(audit, pack); };
-    recipes.back().revision = pack.revision;
+    checks.push_back(pack_check(pack.name, pack.description));
+    checks.back().observe = [&pack](AuditClient& client) { observe_built_in(client, pack); };
+    checks.back().cost = [&pack](const Audit& audit) { return cost_of(audit, pack); };
+    checks.back().revision = pack.revision;
     if (pack.needs == BuiltInPack::Needs::tools) {
-      recipes.back().try_routes = [](Asker& asker) {
-        asker.obstacle("tool-calls", [&] { return tools_problem(asker).value_or(""); });
+      checks.back().try_routes = [](AuditClient& client) {
+        client.obstacle("tool-calls", [&] { return tools_problem(client).value_or(""); });
       };
     }
   }
-  return recipes;
+  return checks;
 }
 
 Check foreign_pack_check(const std::string& id) {
-  return check_of(pack_recipe(id.substr(pack_prefix.size()), ""));
+  return check_of(pack_check(id.substr(pack_prefix.size()), ""));
 }
 
 }  // namespace quantgate

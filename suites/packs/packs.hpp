@@ -7,7 +7,7 @@
 
 namespace quantgate {
 
-std::vector<SuiteRecipe> own_pack_checks(const PackOptions& options);
+std::vector<AuditCheck> own_pack_checks(const PackOptions& options);
 
 // Judges any pack that is not built in, from its record alone.
 Check foreign_pack_check(const std::string& id);

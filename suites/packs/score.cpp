@@ -6,8 +6,8 @@
 
 #include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
 #include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/detector/detector.hpp"
 #include "suites/packs/catalog.hpp"
 #include "suites/packs/grade.hpp"
@@ -22,7 +22,7 @@ struct Sheet {
   std::vector<std::string> too_long;
   std::map<Miss, size_t> counts;
   std::map<std::string, int64_t> grader_revisions;
-  Census census;
+  EndingCounts endings;
   size_t graded = 0;
   size_t with_reasoning = 0;
   size_t with_tools = 0;
@@ -70,7 +70,7 @@ struct Sheet {
     if (passed && exchange.turns > 1 && symptom.kind <= Ending::empty) {
       symptom = {};
     }
-    census.add(symptom, exchange.key, id);
+    endings.add(symptom, exchange.key, id);
   }
 
   void note(const Exchange& exchange) {
@@ -93,24 +93,24 @@ struct Sheet {
   }
 };
 
-Sheet grade_all(const Seen& seen, const PackPlan& plan) {
+Sheet grade_all(const CheckResults& results, const PackPlan& plan) {
   Sheet sheet;
   for (const std::string& id : plan.ids) {
-    const bool is_set_apart = is_too_long(seen, id, plan.repeats);
+    const bool is_set_apart = is_too_long(results, id, plan.repeats);
     if (is_set_apart) {
       sheet.set_apart(id, plan.repeats);
     }
     for (size_t repeat = 1; repeat <= plan.repeats; ++repeat) {
-      if (seen.has(result_name(id, repeat))) {
-        const Exchange exchange = seen.exchange(result_name(id, repeat));
+      if (results.has(result_name(id, repeat))) {
+        const Exchange exchange = results.exchange(result_name(id, repeat));
         const Grade result = grade(exchange);
         sheet.count_ending(id, exchange, result.passed());
         if (!is_set_apart) {
           sheet.add(id, repeat, result);
           sheet.note(exchange);
         }
-      } else if (!is_set_apart && seen.has(mishap_name(id, repeat))) {
-        sheet.add(id, repeat, {Miss::infrastructure, seen.at(mishap_name(id, repeat)).text()});
+      } else if (!is_set_apart && results.has(mishap_name(id, repeat))) {
+        sheet.add(id, repeat, {Miss::infrastructure, results.at(mishap_name(id, repeat)).text()});
       }
     }
   }
@@ -119,7 +119,7 @@ Sheet grade_all(const Seen& seen, const PackPlan& plan) {
 
 std::vector<std::string> doubts_about(Sheet& sheet, const PackPlan& plan) {
   std::vector<std::string> doubts = plan.warnings;
-  const size_t replies = sheet.census.replies();
+  const size_t replies = sheet.endings.replies();
   const auto doubt = [&](bool holds, std::string text) {
     if (holds) {
       doubts.push_back(std::move(text));
@@ -220,37 +220,42 @@ std::string reach_of(const Sheet& sheet, const PackPlan& plan) {
       count_of(plan.repeats, "time", "times"), length);
 }
 
-RateLimit limit_of(const Seen& seen, const PackPlan& plan) {
+RateLimit limit_of(const CheckResults& results, const PackPlan& plan) {
   RateLimit limit =
-      loop_limit(seen, audit_share::packs.level(std::max(plan.among, built_in_packs().size())));
+      loop_limit(results, audit_share::packs.level(std::max(plan.among, built_in_packs().size())));
   limit.one_flood_fails = false;  // a weak model does that on tasks that are beyond it
   return limit;
 }
 
 }  // namespace
 
-bool is_too_long(const Seen& seen, const std::string& id, size_t repeats) {
+bool is_too_long(const CheckResults& results, const std::string& id, size_t repeats) {
   for (size_t repeat = 1; repeat <= repeats; ++repeat) {
-    if (seen.has(too_long_name(id, repeat)) && !seen.has(result_name(id, repeat))) {
+    if (results.has(too_long_name(id, repeat)) && !results.has(result_name(id, repeat))) {
       return true;
     }
   }
   return false;
 }
 
-Judgement judge_pack(const Seen& seen) {
-  if (seen.has("skipped")) {
-    return {Verdict::skipped, seen.at("skipped").text()};
+Judgement judge_pack(const CheckResults& results) {
+  if (results.has("skipped")) {
+    return {Verdict::skipped, results.at("skipped").text()};
   }
-  const PackPlan plan = plan_from_json(seen.at("plan"));
-  Sheet sheet = grade_all(seen, plan);
+  const PackPlan plan = plan_from_json(results.at("plan"));
+  Sheet sheet = grade_all(results, plan);
   Judgement judgement{.verdict = sheet.graded > 0 ? Verdict::measured : Verdict::error};
   add_score(judgement, sheet, plan);
-  judgement.evidence = {.table = sheet.misses_told, .warnings = doubts_about(sheet, plan), .scenarios = sheet.rows, .details = {{"pack_source", plan.source}, {"pack_revision", plan.revision}, {"grader_revisions", sheet.grader_revisions}}};
+  judgement.evidence = {.table = sheet.misses_told,
+                        .warnings = doubts_about(sheet, plan),
+                        .scenarios = sheet.rows,
+                        .details = {{"pack_source", plan.source},
+                                    {"pack_revision", plan.revision},
+                                    {"grader_revisions", sheet.grader_revisions}}};
   judgement.reach = reach_of(sheet, plan);
   hold_to_the_plan(judgement, sheet, plan);
-  sheet.census.hold(judgement, limit_of(seen, plan),
-                    "run more scenarios, or give a weak model a higher --max-loop-rate");
+  sheet.endings.hold(judgement, limit_of(results, plan),
+                     "run more scenarios, or give a weak model a higher --max-loop-rate");
   return judgement;
 }
 

@@ -6,10 +6,10 @@
 namespace quantgate {
 
 // Grades every stored scenario of a pack. Only a whole pack has a score.
-Judgement judge_pack(const Seen& seen);
+Judgement judge_pack(const CheckResults& results);
 
 // Whether a scenario is set apart. One repeat takes the others with it, so that every scenario in a
 // score has the same weight.
-bool is_too_long(const Seen& seen, const std::string& id, size_t repeats);
+bool is_too_long(const CheckResults& results, const std::string& id, size_t repeats);
 
 }  // namespace quantgate

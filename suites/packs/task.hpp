@@ -30,7 +30,7 @@ struct Task {
 // One kind of problem, at three difficulties.
 struct Family {
   std::string name;
-  std::function<Task(Dice&)> make;
+  std::function<Task(TaskRandom&)> make;
 };
 
 // Each has a file in families/.

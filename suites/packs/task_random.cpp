@@ -41,24 +41,24 @@ std::string_view name_of(Tier tier) {
   return tier == Tier::medium ? "medium" : "hard";
 }
 
-int64_t Dice::by_tier(int64_t if_easy, int64_t if_medium, int64_t if_hard) const {
+int64_t TaskRandom::by_tier(int64_t if_easy, int64_t if_medium, int64_t if_hard) const {
   if (easy()) {
     return if_easy;
   }
   return hard() ? if_hard : if_medium;
 }
 
-int64_t Dice::between(int64_t least, int64_t most) {
+int64_t TaskRandom::between(int64_t least, int64_t most) {
   return least + static_cast<int64_t>(random_.below(most - least + 1));
 }
 
-Numbers Dice::numbers(int64_t count, int64_t least, int64_t most) {
+Numbers TaskRandom::numbers(int64_t count, int64_t least, int64_t most) {
   Numbers all(count);
   std::ranges::generate(all, [&] { return between(least, most); });
   return all;
 }
 
-Numbers Dice::distinct(int64_t count, int64_t least, int64_t most) {
+Numbers TaskRandom::distinct(int64_t count, int64_t least, int64_t most) {
   Numbers all;
   while (std::ssize(all) < std::min(count, most - least + 1)) {
     if (const int64_t drawn = between(least, most); std::ranges::count(all, drawn) == 0) {
@@ -68,11 +68,11 @@ Numbers Dice::distinct(int64_t count, int64_t least, int64_t most) {
   return all;
 }
 
-std::string Dice::one_of(std::string_view choices) {
+std::string TaskRandom::one_of(std::string_view choices) {
   return pick(split(choices, '|'));
 }
 
-Words Dice::some(int64_t count, const Words& all) {
+Words TaskRandom::some(int64_t count, const Words& all) {
   Words chosen;
   for (const int64_t index : distinct(count, 0, std::ssize(all) - 1)) {
     chosen.push_back(all[index]);
@@ -80,40 +80,40 @@ Words Dice::some(int64_t count, const Words& all) {
   return chosen;
 }
 
-Words Dice::names(int64_t count) {
+Words TaskRandom::names(int64_t count) {
   static const Words all = split(first_names, ' ');
   return some(count, all);
 }
 
-Words Dice::nouns(int64_t count) {
+Words TaskRandom::nouns(int64_t count) {
   static const Words all = split(things, ' ');
   return some(count, all);
 }
 
-Words Dice::cities(int64_t count) {
+Words TaskRandom::cities(int64_t count) {
   static const Words all = split(places, ' ');
   return some(count, all);
 }
 
-std::string Dice::full_name() {
+std::string TaskRandom::full_name() {
   static const Words all = split(last_names, ' ');
   return fill("%1 %2", {name(), pick(all)});
 }
 
-std::string Dice::company() {
+std::string TaskRandom::company() {
   return fill("%1%2 %3", {one_of("North|Blue|Iron|Clear|Stone|Bright|Oak|Silver"),
                           one_of("field|gate|brook|ridge|water|haven"),
                           one_of("Logistics|Labs|Foods|Systems|Textiles|Energy")});
 }
 
-std::string Dice::sentence() {
+std::string TaskRandom::sentence() {
   return fill("%1 %2 the %3 %4 %5 %6.",
               {name(), one_of("ordered|repaired|checked|returned|shipped|counted|painted|tested"),
                one_of("new|old|spare|damaged|heavy|second|missing|small"), noun(),
                one_of("in|from|for|near"), city()});
 }
 
-Words Dice::codes(int64_t count, std::string_view prefix) {
+Words TaskRandom::codes(int64_t count, std::string_view prefix) {
   Words all;
   for (const int64_t number : distinct(count, 10'000, 99'999)) {
     all.push_back(fmt::format("{}-{}", prefix, number));
@@ -121,7 +121,7 @@ Words Dice::codes(int64_t count, std::string_view prefix) {
   return all;
 }
 
-std::string Dice::hex(int64_t digits) {
+std::string TaskRandom::hex(int64_t digits) {
   std::string text;
   for (const int64_t digit : numbers(digits, 0, 15)) {
     text += "0123456789abcdef"[digit];

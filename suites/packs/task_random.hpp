@@ -18,9 +18,9 @@ std::string_view name_of(Tier tier);
 using Words = std::vector<std::string>;
 using Numbers = std::vector<int64_t>;
 
-class Dice {
+class TaskRandom {
  public:
-  Dice(Random random, Tier tier) : random_(random), tier_(tier) {}
+  TaskRandom(Random random, Tier tier) : random_(random), tier_(tier) {}
 
   bool easy() const { return tier_ == Tier::easy; }
   bool hard() const { return tier_ == Tier::hard; }

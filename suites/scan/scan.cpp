@@ -244,13 +244,10 @@ Scanned scan_files(const std::vector<std::string>& paths, const ScanOptions& opt
 }
 
 Check scan_check(const std::string& id) {
-  return {.id = id,
-          .revision = 2,
-          .judge =
-              [id](const Observations& all) {
-                const Json& found = all.at(id);
-                return found["count"].is_null() ? judge(found) : judge_counted(found);
-              }};
+  return {.id = id, .revision = 2, .judge = [id](const Observations& all) {
+            const Json& found = all.at(id);
+            return found["count"].is_null() ? judge(found) : judge_counted(found);
+          }};
 }
 
 }  // namespace quantgate

@@ -17,7 +17,7 @@ constexpr size_t most_finished = 64;
 constexpr int64_t any_choice = std::numeric_limits<int64_t>::min();
 
 // Whether a chunk that follows a finish_reason is still of that stream.
-bool trails(const Delta& delta, const Reply& piece, bool is_sse) {
+bool replays(const Delta& delta, const Reply& piece, bool is_sse) {
   const bool has_id = !delta.id.empty();
   if (delta.has_role) {
     return false;
@@ -43,7 +43,7 @@ void Streams::add(const Delta& delta, bool is_sse) {
   size_t order = order_of_.contains(key) ? order_of_.at(key) : 0;
   const bool opens = delta.is_first || delta.has_role;
   if (order > 0 &&
-      (delta.is_first || (finished_.contains(order) && !trails(delta, piece, is_sse)))) {
+      (delta.is_first || (finished_.contains(order) && !replays(delta, piece, is_sse)))) {
     close(std::exchange(order, 0));
   } else if (order == 0 && !opens && !piece.finish_reason.empty()) {
     order = join_lone_chunks();

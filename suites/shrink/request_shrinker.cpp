@@ -92,37 +92,37 @@ class Search {
 
   Reproduction run() {
     const Json original = body_;
-    Tally seen = repeat(first_trials);
-    if (seen.hits == 0 && !is_late()) {
+    Tally results = repeat(first_trials);
+    if (results.hits == 0 && !is_late()) {
       copies_ = copies_for_load;
-      seen = repeat(first_trials);
-      copies_ = seen.hits == 0 ? 1 : copies_;
+      results = repeat(first_trials);
+      copies_ = results.hits == 0 ? 1 : copies_;
     }
-    if (seen.hits > 0) {
-      tries_ = seen.hits == seen.trials ? 1 : first_trials;
+    if (results.hits > 0) {
+      tries_ = results.hits == results.trials ? 1 : first_trials;
       shrink();
     }
     if (body_ != original) {
-      seen = repeat(last_trials);
+      results = repeat(last_trials);
     }
     // The reply that began the search, or that ended it, is a trial too.
     return {.original = describe_request(original, 1),
             .smallest = describe_request(body_, copies_),
-            .failures = static_cast<int64_t>(seen.hits) + 1,
-            .trials = static_cast<int64_t>(seen.trials) + 1,
+            .failures = static_cast<int64_t>(results.hits) + 1,
+            .trials = static_cast<int64_t>(results.trials) + 1,
             .expected = sign_.describe() + ".",
             .actual = fmt::format("\"{}\"", excerpt(reply_.text(), 300)),
             .script = "endpoint",
-            .limitation = limitation(seen),
+            .limitation = limitation(results),
             .instructions = instructions_for(Json::Array(copies_, body_), sign_,
-                                             seen.hits == seen.trials ? first_trials : 20)};
+                                             results.hits == results.trials ? first_trials : 20)};
   }
 
  private:
   bool is_late() const { return std::chrono::steady_clock::now() >= deadline_; }
 
-  std::string limitation(Tally seen) const {
-    if (seen.hits == 0) {
+  std::string limitation(Tally results) const {
+    if (results.hits == 0) {
       return "it did not fail again, so it may need the requests around it, which run.json holds";
     }
     if (sign_.kind == "none") {
@@ -160,11 +160,12 @@ class Search {
 
   // At least once.
   Tally repeat(int64_t trials) {
-    Tally seen;
-    for (int64_t trial = 0; trial < trials && (trial == 0 || !is_late()); ++trial, ++seen.trials) {
-      seen.hits += wrong_reply(body_, sign_, trial) ? 1 : 0;
+    Tally results;
+    for (int64_t trial = 0; trial < trials && (trial == 0 || !is_late());
+         ++trial, ++results.trials) {
+      results.hits += wrong_reply(body_, sign_, trial) ? 1 : 0;
     }
-    return seen;
+    return results;
   }
 
   // Among many candidates, one would lose its code by chance. It must lose another code too.
@@ -280,7 +281,7 @@ std::optional<Reproduction> shrink_request(const Audit& audit, const RunRecord& 
     return std::nullopt;
   }
   Exchange witness =
-      Seen(record.observations, check.id).exchange(keys[0].substr(check.id.size() + 1));
+      CheckResults(record.observations, check.id).exchange(keys[0].substr(check.id.size() + 1));
   if (audit.long_requests.contains(witness.key)) {
     witness.request = audit.long_requests.at(witness.key);
   } else if (is_abridged(witness.request)) {

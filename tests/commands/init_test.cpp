@@ -7,8 +7,8 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "gate/matrix/gate_file.hpp"
 #include "gate/init/launch_line.hpp"
+#include "gate/matrix/gate_file.hpp"
 #include "runners/endpoint/dialect.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/toy_model.hpp"

@@ -5,10 +5,10 @@
 #include <filesystem>
 
 #include "core/files.hpp"
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "tests/support/auditing.hpp"
 #include "tests/support/real_engine.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate::test {
 namespace {

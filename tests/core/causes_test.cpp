@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "core/findings.hpp"
 #include "core/files.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "gate/matrix/arm_checks.hpp"
 #include "probes/common/trials.hpp"

@@ -36,7 +36,8 @@ TEST(RealCheckpoints, AreSoundAndAtTheirFormatsFloorsUnlessFusedScalesDiffer) {
     EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
     EXPECT_EQ(run.check("checkpoint/shapes").summary,
               "21 matrices fit the config's sizes, and 21 their scales");
-    const Json::Array tensors = run.check("checkpoint/rel-l2").evidence.details.at("tensors").items();
+    const Json::Array tensors =
+        run.check("checkpoint/rel-l2").evidence.details.at("tensors").items();
     EXPECT_EQ(tensors.size(), 21) << name;
     for (const Json& tensor : tensors) {
       EXPECT_NEAR(tensor.at("rel_l2").number(), floor, 0.06 * floor) << name << tensor;

@@ -133,8 +133,7 @@ TEST(Cuda, ItsWriterPairsWithAnotherBackendsReader) {
   };
   EXPECT_EQ(pair("linear").exit_code, 0);
   const Outcome swizzled = pair("swizzled");
-  EXPECT_EQ(swizzled.check("kv-pair/nvfp4/scale-map").evidence.cause,
-            "v-scale-swizzle");
+  EXPECT_EQ(swizzled.check("kv-pair/nvfp4/scale-map").evidence.cause, "v-scale-swizzle");
   EXPECT_EQ(swizzled.record.target.at("kv-write/nvfp4").value, "swizzled (cpu)");
 }
 

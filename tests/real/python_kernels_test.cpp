@@ -74,7 +74,7 @@ TEST(Vllm, Fp8QueriesPassOnlyWithinTheBoundOfFp8AndAFaultStillShows) {
   EXPECT_EQ(run.check("attention/fp8/sinks").evidence.cause, "sinks");
 }
 
-TEST(Vllm, TheQuantizerGemmsRouterAndFusedMixturePass) {
+TEST(Vllm, TheQuantizerGemmsRouterAndFusedMoePass) {
   const Outcome run = probe_library("vllm", {"*/fp8-block/*", "gemm/fp8/*", "moe/bf16/accuracy"});
   EXPECT_EQ(run.record.summary(), "19 checks: 19 pass") << run.out << run.err;
 }

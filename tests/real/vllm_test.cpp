@@ -68,7 +68,7 @@ TEST(RealVllm, TheGateThatInitWritesPassesFp8AndFailsASwizzledNvfp4) {
   EXPECT_EQ(faulty.check("arm/candidate").evidence.cause, "stored-values");
 }
 
-TEST(RealVllm, AMixtureOfExpertsCallsToolsAndIsScored) {
+TEST(RealVllm, AnMoeCallsToolsAndIsScored) {
   const CpuEngine server = CpuEngine::vllm(
       "granite-3.1-1b-a400m-instruct",
       "--dtype bfloat16 --max-model-len 4096 --enable-auto-tool-choice --tool-call-parser granite");

@@ -31,7 +31,8 @@ std::vector<float> hard_values() {
 }
 
 // One group is too few values for SIMD.
-Quantized group_by_group(const BlockFormat& format, std::span<const float> values, float global_scale) {
+Quantized group_by_group(const BlockFormat& format, std::span<const float> values,
+                         float global_scale) {
   Quantized all{.global_scale = global_scale};
   for (size_t start = 0; start < values.size(); start += 16) {
     const Quantized one = quantize(format, values.subspan(start, 16), global_scale);

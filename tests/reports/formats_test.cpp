@@ -245,8 +245,8 @@ TEST_F(Reports, AGateShowsItsArms) {
   RunRecord gate = with_verdicts({Verdict::fail, Verdict::measured});
   gate.command = "gate";
   gate.checks[0].id = "arm/graphs";
-  gate.checks[1].judgement.evidence.arms =
-      {ArmRow{.name = "graphs", .verdict = "fail", .kl = 0.25}};
+  gate.checks[1].judgement.evidence.arms = {
+      ArmRow{.name = "graphs", .verdict = "fail", .kl = 0.25}};
   gate.observations.by_key["arm/graphs"] = Json::Object{{"run", to_json(arm)}};
   EXPECT_THAT(page(gate), AllOf(HasSubstr(R"(<th>graphs</th><td class="fail">fail</td><td>0.2500)"),
                                 HasSubstr(R"(<figure class="drift">)")));

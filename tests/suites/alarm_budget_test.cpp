@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "suites/common/ending_counts.hpp"
 #include "suites/all_checks.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/simulated_audit.hpp"
 
@@ -36,13 +36,13 @@ TEST(AuditBudget, AServerThatLoopsInMostRepliesFails) {
 }
 
 TEST(AuditBudget, EveryWatchedCheckHasAShare) {
-  const auto has_its_own = [](const Suite& suite) {
+  const auto has_its_own = [](const RunnableCheck& check) {
     return std::ranges::any_of(
         std::array{"pack/*", "loops/*", "replay/*", "soak/*", "termination/long-answers"},
-        [&](const char* glob) { return matches(glob, suite.id); });
+        [&](const char* glob) { return matches(glob, check.id); });
   };
-  const std::vector<Suite> suites = all_suites();
-  EXPECT_LE(suites.size() - std::ranges::count_if(suites, has_its_own), audit_share::watch.checks);
+  const std::vector<RunnableCheck> checks = audit_checks();
+  EXPECT_LE(checks.size() - std::ranges::count_if(checks, has_its_own), audit_share::watch.checks);
 }
 
 TEST(AuditBudget, ARateOverItsLimitIsNoPassAndFailsOnlyAtItsLevel) {

@@ -5,8 +5,8 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "suites/detector/repetition.hpp"
 #include "suites/common/filler.hpp"
+#include "suites/detector/repetition.hpp"
 #include "tests/support/fake_model.hpp"
 #include "tests/support/product.hpp"
 

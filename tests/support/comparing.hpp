@@ -9,7 +9,8 @@
 #include "tests/support/product.hpp"
 #include "tests/support/toy_model.hpp"
 
-// Drift through the binary, against a toy model whose noise follows the law by construction.
+// Drift through the binary, against a toy model whose noise follows the scaling rule by
+// construction.
 namespace quantgate::test {
 
 inline double swizzle(const Position& /*anywhere*/) {

@@ -46,7 +46,8 @@ std::optional<std::string> page_of(const Engine& engine, const Totals& totals, s
 // Of a request's prompt, in its chat template where the engine applies that.
 int64_t prompt_tokens_of(const Engine& engine, const Question& question);
 
-// Why it would answer 400. tests/real/engine_sources_test.cpp holds this to the engines' own validators.
+// Why it would answer 400. tests/real/engine_sources_test.cpp holds this to the engines' own
+// validators.
 std::optional<std::string> refusal_of(const Engine& engine, const Question& question);
 
 // A stream, as the events that hold text and then those that end it.

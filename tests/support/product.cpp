@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "core/causes.hpp"
-#include "core/findings.hpp"
 #include "core/files.hpp"
+#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "gate/regrade.hpp"
 
@@ -76,7 +76,8 @@ Finished run_in_a_shell(const std::string& line, Environment environment) {
 
 void expect_listed_causes(const Judgement& judgement) {
   for (const std::string& cause : causes_of(judgement)) {
-    EXPECT_EQ(std::ranges::count(names_of(all_causes), cause), 1) << cause << " is not in core/causes.hpp";
+    EXPECT_EQ(std::ranges::count(names_of(all_causes), cause), 1)
+        << cause << " is not in core/causes.hpp";
   }
 }
 

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "suites/packs/benchlocal/grading.hpp"
 #include "suites/common/filler.hpp"
+#include "suites/packs/benchlocal/grading.hpp"
 #include "suites/packs/packs.hpp"
 #include "suites/packs/plan.hpp"
 #include "tests/support/fake_model.hpp"
@@ -209,14 +209,15 @@ std::map<std::string, Judgement> simulate_audit(const SimulatedServer& server, u
   Recorder recorder(observations, seed);
   std::map<std::string, Judgement> judgements;
   for (const auto family :
-       {termination_suites, determinism_suites, twin_suites, needle_suites, truncation_suites,
-        copy_suites, isolation_suites, short_prompt_suites, edge_suites, loop_suites,
-        long_answer_suites, replay_suites, speculation_suites, speed_suites, soak_suites}) {
-    for (const SuiteRecipe& recipe : family()) {
-      if (recipe.from_profile <= server.profile && matches(only, recipe.id)) {
-        Asker asker(audit, recorder, recipe.id);
-        recipe.observe(asker);
-        judgements[recipe.id] = check_of(recipe).judge(observations);
+       {termination_short_answers, determinism_greedy_seed, determinism_load_cache_stream,
+        needle_recall, needle_truncation, needle_copy, isolation_checks, boundaries_short_prompts,
+        boundaries_edges, loops_provoked, termination_long_answers, replay_request,
+        speculation_acceptance, speed_checks, soak_conversations}) {
+    for (const AuditCheck& check : family()) {
+      if (check.from_profile <= server.profile && matches(only, check.id)) {
+        AuditClient client(audit, recorder, check.id);
+        check.observe(client);
+        judgements[check.id] = check_of(check).judge(observations);
       }
     }
   }

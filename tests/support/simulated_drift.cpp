@@ -38,7 +38,7 @@ class Simulation {
  public:
   Simulation(const Scene& scene, uint64_t seed) : scene_(scene), random_(seed, "drift") {
     std::ranges::generate(normals_, [&] { return random_.normal(); });
-    anchor_.rounds = scene.rounds;
+    reference_answers_.rounds = scene.rounds;
     for (size_t round = 1; round <= scene.rounds; ++round) {
       for (const bool loaded : {false, false, true}) {
         add_set({.round = round, .loaded = loaded});
@@ -49,23 +49,24 @@ class Simulation {
         }
       }
     }
-    reference_ = read(anchor_, anchor_.trail);
+    reference_ = read(reference_answers_, reference_answers_.replay);
   }
 
-  Follower follow(const Server& server) {
-    Trail trail;
-    for (const std::vector<Passage>& set : anchor_.sets) {
+  ReplayedRun follow(const Server& server) {
+    Replay replay;
+    for (const std::vector<Passage>& set : reference_answers_.sets) {
       for (const Passage& passage : set) {
         const std::vector<Logits> cached = cached_by(server, passage);
-        trail.walks[passage.name] = walk(server, passage, cached, 0);
-        trail.rereads[passage.name] = walk(server, passage, cached, passage.reread_from());
+        replay.replayed_answers[passage.name] = replayed(server, passage, cached, 0);
+        replay.rereads[passage.name] = replayed(server, passage, cached, passage.reread_from());
       }
     }
-    return follower_of({.name = server.kv_dtype, .target = settings_of(server.kv_dtype)},
-                       read(anchor_, trail));
+    return replayed_run_of({.name = server.kv_dtype, .target = settings_of(server.kv_dtype)},
+                           read(reference_answers_, replay));
   }
 
-  std::map<std::string, Verdict> judge(const Follower& candidate, std::vector<Follower> controls) {
+  std::map<std::string, Verdict> judge(const ReplayedRun& candidate,
+                                       std::vector<ReplayedRun> controls) {
     DriftEvidence evidence{.reference_target = settings_of("bf16"),
                            .candidate_target = settings_of(candidate.name),
                            .reference = {"the baseline", KvFormat(settings_of("bf16")), reference_},
@@ -113,13 +114,13 @@ class Simulation {
   }
 
   void add_set(const Passage& kind) {
-    std::vector<Passage>& set = anchor_.sets.emplace_back();
+    std::vector<Passage>& set = reference_answers_.sets.emplace_back();
     // The prompts of a long set share an archive, and so are not independent.
     const double shared = kind.rung > 0 ? lognormal(0.15) : 1;
     const int64_t archive = kind.rung > 0 ? kind.rung + static_cast<int64_t>(random_.below(60)) : 0;
     for (size_t i = 0; i < (kind.rung > 0 ? 4 : 5); ++i) {
       Passage& passage = set.emplace_back(kind);
-      passage.name = fmt::format("{}.{}", anchor_.sets.size(), i);
+      passage.name = fmt::format("{}.{}", reference_answers_.sets.size(), i);
       passage.cold = kind.rung == 0 || i == 0;
       passage.known = i == 3 ? std::string(passage.answer_tokens(), 'a') : "";
       // Prompts of one kind are much the same size, so their requests begin on the same slots.
@@ -134,8 +135,9 @@ class Simulation {
                     !logits.empty());
         logits.push_back(truth.logits);
       }
-      anchor_.trail.walks[passage.name] = passage.answer;
-      anchor_.trail.rereads[passage.name] = walk(baseline, passage, logits, passage.reread_from());
+      reference_answers_.replay.replayed_answers[passage.name] = passage.answer;
+      reference_answers_.replay.rereads[passage.name] =
+          replayed(baseline, passage, logits, passage.reread_from());
     }
   }
 
@@ -168,9 +170,9 @@ class Simulation {
   }
 
   // In requests as the walker sizes them.
-  Walk walk(const Server& server, const Passage& passage, const std::vector<Logits>& cached,
-            size_t position) {
-    Walk walk{.generated = 1, .overlapped = passage.loaded};
+  ReplayedAnswer replayed(const Server& server, const Passage& passage,
+                          const std::vector<Logits>& cached, size_t position) {
+    ReplayedAnswer replayed{.generated = 1, .overlapped = passage.loaded};
     const std::vector<Truth>& truths = truths_.at(passage.name);
     for (size_t window = 8; position < cached.size();) {
       if (scene_.by_text && position > 0 && random_.uniform() < 0.1) {
@@ -184,7 +186,7 @@ class Simulation {
         const Position at{passage.prompt_tokens + static_cast<int64_t>(position) - 1, i > 0,
                           !passage.known.empty()};
         const double fault = server.fault && is_exposed ? server.fault(at) : 0;
-        const Step& step = walk.steps[position] =
+        const Step& step = replayed.steps[position] =
             step_of(with_noise(is_exposed ? cached[position] : truth.logits,
                                std::hypot(truth.sensitivity * path_noise, fault)),
                     server.drafts && i % 3 > 0 ? 0 : server.lists, i > 0);
@@ -192,13 +194,13 @@ class Simulation {
       }
       window = std::clamp<size_t>(forked ? window / 2 : window * 2, 4, 32);
     }
-    return walk;
+    return replayed;
   }
 
   const Scene& scene_;
   Random random_;
   std::array<double, 4096> normals_{};
-  Anchor anchor_;
+  ReferenceAnswers reference_answers_;
   std::map<std::string, std::vector<Truth>> truths_;  // by passage
   Readings reference_;
 };
@@ -237,7 +239,7 @@ std::vector<std::string> Scene::traits() const {
 
 std::map<std::string, Verdict> simulate_drift(const Scene& scene, uint64_t seed) {
   Simulation simulation(scene, seed);
-  std::vector<Follower> controls;
+  std::vector<ReplayedRun> controls;
   if (scene.has_control) {
     controls.push_back(simulation.follow({"fp8", scene.control_lists}));
     controls.back().verdict = Verdict::pass;

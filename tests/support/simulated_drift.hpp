@@ -8,7 +8,7 @@
 #include "core/verdict.hpp"
 #include "tests/support/toy_model.hpp"
 
-// The product's readers and judges of drift, on walks that are drawn logit by logit, with no
+// The product's readers and judges of drift, on replays that are drawn logit by logit, with no
 // server.
 namespace quantgate::test {
 

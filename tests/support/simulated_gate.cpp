@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "core/random.hpp"
-#include "gate/drift/checks.hpp"
 #include "gate/compare/paired.hpp"
 #include "gate/compare/rates.hpp"
+#include "gate/drift/checks.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -45,10 +45,10 @@ class Simulation {
     reference_ = follow("f16", 0, f16_noise);
   }
 
-  Follower follow(const char* format, double power, double own_noise) {
-    Follower follower{format, format_of(format)};
+  ReplayedRun follow(const char* format, double power, double own_noise) {
+    ReplayedRun replayed_run{format, format_of(format)};
     for (size_t i = 0; i < passages_.size(); ++i) {
-      Reading& reading = follower.readings.emplace_back(Reading{&passages_[i]});
+      Reading& reading = replayed_run.readings.emplace_back(Reading{&passages_[i]});
       const double scale = sensitivities_[i] * lognormal(0.15);
       const size_t reread_from = weights_[i].size() * 2 / 3;
       for (const double weight : weights_[i]) {
@@ -64,12 +64,12 @@ class Simulation {
       reading.known = i % 4 == 0 ? 24 : 0;
       reading.lost = std::min(reading.known * cost(power, 0.3).cost, reading.known);
     }
-    return follower;
+    return replayed_run;
   }
 
   // Looks after each round, as a live run does.
-  Verdict judge(const Follower& candidate, const std::vector<Follower>& controls) {
-    DriftEvidence evidence{.terms = {.false_alarms = Terms().false_alarms / arms},
+  Verdict judge(const ReplayedRun& candidate, const std::vector<ReplayedRun>& controls) {
+    DriftEvidence evidence{.options = {.false_alarms = CompareOptions().false_alarms / arms},
                            .candidate_target = {{"engine", {"llama.cpp"}}},
                            .reference = *reference_,
                            .candidate = candidate,
@@ -85,7 +85,7 @@ class Simulation {
         worst = std::max(worst, judgement.verdict);
       }
     }
-    return std::max(worst, judge_outcomes(evidence.terms));
+    return std::max(worst, judge_outcomes(evidence.options));
   }
 
  private:
@@ -115,11 +115,12 @@ class Simulation {
     return drawn;
   }
 
-  Verdict judge_outcomes(const Terms& terms) {
-    const double all = terms.false_alarms;
+  Verdict judge_outcomes(const CompareOptions& options) {
+    const double all = options.false_alarms;
     Judgement speed{Verdict::measured};
     for (const char* what : {"decode", "prefill"}) {
-      hold_to_margin(speed, what, rates(5, 0.08), terms.speed_margin, alarm_share::speed * all / 2);
+      hold_to_margin(speed, what, rates(5, 0.08), options.speed_margin,
+                     alarm_share::speed * all / 2);
     }
     hold_to_margin(speed, "acceptance", rates(3, 0.08), 0.25, alarm_share::acceptance * all);
     return std::max({speed.verdict,
@@ -132,7 +133,7 @@ class Simulation {
   std::vector<Passage> passages_;
   std::vector<std::vector<double>> weights_;
   std::vector<double> sensitivities_;  // which every arm shares
-  std::optional<Follower> reference_;
+  std::optional<ReplayedRun> reference_;
 };
 
 // Most scenarios are all but sure to go one way, and both sides have the same chance at each.
@@ -171,7 +172,7 @@ Verdict judge_drawn_rates(Random& random, size_t count, double level) {
 
 std::map<std::string, Verdict> simulate_outcomes(uint64_t seed) {
   Random random(seed, "outcomes");
-  const double all = Terms().false_alarms;
+  const double all = CompareOptions().false_alarms;
   const Verdict decode = judge_drawn_rates(random, 5, alarm_share::speed * all / 2);
   const Verdict prefill = judge_drawn_rates(random, 5, alarm_share::speed * all / 2);
   return {{"packs", judge_pairs(draw_pairs(random, 8), 0.05, alarm_share::packs * all).verdict},
@@ -183,7 +184,7 @@ std::map<std::string, Verdict> simulate_outcomes(uint64_t seed) {
 
 Verdict simulate_gate(uint64_t seed, double true_ratio) {
   Simulation simulation(seed);
-  Follower control = simulation.follow("fp8", fp8_drift, 0.7 * fp8_drift);
+  ReplayedRun control = simulation.follow("fp8", fp8_drift, 0.7 * fp8_drift);
   control.verdict = simulation.judge(control, {});
   const double growth = std::pow(*format_of("nvfp4").error / *format_of("fp8").error, 2);
   const double power = true_ratio * (f16_noise + growth * (fp8_drift - f16_noise));

@@ -77,14 +77,14 @@ RebuiltCommand rebuild(const ServerAccount& server) {
 
 LaunchRecipe launch() {
   return {.program = "llama-server",
-       .rebuild = rebuild,
-       .replaced = {"-ctk", "-ctv", "-fa", "--verbosity", "--log-verbosity"},
-       .cache_flags = {{"--flash-attn", "on"},
-                       {"--cache-type-k", "{kv_dtype}"},
-                       {"--cache-type-v", "{kv_dtype}"}},
-       .reporting_flags = {{"--metrics"}, {"-lv", "4"}},
-       .wide_cache = "f16",
-       .eight_bit_cache = "q8_0"};
+          .rebuild = rebuild,
+          .replaced = {"-ctk", "-ctv", "-fa", "--verbosity", "--log-verbosity"},
+          .cache_flags = {{"--flash-attn", "on"},
+                          {"--cache-type-k", "{kv_dtype}"},
+                          {"--cache-type-v", "{kv_dtype}"}},
+          .reporting_flags = {{"--metrics"}, {"-lv", "4"}},
+          .wide_cache = "f16",
+          .eight_bit_cache = "q8_0"};
 }
 
 }  // namespace
@@ -115,8 +115,8 @@ Dialect llama_cpp_dialect() {
           .takes_ignore_eos = true,
           .tokenize = tokenize,
           .slots_share_context = true,
-.prefills_as_it_decodes = true,
-.launch = launch()};
+          .prefills_as_it_decodes = true,
+          .launch = launch()};
 }
 
 }  // namespace quantgate

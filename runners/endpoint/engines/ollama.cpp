@@ -77,12 +77,13 @@ RebuiltCommand rebuild(const ServerAccount& server) {
 }
 
 LaunchRecipe launch() {
-  return {.program = "ollama",
-       .rebuild = rebuild,
-       .cache_variables = {{"OLLAMA_FLASH_ATTENTION", "1"}, {"OLLAMA_KV_CACHE_TYPE", "{kv_dtype}"}},
-       .address_variable = "OLLAMA_HOST",
-       .wide_cache = "f16",
-       .eight_bit_cache = "q8_0"};
+  return {
+      .program = "ollama",
+      .rebuild = rebuild,
+      .cache_variables = {{"OLLAMA_FLASH_ATTENTION", "1"}, {"OLLAMA_KV_CACHE_TYPE", "{kv_dtype}"}},
+      .address_variable = "OLLAMA_HOST",
+      .wide_cache = "f16",
+      .eight_bit_cache = "q8_0"};
 }
 
 }  // namespace
@@ -99,8 +100,8 @@ Dialect ollama_dialect() {
           .continuing = Json::Object(),
           .quits_on_floods = true,
           .has_ollama_api = true,
-.needs_a_model_named = true,
-.launch = launch()};
+          .needs_a_model_named = true,
+          .launch = launch()};
 }
 
 }  // namespace quantgate

@@ -133,11 +133,11 @@ RebuiltCommand rebuild(const ServerAccount& server) {
 
 LaunchRecipe launch() {
   return {.program = "sglang",
-       .rebuild = rebuild,
-       .cache_flags = {{"--kv-cache-dtype", "{kv_dtype}"}},
-       .reporting_flags = {{"--enable-metrics"}, {"--enable-cache-report"}},
-       .wide_cache = "auto",
-       .eight_bit_cache = "fp8_e4m3"};
+          .rebuild = rebuild,
+          .cache_flags = {{"--kv-cache-dtype", "{kv_dtype}"}},
+          .reporting_flags = {{"--enable-metrics"}, {"--enable-cache-report"}},
+          .wide_cache = "auto",
+          .eight_bit_cache = "fp8_e4m3"};
 }
 
 }  // namespace
@@ -163,7 +163,7 @@ Dialect sglang_dialect() {
           .naming_ids = {{"return_token_ids", true}},
           .continuing = Json::Object{{"continue_final_message", true}},
           .logprobs_change_the_path = logprobs_change_the_path,
-.launch = launch()};
+          .launch = launch()};
 }
 
 }  // namespace quantgate

@@ -35,12 +35,12 @@ RebuiltCommand rebuild(const ServerAccount& server) {
 
 LaunchRecipe launch() {
   return {.program = "trtllm-serve",
-       .rebuild = rebuild,
-       .cache_flags = {{"--kv_cache_dtype", "{kv_dtype}"}},
-       .wide_cache = "auto",
-       .eight_bit_cache = "fp8",
-.takes_model_dtype = false,
-.logs_its_cache = false};
+          .rebuild = rebuild,
+          .cache_flags = {{"--kv_cache_dtype", "{kv_dtype}"}},
+          .wide_cache = "auto",
+          .eight_bit_cache = "fp8",
+          .takes_model_dtype = false,
+          .logs_its_cache = false};
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ Dialect tensorrt_llm_dialect() {
           .thinking_off = {template_thinking(false)},
           .chat_takes_cache_salt = true,
           .takes_ignore_eos = true,
-.launch = launch()};
+          .launch = launch()};
 }
 
 }  // namespace quantgate

@@ -3,8 +3,8 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "runners/endpoint/dialect.hpp"
-#include "runners/endpoint/logged_arguments.hpp"
 #include "runners/endpoint/engine_json.hpp"
+#include "runners/endpoint/logged_arguments.hpp"
 
 namespace quantgate {
 namespace {
@@ -194,11 +194,11 @@ RebuiltCommand rebuild(const ServerAccount& server) {
 
 LaunchRecipe launch() {
   return {.program = "vllm",
-       .rebuild = rebuild,
-       .cache_flags = {{"--kv-cache-dtype", "{kv_dtype}"}},
-       .reporting_flags = {{"--enable-prompt-tokens-details"}},
-       .wide_cache = "auto",
-       .eight_bit_cache = "fp8"};
+          .rebuild = rebuild,
+          .cache_flags = {{"--kv-cache-dtype", "{kv_dtype}"}},
+          .reporting_flags = {{"--enable-prompt-tokens-details"}},
+          .wide_cache = "auto",
+          .eight_bit_cache = "fp8"};
 }
 
 }  // namespace
@@ -249,7 +249,7 @@ Dialect vllm_dialect() {
           .naming_ids = {{"return_token_ids", true}},
           .continuing =
               Json::Object{{"continue_final_message", true}, {"add_generation_prompt", false}},
-.launch = launch()};
+          .launch = launch()};
 }
 
 }  // namespace quantgate

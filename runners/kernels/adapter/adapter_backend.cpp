@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/kernels/adapter/python_sources.hpp"
 #include "runners/kernels/adapter/requests.hpp"
 #include "runners/kernels/transcriber.hpp"
 #include "runners/secrets/redaction.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {
@@ -66,12 +66,10 @@ class AdapterBackend : public KernelBackend, public Transcriber {
   }
   QuantizerConventions quantizer(std::string_view format) override {
     const DeclaredKernel& kernel = kernel_for("quantize", format);
-    return {kernel.mixture.weights, kernel.fits_global_scales};
+    return {kernel.moe.weights, kernel.fits_global_scales};
   }
-  GemmConventions gemm(std::string_view format) override {
-    return kernel_for("gemm", format).mixture;
-  }
-  MoeConventions moe(std::string_view format) override { return kernel_for("moe", format).mixture; }
+  GemmConventions gemm(std::string_view format) override { return kernel_for("gemm", format).moe; }
+  MoeConventions moe(std::string_view format) override { return kernel_for("moe", format).moe; }
 
   std::vector<uint8_t> write_pages(const PagedWrite& call) override {
     const DeclaredKernel& kernel = kernel_for("kv-write", call.cache.format.encoding.block.name);
@@ -112,19 +110,19 @@ class AdapterBackend : public KernelBackend, public Transcriber {
 
   void multiply(const Gemm& call, std::span<float> output) override {
     const DeclaredKernel& kernel = kernel_for("gemm", call.weights.format.encoding.block.name);
-    run_into(kernel, kernel.mixture, to_request(call, kernel.dtype),
-             {call.tokens(), call.weights.rows}, output);
+    run_into(kernel, kernel.moe, to_request(call, kernel.dtype), {call.tokens(), call.weights.rows},
+             output);
   }
 
   void mix(const Moe& call, std::span<float> output) override {
     const DeclaredKernel& kernel =
         kernel_for("moe", call.experts.at(0).down.format.encoding.block.name);
     Message request = to_request(call, kernel.dtype);
-    if (kernel.mixture.routes) {
+    if (kernel.moe.routes) {
       request.tensors.erase("topk_ids");
       request.tensors.erase("topk_weights");
     }
-    run_into(kernel, kernel.mixture, std::move(request), {call.tokens(), call.hidden()}, output);
+    run_into(kernel, kernel.moe, std::move(request), {call.tokens(), call.hidden()}, output);
   }
 
  private:

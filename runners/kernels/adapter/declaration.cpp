@@ -39,9 +39,9 @@ void read_conventions(const Json& json, DeclaredKernel& kernel) {
     kernel.reader = {common, cache_format_from_json(kernel.format, json["layout"]),
                      json.at("fp8_pipeline").boolean()};
   } else {
-    kernel.mixture = {{common, weight_format_from_json(kernel.format, json["layout"])},
-                      json.at("up_first").boolean(),
-                      json.at("routes").boolean()};
+    kernel.moe = {{common, weight_format_from_json(kernel.format, json["layout"])},
+                  json.at("up_first").boolean(),
+                  json.at("routes").boolean()};
     kernel.fits_global_scales = json.at("fits_global_scales").boolean();
   }
 }
@@ -118,7 +118,7 @@ DeclaredKernel read_kernel(const Json& given, const std::string& adapter) {
     kernel.features.insert(feature);
   }
   read_conventions(json, kernel);
-  kernel.mixture.row_multiple = kernel.shapes.at("rows").at("multiple_of").integer();
+  kernel.moe.row_multiple = kernel.shapes.at("rows").at("multiple_of").integer();
   if (!limit_broken(kernel.shapes.at("head_size"), 64).empty()) {
     kernel.reader.smallest_head = 128;
   }

@@ -22,7 +22,7 @@ struct DeclaredKernel {
 
   // Those that its operation has.
   ReaderConventions reader;
-  MoeConventions mixture;
+  MoeConventions moe;
   bool fits_global_scales = false;
 
   std::set<std::string> features;

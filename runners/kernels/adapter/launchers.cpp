@@ -4,10 +4,10 @@
 
 #include <filesystem>
 
+#include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/kernels/adapter/adapter_backend.hpp"
 #include "runners/kernels/adapter/python_sources.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

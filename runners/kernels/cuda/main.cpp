@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "runners/kernels/adapter/serve.hpp"
-#include "runners/kernels/cuda/kernels.hpp"
 #include "runners/kernels/backend.hpp"
+#include "runners/kernels/cuda/kernels.hpp"
 
 namespace quantgate::cuda {
 namespace {

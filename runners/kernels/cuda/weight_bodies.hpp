@@ -2,7 +2,7 @@
 
 #include "runners/kernels/cuda/codes.hpp"
 
-// What goes around a GEMM: quantizing its activations, and the steps of a mixture of experts.
+// What goes around a GEMM: quantizing its activations, and the steps of an MoE.
 namespace quantgate::cuda {
 
 enum class Scaling {

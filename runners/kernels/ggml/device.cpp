@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <map>
 
+#include "core/flag_table.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "reference/ggml_blocks.hpp"
 #include "runners/kernels/backend.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate {
 namespace {

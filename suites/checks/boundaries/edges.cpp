@@ -8,9 +8,9 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -68,38 +68,39 @@ bool is_cleared(const Recall& recall) {
   return recall.found.hits > 2 * recall.misses.size();
 }
 
-void ask_around(Asker& asker, const Ruler& ruler, int64_t edge, std::vector<int64_t> suspects) {
+void ask_around(AuditClient& client, const PromptSizer& sizer, int64_t edge,
+                std::vector<int64_t> suspects) {
   for (size_t trial = 0; trial < most_trials && !suspects.empty(); ++trial) {
     const std::string twin_name = fmt::format("twin-{}/{}", edge, trial);
     const Haystack haystack =
-        make_haystack(ruler.words_for(edge - 16 - edge / 200), 0.25, asker.random(twin_name));
-    const Exchange twin = asker.ask(recall_query(asker, twin_name, haystack, edge));
+        make_haystack(sizer.words_for(edge - 16 - edge / 200), 0.25, client.random(twin_name));
+    const Exchange twin = client.ask(recall_query(client, twin_name, haystack, edge));
     const int64_t base = twin.reply.prompt_tokens.value_or(0);
     if (!is_recalled(twin) || base >= edge || was_cut(base + 16, edge)) {
       continue;
     }
     std::erase_if(suspects, [&](int64_t offset) {
       const std::string name = fmt::format("{}/{}", name_of(edge + offset), trial);
-      asker.ask(recall_query(asker, name, padded(haystack, edge + offset - base), edge + offset));
-      return is_cleared(Recall(asker.exchanges(name_of(edge + offset))));
+      client.ask(recall_query(client, name, padded(haystack, edge + offset - base), edge + offset));
+      return is_cleared(Recall(client.exchanges(name_of(edge + offset))));
     });
   }
 }
 
-void observe(Asker& asker) {
-  if (!ask_recall_control(asker, "control")) {
+void observe(AuditClient& client) {
+  if (!ask_easy_task(client, "control")) {
     return;
   }
-  const Ruler ruler(asker);
+  const PromptSizer sizer(client);
   const std::vector<int64_t> edges =
-      ruler.is_counted() ? edges_for(asker.audit()) : std::vector<int64_t>();
-  const std::vector<int64_t> offsets = offsets_for(asker.audit());
-  asker.remember("plan", Json::Object{{"edges", edges},
-                                      {"offsets", offsets},
-                                      {"block_size", asker.audit().count("block_size")},
-                                      {"chunk_tokens", asker.audit().count("chunk_tokens")}});
+      sizer.is_counted() ? edges_for(client.audit()) : std::vector<int64_t>();
+  const std::vector<int64_t> offsets = offsets_for(client.audit());
+  client.remember("plan", Json::Object{{"edges", edges},
+                                       {"offsets", offsets},
+                                       {"block_size", client.audit().count("block_size")},
+                                       {"chunk_tokens", client.audit().count("chunk_tokens")}});
   for (const int64_t edge : edges) {
-    ask_around(asker, ruler, edge, offsets);
+    ask_around(client, sizer, edge, offsets);
   }
 }
 
@@ -111,9 +112,9 @@ struct Lengths {
   std::vector<std::string> table;
   Json::Array misses;
 
-  void add(const Seen& seen, int64_t edge, int64_t length) {
-    const Recall twins(seen.exchanges(fmt::format("twin-{}", edge)));
-    const Recall recall(seen.exchanges(name_of(length)));
+  void add(const CheckResults& results, int64_t edge, int64_t length) {
+    const Recall twins(results.exchanges(fmt::format("twin-{}", edge)));
+    const Recall recall(results.exchanges(name_of(length)));
     exact += recall.prompt_tokens == length ? 1 : 0;
     if (is_cleared(recall)) {
       return;
@@ -144,18 +145,18 @@ std::string reach_of(const Json& plan) {
   return gaps.empty() ? "" : fmt::format("Edges: {}.", join(gaps, "; "));
 }
 
-Judgement judge(const Seen& seen) {
-  if (auto weak = judge_recall_control(recall_control(seen, "control"))) {
+Judgement judge(const CheckResults& results) {
+  if (auto weak = judge_easy_task(easy_task_replies(results, "control"))) {
     return *weak;
   }
-  const Json& plan = seen.at("plan");
+  const Json& plan = results.at("plan");
   const size_t planned = plan.at("edges").items().size() * plan.at("offsets").items().size();
   Lengths lengths{audit_share::edges.level(std::max<size_t>(planned, 1))};
   std::vector<std::string> edges;
   for (const Json& edge : plan.at("edges").items()) {
     edges.push_back(edge.dump());
     for (const Json& offset : plan.at("offsets").items()) {
-      lengths.add(seen, edge.integer(), edge.integer() + offset.integer());
+      lengths.add(results, edge.integer(), edge.integer() + offset.integer());
     }
   }
   Judgement judgement{.metrics = {{"exact_lengths", static_cast<double>(lengths.exact)},
@@ -194,7 +195,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> boundaries_edges() {
+std::vector<AuditCheck> boundaries_edges() {
   return {{.id = "boundaries/edges",
            .description = "Prompts that end at a page's or a chunk's edge are read right",
            .observe = observe,

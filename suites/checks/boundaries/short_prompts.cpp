@@ -10,9 +10,9 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/common/route_trials.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -70,10 +70,10 @@ struct Length {
   Tally tally() const { return {agreed, agreed + differed}; }
 };
 
-Length length_of(const Seen& seen, size_t words) {
+Length length_of(const CheckResults& results, size_t words) {
   Length length;
-  for (size_t i = 0; i == 0 || seen.has(name_of(words, i, "decoded")); ++i) {
-    const Reply decoded = seen.exchange(name_of(words, i, "decoded")).reply;
+  for (size_t i = 0; i == 0 || results.has(name_of(words, i, "decoded")); ++i) {
+    const Reply decoded = results.exchange(name_of(words, i, "decoded")).reply;
     const std::string next(
         trim(first_word(decoded.content.substr(first_word(decoded.content).size()))));
     length.tokens.insert(decoded.prompt_tokens.value_or(static_cast<int64_t>(words)));
@@ -81,7 +81,7 @@ Length length_of(const Seen& seen, size_t words) {
     length.texts.insert(decoded.content);
     std::string prefilled;
     if (!next.empty()) {
-      const Reply reply = seen.exchange(name_of(words, i, "prefilled")).reply;
+      const Reply reply = results.exchange(name_of(words, i, "prefilled")).reply;
       length.with_a_word.insert(reply.prompt_tokens.value_or(static_cast<int64_t>(words) + 1));
       prefilled = trim(first_word(reply.content));
     }
@@ -95,18 +95,18 @@ Length length_of(const Seen& seen, size_t words) {
 }
 
 // Near-ties part them now and then, so another passage is tried until one agrees.
-bool ask_length(Asker& asker, size_t words, size_t least_tries = 1) {
+bool ask_length(AuditClient& client, size_t words, size_t least_tries = 1) {
   const auto complete = [&](const std::string& name, const std::string& prompt) {
     const ChatRequest request{.prompt = prompt,
                               .max_tokens = reply_tokens,
                               .seed = 1,
                               .raw = true,
-                              .cache_group = asker.key(name),
+                              .cache_group = client.key(name),
                               .cold = true};
-    return asker.ask({name, request, filler_mark()}).reply.content;
+    return client.ask({name, request, filler_mark()}).reply.content;
   };
   const std::vector<size_t> order =
-      asker.random(std::to_string(words)).permutation(passages.size());
+      client.random(std::to_string(words)).permutation(passages.size());
   for (size_t i = 0; i < most_tries; ++i) {
     const std::string_view passage = passages.at(order[i % order.size()]);
     const std::string prompt =
@@ -115,37 +115,37 @@ bool ask_length(Asker& asker, size_t words, size_t least_tries = 1) {
     if (!trim(text.substr(first_word(text).size())).empty()) {
       complete(name_of(words, i, "prefilled"), prompt + first_word(text));
     }
-    if (i + 1 >= least_tries && !asker.has(name_of(words, i + 1, "decoded")) &&
-        length_of(asker, words).agreed > 0) {
+    if (i + 1 >= least_tries && !client.has(name_of(words, i + 1, "decoded")) &&
+        length_of(client, words).agreed > 0) {
       return true;
     }
   }
   return false;
 }
 
-void observe(Asker& asker) {
-  if (!raw_prompt_obstacle(asker).empty() || !ask_length(asker, control_length)) {
+void observe(AuditClient& client) {
+  if (!raw_prompt_obstacle(client).empty() || !ask_length(client, control_length)) {
     return;
   }
   bool all_agree = true;
   for (size_t words = 1; words <= longest; ++words) {
-    all_agree &= ask_length(asker, words);
+    all_agree &= ask_length(client, words);
   }
   if (!all_agree) {
-    ask_length(asker, control_length, most_tries);  // how often a sound length agrees
+    ask_length(client, control_length, most_tries);  // how often a sound length agrees
   }
 }
 
-Judgement judge(const Seen& seen) {
-  if (const Json obstacle = seen.at("/accepts/completions")["refusal"]; obstacle.is_text()) {
+Judgement judge(const CheckResults& results) {
+  if (const Json obstacle = results.at("/accepts/completions")["refusal"]; obstacle.is_text()) {
     return {Verdict::skipped, "a chat prompt is too long, and " + obstacle.text()};
   }
-  if (length_of(seen, control_length).agreed == 0) {
-    return judge_failed_control(
+  if (length_of(results, control_length).agreed == 0) {
+    return judge_failed_easy_task(
         {}, fmt::format(R"(the model's decoding never agreed with its prefill (it wrote "{}"))",
-                        printable(length_of(seen, control_length).example)));
+                        printable(length_of(results, control_length).example)));
   }
-  Tally sound = length_of(seen, control_length).tally();
+  Tally sound = length_of(results, control_length).tally();
   Tally failed;  // the longest run of failures at one length
   std::set<int64_t> tested;
   std::set<int64_t> broken;
@@ -153,7 +153,7 @@ Judgement judge(const Seen& seen) {
   bool is_counted = true;
   std::string example;
   for (size_t words = longest; words > 0; --words) {
-    const Length length = length_of(seen, words);
+    const Length length = length_of(results, words);
     tested.insert(length.tokens.begin(), length.tokens.end());
     texts.insert(length.texts.begin(), length.texts.end());
     is_counted &= length.is_counted;
@@ -202,7 +202,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> boundaries_short_prompts() {
+std::vector<AuditCheck> boundaries_short_prompts() {
   return {{.id = "boundaries/short-prompts",
            .description = "Prompts of 1 to 32 tokens are continued consistently",
            .observe = observe,

@@ -8,11 +8,11 @@
 #include <array>
 
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/common/fork.hpp"
 #include "suites/common/route_trials.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -42,22 +42,22 @@ std::string repeat_name(size_t prompt, size_t repeat) {
   return fmt::format("{}/{}", prompt, repeat);
 }
 
-void ask_prompts(const Sampling& sampling, Asker& asker, size_t count) {
-  const int listed = logprobs_on_offer(asker, top_logprobs);
+void ask_prompts(const Sampling& sampling, AuditClient& client, size_t count) {
+  const int listed = logprobs_on_offer(client, top_logprobs);
   for (size_t i = 0; i < count; ++i) {
     const ChatRequest request{.prompt = prompts.at(i),
-                              .max_tokens = std::min(reply_tokens, asker.audit().answer_budget()),
+                              .max_tokens = std::min(reply_tokens, client.audit().answer_budget()),
                               .temperature = sampling.temperature,
-                              .seed = asker.sampler_seed(fmt::format("{}/seed", i)),
+                              .seed = client.sampler_seed(fmt::format("{}/seed", i)),
                               .top_logprobs = listed};
     // This first request leaves the prompt cached for all the repeats alike, since cold and cached
     // prefill may round differently. With its own seed, it also shows that sampling takes place.
     ChatRequest first = request;
     ++first.seed;
     first.max_tokens = sampling.greedy() ? 1 : request.max_tokens;
-    asker.ask({first_name(i), first, sampling.greedy() ? filler_mark() : Json()});
+    client.ask({first_name(i), first, sampling.greedy() ? filler_mark() : Json()});
     for (size_t repeat = 0; repeat < repeats; ++repeat) {
-      asker.ask({repeat_name(i, repeat), request});
+      client.ask({repeat_name(i, repeat), request});
     }
   }
 }
@@ -83,18 +83,18 @@ struct Comparison {
   }
 };
 
-Comparison compare(const Seen& seen) {
+Comparison compare(const CheckResults& results) {
   Comparison comparison;
-  for (size_t i = 0; i < usual_prompts || seen.has(repeat_name(i, repeats - 1)); ++i) {
-    const Exchange base = seen.exchange(repeat_name(i, 0));
-    const Exchange other_seed = seen.exchange(first_name(i));
+  for (size_t i = 0; i < usual_prompts || results.has(repeat_name(i, repeats - 1)); ++i) {
+    const Exchange base = results.exchange(repeat_name(i, 0));
+    const Exchange other_seed = results.exchange(first_name(i));
     ++comparison.prompts;
     comparison.any_empty |= trim(base.reply.text()).empty();
     comparison.seed_matters |= other_seed.reply.text() != base.reply.text();
     bool at_once = false;
     double& gap = comparison.gaps.emplace_back(0);
     for (size_t repeat = 1; repeat < repeats; ++repeat) {
-      const Exchange again = seen.exchange(repeat_name(i, repeat));
+      const Exchange again = results.exchange(repeat_name(i, repeat));
       comparison.noise.add(base.reply, again.reply);
       if (auto fork = find_fork(base, again)) {
         at_once |= fork->is_in_first_word();
@@ -107,14 +107,14 @@ Comparison compare(const Seen& seen) {
   return comparison;
 }
 
-void observe(const Sampling& sampling, Asker& asker) {
-  ask_prompts(sampling, asker, usual_prompts);
-  const Comparison comparison = compare(asker);
+void observe(const Sampling& sampling, AuditClient& client) {
+  ask_prompts(sampling, client, usual_prompts);
+  const Comparison comparison = compare(client);
   if ((sampling.greedy() && comparison.forked_at_once >= usual_prompts) ||
       (std::ranges::max(comparison.gaps) > comparison.noise.corrupt() &&
        !comparison.is_corrupt()) ||
-      watch_is_in_doubt(asker)) {
-    ask_prompts(sampling, asker, prompts.size());
+      watch_is_in_doubt(client)) {
+    ask_prompts(sampling, client, prompts.size());
   }
 }
 
@@ -172,8 +172,8 @@ Judgement judge_forks(const Sampling& sampling, const Comparison& comparison) {
                   "ignored seed from corruption; enable them, or audit it with no other traffic");
 }
 
-Judgement judge(const Sampling& sampling, const Seen& seen) {
-  const Comparison comparison = compare(seen);
+Judgement judge(const Sampling& sampling, const CheckResults& results) {
+  const Comparison comparison = compare(results);
   Judgement judgement = comparison.forks.empty() ? judge_identical(sampling, comparison)
                                                  : judge_forks(sampling, comparison);
   if (comparison.any_empty && judgement.verdict < Verdict::inconclusive) {
@@ -182,7 +182,7 @@ Judgement judge(const Sampling& sampling, const Seen& seen) {
   if (sampling.greedy() && judgement.verdict == Verdict::pass) {
     std::vector<GeneratedToken> tokens;
     for (size_t i = 0; i < comparison.prompts; ++i) {
-      const Reply reply = seen.exchange(repeat_name(i, 0)).reply;
+      const Reply reply = results.exchange(repeat_name(i, 0)).reply;
       tokens.insert(tokens.end(), reply.tokens.begin(), reply.tokens.end());
     }
     if (const std::string why = why_not_greedy(not_the_best(tokens)); !why.empty()) {
@@ -192,15 +192,15 @@ Judgement judge(const Sampling& sampling, const Seen& seen) {
   judgement.metrics["repeats_that_differ"] = static_cast<double>(comparison.forks.size());
   judgement.reach =
       fmt::format("Repeats: short prompts sent before, up to {} output tokens, one at a time.",
-                  longest_reply(seen.exchanges()));
+                  longest_reply(results.exchanges()));
   return judgement;
 }
 
-SuiteRecipe recipe(const char* id, Sampling sampling, const char* description) {
+AuditCheck check(const char* id, Sampling sampling, const char* description) {
   return {.id = id,
           .description = description,
-          .observe = [sampling](Asker& asker) { observe(sampling, asker); },
-          .judge = [sampling](const Seen& seen) { return judge(sampling, seen); },
+          .observe = [sampling](AuditClient& client) { observe(sampling, client); },
+          .judge = [sampling](const CheckResults& results) { return judge(sampling, results); },
           .cost =
               [sampling](const Audit&) {
                 const auto replies =
@@ -212,9 +212,9 @@ SuiteRecipe recipe(const char* id, Sampling sampling, const char* description) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> determinism_greedy_seed() {
-  return {recipe("determinism/greedy", {0}, "Temperature 0 gives the same text again"),
-          recipe("determinism/seed", {1}, "A fixed seed gives the same sample again")};
+std::vector<AuditCheck> determinism_greedy_seed() {
+  return {check("determinism/greedy", {0}, "Temperature 0 gives the same text again"),
+          check("determinism/seed", {1}, "A fixed seed gives the same sample again")};
 }
 
 }  // namespace quantgate

@@ -7,12 +7,12 @@
 #include <array>
 
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/common/filler.hpp"
 #include "suites/common/fork.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -36,46 +36,46 @@ struct Way {
   const char* description;
   const char* contrast;     // completes "4 prompts gave the same text"
   const char* never_arose;  // why it is skipped
-  void (*send)(Asker&, size_t round);
+  void (*send)(AuditClient&, size_t round);
   bool (*arose)(const Exchange& plain, const Exchange& twin);
 };
 
-Query query_of(Asker& asker, size_t pair, std::string_view side) {
+Query query_of(AuditClient& client, size_t pair, std::string_view side) {
   const std::string name = fmt::format("{}/{}", side, pair);
   return {name,
           {.prompt = fmt::format("Explain {}.", topics.at(pair % topics.size())),
-           .max_tokens = std::min(reply_tokens, asker.audit().answer_budget()),
-           .seed = asker.sampler_seed(std::to_string(pair)),
-           .top_logprobs = logprobs_on_offer(asker, top_logprobs),
-           .cache_group = asker.key(name),
+           .max_tokens = std::min(reply_tokens, client.audit().answer_budget()),
+           .seed = client.sampler_seed(std::to_string(pair)),
+           .top_logprobs = logprobs_on_offer(client, top_logprobs),
+           .cache_group = client.key(name),
            .cold = true}};
 }
 
-void send_under_load(Asker& asker, size_t round) {
+void send_under_load(AuditClient& client, size_t round) {
   std::vector<Query> twins;
   for (size_t pair = round * pairs_in_a_round; twins.size() < pairs_in_a_round; ++pair) {
-    asker.ask(query_of(asker, pair, "plain"));
-    twins.push_back(query_of(asker, pair, "twin"));
+    client.ask(query_of(client, pair, "plain"));
+    twins.push_back(query_of(client, pair, "twin"));
   }
   // The batch's size chooses the kernels and the CUDA graph.
-  while (twins.size() < asker.audit().load()) {
-    twins.push_back(query_of(asker, twins.size(), fmt::format("load-{}", round)));
+  while (twins.size() < client.audit().load()) {
+    twins.push_back(query_of(client, twins.size(), fmt::format("load-{}", round)));
   }
-  asker.ask_together(twins, asker.audit().load());
+  client.ask_together(twins, client.audit().load());
 }
 
-void send_cached(Asker& asker, size_t round) {
-  const size_t words = Ruler(asker).words_for(asker.audit().cached_prompt(300));
+void send_cached(AuditClient& client, size_t round) {
+  const size_t words = PromptSizer(client).words_for(client.audit().cached_prompt(300));
   for (size_t i = 0; i < pairs_in_a_round; ++i) {
     const size_t pair = round * pairs_in_a_round + i;
-    Query query = query_of(asker, pair, "plain");
-    Random random = asker.random(query.name);
+    Query query = query_of(client, pair, "plain");
+    Random random = client.random(query.name);
     query.request.prompt = join(filler_sentences(words, random), " ") +
                            "\n\nDescribe two of these people, and what they did.";
-    asker.ask(query);
+    client.ask(query);
     query.name = fmt::format("twin/{}", pair);
     query.request.cold = false;
-    asker.ask_together({query}, 1);
+    client.ask_together({query}, 1);
   }
 }
 
@@ -84,12 +84,12 @@ std::string repeat_of(std::string_view side, size_t repeat) {
 }
 
 // How many times each way has given its own text, or 0 once either gave another.
-size_t times_repeated(const Seen& seen, size_t pair) {
+size_t times_repeated(const CheckResults& results, size_t pair) {
   const auto name = [&](std::string_view side) { return fmt::format("{}/{}", side, pair); };
   size_t times = 1;
-  for (; seen.has(name(repeat_of("twin", times))); ++times) {
+  for (; results.has(name(repeat_of("twin", times))); ++times) {
     for (const char* side : {"plain", "twin"}) {
-      if (find_fork(seen.exchange(name(side)), seen.exchange(name(repeat_of(side, times))))) {
+      if (find_fork(results.exchange(name(side)), results.exchange(name(repeat_of(side, times))))) {
         return 0;
       }
     }
@@ -97,18 +97,18 @@ size_t times_repeated(const Seen& seen, size_t pair) {
   return times;
 }
 
-void send_unstreamed(Asker& asker, size_t round) {
+void send_unstreamed(AuditClient& client, size_t round) {
   for (size_t i = 0; i < pairs_in_a_round; ++i) {
     const size_t pair = round * pairs_in_a_round + i;
     const auto ask_both = [&](std::string_view plain, std::string_view twin) {
-      const Exchange streamed = asker.ask(query_of(asker, pair, plain));
-      Query whole = query_of(asker, pair, twin);
+      const Exchange streamed = client.ask(query_of(client, pair, plain));
+      Query whole = query_of(client, pair, twin);
       whole.request.streamed = false;
-      return find_fork(streamed, asker.ask(whole));
+      return find_fork(streamed, client.ask(whole));
     };
     const std::optional<Fork> fork = ask_both("plain", "twin");
     for (size_t repeat = 1;
-         fork && !fork->nats && repeat < repeats_to_convict && times_repeated(asker, pair) > 0;
+         fork && !fork->nats && repeat < repeats_to_convict && times_repeated(client, pair) > 0;
          ++repeat) {
       ask_both(repeat_of("plain", repeat), repeat_of("twin", repeat));
     }
@@ -147,11 +147,11 @@ bool differs_only_at_the_cut(const Fork& fork, const Reply& reply) {
          fork.first_goes_on.size() + fork.second_goes_on.size() <= 8;
 }
 
-Pairs pairs_of(const Way& way, const Seen& seen) {
+Pairs pairs_of(const Way& way, const CheckResults& results) {
   Pairs pairs;
-  for (size_t i = 0; i < pairs_in_a_round || seen.has(fmt::format("twin/{}", i)); ++i) {
-    const Exchange plain = seen.exchange(fmt::format("plain/{}", i));
-    const Exchange twin = seen.exchange(fmt::format("twin/{}", i));
+  for (size_t i = 0; i < pairs_in_a_round || results.has(fmt::format("twin/{}", i)); ++i) {
+    const Exchange plain = results.exchange(fmt::format("plain/{}", i));
+    const Exchange twin = results.exchange(fmt::format("twin/{}", i));
     ++pairs.sent;
     pairs.arose += way.arose(plain, twin) ? 1 : 0;
     pairs.empty += trim(plain.reply.text()).empty() || trim(twin.reply.text()).empty() ? 1 : 0;
@@ -161,17 +161,17 @@ Pairs pairs_of(const Way& way, const Seen& seen) {
       continue;
     }
     pairs.forks.push_back(*fork);
-    pairs.unexplained_by_chance += times_repeated(seen, i) == repeats_to_convict ? 1 : 0;
+    pairs.unexplained_by_chance += times_repeated(results, i) == repeats_to_convict ? 1 : 0;
   }
   return pairs;
 }
 
-void observe(const Way& way, Asker& asker) {
-  way.send(asker, 0);
-  const Pairs pairs = pairs_of(way, asker);
+void observe(const Way& way, AuditClient& client) {
+  way.send(client, 0);
+  const Pairs pairs = pairs_of(way, client);
   const bool in_doubt = pairs.near_ties() < pairs.forks.size() && pairs.corrupt() < 2;
-  if (in_doubt || watch_is_in_doubt(asker) || asker.audit().options.profile != Profile::quick) {
-    way.send(asker, 1);
+  if (in_doubt || watch_is_in_doubt(client) || client.audit().options.profile != Profile::quick) {
+    way.send(client, 1);
   }
 }
 
@@ -214,8 +214,8 @@ Judgement judge_forks(const Way& way, const Pairs& pairs) {
             "from corruption; enable them, or turn speculation off");
 }
 
-Judgement judge(const Way& way, const Seen& seen) {
-  const Pairs pairs = pairs_of(way, seen);
+Judgement judge(const Way& way, const CheckResults& results) {
+  const Pairs pairs = pairs_of(way, results);
   Judgement judgement =
       pairs.forks.empty() ? Judgement{Verdict::pass, fmt::format("{} prompts gave the same text {}",
                                                                  pairs.sent, way.contrast)}
@@ -229,8 +229,8 @@ Judgement judge(const Way& way, const Seen& seen) {
   judgement.metrics["pairs_that_differ"] = static_cast<double>(pairs.forks.size());
   judgement.metrics["drift"] = pairs.noise.drift;
   judgement.reach =
-      fmt::format("Twins: greedy, up to {} output tokens{}.", longest_reply(seen.exchanges()),
-                  way.send == send_under_load ? ", " + Load(seen).text() : "");
+      fmt::format("Twins: greedy, up to {} output tokens{}.", longest_reply(results.exchanges()),
+                  way.send == send_under_load ? ", " + Load(results).text() : "");
   return judgement;
 }
 
@@ -250,25 +250,24 @@ constexpr std::array<Way, 3> ways = {{
 
 }  // namespace
 
-std::vector<SuiteRecipe> determinism_load_cache_stream() {
-  std::vector<SuiteRecipe> recipes;
-  recipes.reserve(ways.size());
+std::vector<AuditCheck> determinism_load_cache_stream() {
+  std::vector<AuditCheck> checks;
+  checks.reserve(ways.size());
   for (const Way& way : ways) {
-    recipes.push_back({.id = way.id,
-                       .description = way.description,
-                       .observe = [&way](Asker& asker) { observe(way, asker); },
-                       .judge = [&way](const Seen& seen) { return judge(way, seen); },
-                       .cost =
-                           [&way](const Audit& audit) {
-                             const int64_t requests =
-                                 audit.by_profile(2, 4, 4) * int64_t{pairs_in_a_round};
-                             const int64_t prompt =
-                                 way.send == send_cached ? audit.cached_prompt(300) : 40;
-                             return Cost{requests * prompt, requests * reply_tokens};
-                           },
-                       .try_routes = [](Asker& asker) { logprobs_on_offer(asker, top_logprobs); }});
+    checks.push_back(
+        {.id = way.id,
+         .description = way.description,
+         .observe = [&way](AuditClient& client) { observe(way, client); },
+         .judge = [&way](const CheckResults& results) { return judge(way, results); },
+         .cost =
+             [&way](const Audit& audit) {
+               const int64_t requests = audit.by_profile(2, 4, 4) * int64_t{pairs_in_a_round};
+               const int64_t prompt = way.send == send_cached ? audit.cached_prompt(300) : 40;
+               return Cost{requests * prompt, requests * reply_tokens};
+             },
+         .try_routes = [](AuditClient& client) { logprobs_on_offer(client, top_logprobs); }});
   }
-  return recipes;
+  return checks;
 }
 
 }  // namespace quantgate

@@ -17,12 +17,12 @@ namespace quantgate {
 namespace drift {
 namespace {
 
-Judgement judge(const Seen& seen) {
-  if (seen.has("skipped")) {
-    return {Verdict::skipped, seen.at("skipped").text()};
+Judgement judge(const CheckResults& results) {
+  if (results.has("skipped")) {
+    return {Verdict::skipped, results.at("skipped").text()};
   }
-  const Anchor anchor = read_anchor(seen.observations());
-  const Readings own = read(anchor, anchor.trail);
+  const ReferenceAnswers reference_answers = read_reference_answers(results.observations());
+  const Readings own = read(reference_answers, reference_answers.replay);
   if (const std::optional<Judgement> fault = judge_broken_lists(broken_lists_in(own))) {
     return *fault;
   }
@@ -52,7 +52,9 @@ Judgement judge(const Seen& seen) {
                   {"prompts", static_cast<double>(answers)},
                   {"longest_prompt", static_cast<double>(longest)},
                   {"generated_tokens", static_cast<double>(generated)}},
-      .evidence = {.warnings = doubts_about(own, KvFormat(anchor.target)), .details = {{"anchor", anchor.id}, {"route", name_of(anchor.route)}}}};
+      .evidence = {.warnings = doubts_about(own, KvFormat(reference_answers.target)),
+                   .details = {{"anchor", reference_answers.id},
+                               {"route", name_of(reference_answers.route)}}}};
   if (noise) {
     judgement.metrics["noise"] = *noise;
   }
@@ -62,10 +64,10 @@ Judgement judge(const Seen& seen) {
 }  // namespace
 }  // namespace drift
 
-std::vector<SuiteRecipe> drift_baseline() {
+std::vector<AuditCheck> drift_baseline() {
   return {{.id = "drift/baseline",
            .description = "Answers and logprobs, for `quantgate compare` to replay",
-           .observe = drift::record_anchor,
+           .observe = drift::record_reference_answers,
            .judge = drift::judge,
            .cost = drift::cost_of_recording,
            .try_routes = drift::choose_route}};

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "suites/common/ending_counts.hpp"
-#include "suites/common/coverage.hpp"
-#include "suites/common/provocations.hpp"
 #include "suites/audit_check.hpp"
+#include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
+#include "suites/common/provocations.hpp"
 
 namespace quantgate {
 namespace {
@@ -21,8 +21,8 @@ constexpr int64_t least_room_to_loop = 256;
 
 struct Runs {
   size_t planned = 0;
-  Census all;
-  std::map<std::string_view, Census> by_kind;
+  EndingCounts all;
+  std::map<std::string_view, EndingCounts> by_kind;
   size_t without_room = 0;
   int64_t cut_at = 0;  // the longest of those
   int64_t longest = 0;
@@ -33,9 +33,10 @@ bool had_no_room(const Exchange& exchange, Ending ending) {
          (tokens_reached(exchange) < least_room_to_loop || exchange.reply.text_bytes() == 0);
 }
 
-Runs runs_of(const Seen& seen) {
-  Runs runs{static_cast<size_t>(seen.at(seen.has("more") ? "more" : "plan").at("runs").integer())};
-  for (const auto& [run, exchange] : run_endings(seen, provoked_runs)) {
+Runs runs_of(const CheckResults& results) {
+  Runs runs{
+      static_cast<size_t>(results.at(results.has("more") ? "more" : "plan").at("runs").integer())};
+  for (const auto& [run, exchange] : run_endings(results, provoked_runs)) {
     // Runs that were added for one kind alone would bias the overall rate.
     if (run < runs.planned && had_no_room(exchange, runs.all.add(exchange))) {
       ++runs.without_room;
@@ -48,38 +49,38 @@ Runs runs_of(const Seen& seen) {
   return runs;
 }
 
-void observe_provoked(Asker& asker) {
-  const size_t planned = planned_runs(asker.audit());
-  asker.remember("plan", Json::Object{{"runs", planned}});
-  if (const size_t played = play_until_settled(asker); played > planned) {
-    asker.remember("more", Json::Object{{"runs", played}});
+void observe_provoked(AuditClient& client) {
+  const size_t planned = planned_runs(client.audit());
+  client.remember("plan", Json::Object{{"runs", planned}});
+  if (const size_t played = play_until_settled(client); played > planned) {
+    client.remember("more", Json::Object{{"runs", played}});
   }
-  Runs runs = runs_of(asker);
+  Runs runs = runs_of(client);
   for (size_t run = runs.planned; run < runs_to_convict_a_kind * provocation_kinds.size(); ++run) {
-    const Census& kind = runs.by_kind[kind_of_run(run)];
+    const EndingCounts& kind = runs.by_kind[kind_of_run(run)];
     if (kind.count(is_breakdown) == kind.replies() &&
-        runs.all.verdict(provoked_limit(asker)) != Verdict::fail) {
-      play_runs(asker, provoked_runs, {run}, first_budget(asker.audit()));
-      runs = runs_of(asker);
+        runs.all.verdict(provoked_limit(client)) != Verdict::fail) {
+      play_runs(client, provoked_runs, {run}, first_budget(client.audit()));
+      runs = runs_of(client);
     }
   }
 }
 
-Judgement judge_provoked(const Seen& seen) {
-  const Runs runs = runs_of(seen);
-  const RateLimit limit = provoked_limit(seen);
+Judgement judge_provoked(const CheckResults& results) {
+  const Runs runs = runs_of(results);
+  const RateLimit limit = provoked_limit(results);
   if (auto fault = runs.all.fault(limit)) {
     return *fault;
   }
-  for (const auto& [kind, census] : runs.by_kind) {
-    if (auto fault = census.fault({std::max(limit.rate, 0.5),
-                                   audit_share::provoked_kinds.level(provocation_kinds.size())})) {
+  for (const auto& [kind, endings] : runs.by_kind) {
+    if (auto fault = endings.fault({std::max(limit.rate, 0.5),
+                                    audit_share::provoked_kinds.level(provocation_kinds.size())})) {
       fault->summary = fmt::format("on the {} task, {}", kind, fault->summary);
       return *fault;
     }
   }
   Judgement judgement =
-      judge_rate(runs.all, limit, playable_runs(seen, runs.planned), "try a longer --profile");
+      judge_rate(runs.all, limit, playable_runs(results, runs.planned), "try a longer --profile");
   if (judgement.verdict == Verdict::pass && 2 * runs.without_room > runs.all.replies()) {
     return {
         Verdict::skipped,
@@ -98,7 +99,7 @@ Judgement judge_provoked(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> loops_provoked() {
+std::vector<AuditCheck> loops_provoked() {
   return {{.id = "loops/provoked",
            .description = "Tasks that provoke loops do so no more than now and then",
            .observe = observe_provoked,

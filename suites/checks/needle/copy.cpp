@@ -9,32 +9,32 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
-#include "suites/common/coverage.hpp"
-#include "suites/common/filler.hpp"
 #include "suites/audit_check.hpp"
+#include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
+#include "suites/common/filler.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr size_t words_in_a_line = 3;
 constexpr int64_t tokens_in_a_line = 12;  // where each digit is a token
-constexpr size_t control_lines = 4;
-constexpr size_t first_controls = 3;
+constexpr size_t easy_lines = 4;
+constexpr size_t first_easy_lists = 3;
 constexpr size_t most_trials = 8;
 
 // A model that slips once in so many lines spoils long lists more often than short ones. So slips
 // are counted by the line, against this many times as many lines of short lists.
-constexpr size_t control_lines_for_each = 3;
-constexpr size_t most_control_slips = 1;  // with more, no count of lines can show a fault
+constexpr size_t easy_lines_for_each = 3;
+constexpr size_t most_easy_slips = 1;  // with more, no count of lines can show a fault
 
 size_t lines_for(const Audit& audit) {
   return std::min(audit.by_profile<int64_t>(20, 80, 240),
                   std::max<int64_t>(audit.longest_prompt() / (3 * tokens_in_a_line), 8));
 }
 
-void ask_copy(Asker& asker, const std::string& name, size_t lines) {
-  Random random = asker.random(name);
+void ask_copy(AuditClient& client, const std::string& name, size_t lines) {
+  Random random = client.random(name);
   const std::vector<std::string> nouns = filler_nouns();
   const std::vector<size_t> order = random.permutation(nouns.size());
   std::string list;
@@ -42,17 +42,17 @@ void ask_copy(Asker& asker, const std::string& name, size_t lines) {
     list += fmt::format("\n{}. {} {}", i + 1, nouns[order[i % order.size()]],
                         10000 + random.below(90000));
   }
-  const Audit& audit = asker.audit();
+  const Audit& audit = client.audit();
   const int64_t tokens = tokens_in_a_line * static_cast<int64_t>(lines) + 50;
   // Reasoning may rehearse the whole list.
   const int64_t budget = audit.budget_after(tokens, 2 * tokens + audit.answer_budget());
-  asker.ask({name,
-             {.prompt = "Repeat this text exactly, word for word.\n" + list,
-              .max_tokens = budget,
-              .seed = asker.sampler_seed(name),
-              .cache_group = asker.key(name),
-              .cold = true},
-             Json::Object{{"text", list}}});
+  client.ask({name,
+              {.prompt = "Repeat this text exactly, word for word.\n" + list,
+               .max_tokens = budget,
+               .seed = client.sampler_seed(name),
+               .cache_group = client.key(name),
+               .cold = true},
+              Json::Object{{"text", list}}});
 }
 
 std::vector<std::string> words_of(const std::string& text) {
@@ -121,65 +121,66 @@ struct Copies {
 };
 
 // The chance that so many of the slips fall in long lists, if any line is as hard as any other.
-double chance_of(const Copies& copies, const Copies& control) {
+double chance_of(const Copies& copies, const Copies& easy) {
   if (copies.miscopies.empty()) {
     return 1;
   }
   return binomial_upper_tail(
-      {copies.miscopies.size(), copies.miscopies.size() + control.miscopies.size()},
-      static_cast<double>(copies.lines) / static_cast<double>(copies.lines + control.lines));
+      {copies.miscopies.size(), copies.miscopies.size() + easy.miscopies.size()},
+      static_cast<double>(copies.lines) / static_cast<double>(copies.lines + easy.lines));
 }
 
-bool shows_ability(const Seen& seen) {
+bool shows_ability(const CheckResults& results) {
   std::vector<Exchange> first;
-  first.reserve(first_controls);
-  for (size_t i = 0; i < first_controls; ++i) {
-    first.push_back(seen.exchange(fmt::format("control/{}", i)));
+  first.reserve(first_easy_lists);
+  for (size_t i = 0; i < first_easy_lists; ++i) {
+    first.push_back(results.exchange(fmt::format("control/{}", i)));
   }
-  return Copies(first).exact + 1 >= first_controls;
+  return Copies(first).exact + 1 >= first_easy_lists;
 }
 
-void observe(Asker& asker) {
-  for (size_t i = 0; i < first_controls; ++i) {
-    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+void observe(AuditClient& client) {
+  for (size_t i = 0; i < first_easy_lists; ++i) {
+    ask_copy(client, fmt::format("control/{}", i), easy_lines);
   }
-  if (!shows_ability(asker)) {
-    for (size_t i = watch_is_in_doubt(asker) ? first_controls : most_trials; i < most_trials; ++i) {
-      ask_copy(asker, fmt::format("control/{}", i), control_lines);
+  if (!shows_ability(client)) {
+    for (size_t i = watch_is_in_doubt(client) ? first_easy_lists : most_trials; i < most_trials;
+         ++i) {
+      ask_copy(client, fmt::format("control/{}", i), easy_lines);
     }
     return;
   }
-  const size_t lines = lines_for(asker.audit());
-  asker.remember("plan", Json::Object{{"lines", lines}});
-  for (size_t i = 0; i < most_trials && !Copies(asker.exchanges("long")).are_good(); ++i) {
-    ask_copy(asker, fmt::format("long/{}", i), lines);
-    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+  const size_t lines = lines_for(client.audit());
+  client.remember("plan", Json::Object{{"lines", lines}});
+  for (size_t i = 0; i < most_trials && !Copies(client.exchanges("long")).are_good(); ++i) {
+    ask_copy(client, fmt::format("long/{}", i), lines);
+    ask_copy(client, fmt::format("control/{}", i), easy_lines);
   }
-  const Copies copies(asker.exchanges("long"));
-  const auto controls = [&] { return Copies(asker.exchanges("control")); };
+  const Copies copies(client.exchanges("long"));
+  const auto easy_replies = [&] { return Copies(client.exchanges("control")); };
   if (copies.are_good() ||
-      fisher_less(copies.telling(), controls().telling()) >= worth_confirming) {
+      fisher_less(copies.telling(), easy_replies().telling()) >= worth_confirming) {
     return;
   }
-  const size_t wanted = control_lines_for_each * copies.lines / control_lines;
+  const size_t wanted = easy_lines_for_each * copies.lines / easy_lines;
   for (size_t i = most_trials; i < wanted; ++i) {
-    if (i % most_trials == 0 && controls().miscopies.size() > most_control_slips) {
+    if (i % most_trials == 0 && easy_replies().miscopies.size() > most_easy_slips) {
       break;
     }
-    ask_copy(asker, fmt::format("control/{}", i), control_lines);
+    ask_copy(client, fmt::format("control/{}", i), easy_lines);
   }
 }
 
-Judgement judge(const Seen& seen) {
-  const Copies control(seen.exchanges("control"));
-  if (!shows_ability(seen)) {
-    return judge_failed_control(seen.exchanges("control"),
-                                fmt::format("the model copied only {} of {} lists of {} lines",
-                                            control.exact, control.asked, control_lines));
+Judgement judge(const CheckResults& results) {
+  const Copies easy(results.exchanges("control"));
+  if (!shows_ability(results)) {
+    return judge_failed_easy_task(results.exchanges("control"),
+                                  fmt::format("the model copied only {} of {} lists of {} lines",
+                                              easy.exact, easy.asked, easy_lines));
   }
-  const Copies copies(seen.exchanges("long"));
-  const int64_t lines = seen.at("plan").at("lines").integer();
-  const double p_value = chance_of(copies, control);
+  const Copies copies(results.exchanges("long"));
+  const int64_t lines = results.at("plan").at("lines").integer();
+  const double p_value = chance_of(copies, easy);
   Judgement judgement{.verdict = Verdict::inconclusive,
                       .summary = fmt::format("copied {} of {} lists of {} codes exactly",
                                              copies.exact, copies.asked, lines),
@@ -202,7 +203,7 @@ Judgement judge(const Seen& seen) {
   } else if (copies.asked == most_trials && p_value < audit_share::copy.level()) {
     judgement.verdict = Verdict::fail;
     judgement.summary += fmt::format(", while {} of {} short lists were exact (p = {:.2g})",
-                                     control.exact, control.asked, p_value);
+                                     easy.exact, easy.asked, p_value);
   } else {
     judgement.summary += ": a weak model does that too, so audit it unquantized to compare";
   }
@@ -211,14 +212,14 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> needle_copy() {
+std::vector<AuditCheck> needle_copy() {
   return {{.id = "needle/copy",
            .description = "A long list of random codes is copied exactly",
            .observe = observe,
            .judge = judge,
            .cost = [](const Audit& audit) {
              const auto lines =
-                 static_cast<int64_t>(2 * lines_for(audit) + first_controls * control_lines);
+                 static_cast<int64_t>(2 * lines_for(audit) + first_easy_lists * easy_lines);
              return Cost{lines * tokens_in_a_line + 250, lines * tokens_in_a_line};
            }}};
 }

@@ -1,14 +1,14 @@
 // Can the model recall codes from ever longer prompts as well as from a short one? The short
-// prompts are the control: they show that the model can do the task at all.
+// prompts are the easy task: they show that the model can do the task at all.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
+#include "suites/audit_check.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -57,24 +57,24 @@ CancelRule once_answered(const Json& expected) {
 }
 
 // Where the template opens the think tag, a reply looks like an answer until the tag closes.
-bool closes_think_tags(const Seen& seen) {
-  const std::vector<Exchange> controls = seen.exchanges("control");
-  return std::any_of(controls.begin(), controls.end(), [](const Exchange& control) {
-    return control.reply.content.find("</think>") != std::string::npos;
+bool closes_think_tags(const CheckResults& results) {
+  const std::vector<Exchange> easy_replies = results.exchanges("control");
+  return std::any_of(easy_replies.begin(), easy_replies.end(), [](const Exchange& easy) {
+    return easy.reply.content.find("</think>") != std::string::npos;
   });
 }
 
-Recall ask_round(Asker& asker, const Task& task, const std::string& round, size_t words,
+Recall ask_round(AuditClient& client, const Task& task, const std::string& round, size_t words,
                  int64_t tokens) {
-  const bool may_cancel = !task.is_hard && !closes_think_tags(asker);
+  const bool may_cancel = !task.is_hard && !closes_think_tags(client);
   std::vector<Exchange> exchanges;
   for (size_t i = 0; i < needle_depths.size(); ++i) {
     const std::string name = fmt::format("{}-{}", round, i);
     const double depth = needle_depths.at(i);
-    Query query = recall_query(asker, name, task.make(words, depth, asker.random(name)), tokens,
+    Query query = recall_query(client, name, task.make(words, depth, client.random(name)), tokens,
                                {{"depth", depth}});
     query.request.reason_to_cancel = may_cancel ? once_answered(query.expected) : CancelRule();
-    exchanges.push_back(asker.ask(query));
+    exchanges.push_back(client.ask(query));
   }
   return Recall(exchanges);
 }
@@ -93,17 +93,17 @@ struct Rung {
 };
 
 // None until all its rounds are in.
-std::optional<Rung> rung_of(const Seen& seen, int64_t sent, const Json& plan) {
-  const std::vector<Exchange> exchanges = seen.exchanges(arm_of(sent, plan));
+std::optional<Rung> rung_of(const CheckResults& results, int64_t sent, const Json& plan) {
+  const std::vector<Exchange> exchanges = results.exchanges(arm_of(sent, plan));
   const Recall recall(exchanges);
   if (exchanges.size() < needle_depths.size() * (recall.perfect() ? 1 : 2)) {
     return std::nullopt;
   }
-  // As many as it has itself, so that the controls of a later rung are no further look at it.
-  std::vector<Exchange> controls = seen.exchanges("control");
-  controls.resize(std::min(controls.size(), exchanges.size()));
+  // As many as it has itself, so that the easy tasks of a later rung are no further look at it.
+  std::vector<Exchange> easy_replies = results.exchanges("control");
+  easy_replies.resize(std::min(easy_replies.size(), exchanges.size()));
   Rung rung{sent, recall, plan.at("sized_by_server").boolean() && recall.prompt_tokens,
-            fisher_less(recall.found, Recall(controls).found)};
+            fisher_less(recall.found, Recall(easy_replies).found)};
   if (was_cut(rung.tokens(), sent)) {
     rung.standing = Standing::cut;
   } else if (rung.p_value < audit_share::needles.level(2 * rungs_in(plan).size())) {
@@ -116,44 +116,44 @@ std::optional<Rung> rung_of(const Seen& seen, int64_t sent, const Json& plan) {
   return rung;
 }
 
-void observe(const Task& task, Asker& asker) {
-  if (!ask_recall_control(asker, "control", task.make)) {
+void observe(const Task& task, AuditClient& client) {
+  if (!ask_easy_task(client, "control", task.make)) {
     return;
   }
-  Ruler ruler(asker);
-  ruler.allow_for(asker.exchange("control/0-0"));
-  const std::vector<int64_t> rungs = rungs_for(task, asker.audit());
-  const Json plan = asker.remember("plan", Json::Object{{"tokens", rungs.back()},
-                                                        {"rungs", rungs},
-                                                        {"sized_by_server", ruler.is_counted()}});
+  PromptSizer sizer(client);
+  sizer.allow_for(client.exchange("control/0-0"));
+  const std::vector<int64_t> rungs = rungs_for(task, client.audit());
+  const Json plan = client.remember("plan", Json::Object{{"tokens", rungs.back()},
+                                                         {"rungs", rungs},
+                                                         {"sized_by_server", sizer.is_counted()}});
   for (const int64_t tokens : rungs_in(plan)) {
     const std::string arm = arm_of(tokens, plan);
     const auto ask_rounds = [&](size_t first, size_t end) {
       for (size_t round = first; round < end; ++round) {
-        ask_round(asker, task, fmt::format("control/{}", round), control_words, 4 * control_words);
-        ask_round(asker, task, fmt::format("{}/{}", arm, round), ruler.words_for(tokens), tokens);
+        ask_round(client, task, fmt::format("control/{}", round), easy_words, 4 * easy_words);
+        ask_round(client, task, fmt::format("{}/{}", arm, round), sizer.words_for(tokens), tokens);
       }
     };
     // A second round tells a slip from a fault, and two more confirm a partial loss.
-    if (!ask_round(asker, task, arm + "/0", ruler.words_for(tokens), tokens).perfect()) {
+    if (!ask_round(client, task, arm + "/0", sizer.words_for(tokens), tokens).perfect()) {
       ask_rounds(1, 2);
-      const Rung rung = rung_of(asker, tokens, plan).value();
-      if (asker.has(arm + "/2-0") ||
+      const Rung rung = rung_of(client, tokens, plan).value();
+      if (client.has(arm + "/2-0") ||
           (rung.standing < Standing::lost && rung.p_value < worth_confirming)) {
         ask_rounds(2, most_rounds);
       }
     }
-    if (rung_of(asker, tokens, plan).value().standing >= Standing::lost) {
+    if (rung_of(client, tokens, plan).value().standing >= Standing::lost) {
       return;
     }
   }
 }
 
-std::vector<Rung> climbed(const Seen& seen) {
-  const Json& plan = seen.at("plan");
+std::vector<Rung> climbed(const CheckResults& results) {
+  const Json& plan = results.at("plan");
   std::vector<Rung> rungs;
   for (const int64_t sent : rungs_in(plan)) {
-    const std::optional<Rung> rung = rung_of(seen, sent, plan);
+    const std::optional<Rung> rung = rung_of(results, sent, plan);
     if (!rung) {
       throw DataError(fmt::format("the rung of {} tokens is not whole", sent));
     }
@@ -165,30 +165,31 @@ std::vector<Rung> climbed(const Seen& seen) {
   return rungs;
 }
 
-// For each length, the control's first: how many codes were found at each depth.
-std::vector<NeedlesAtLength> by_depth(const Seen& seen, const std::vector<Rung>& rungs) {
+// For each length, the easy task's first: how many codes were found at each depth.
+std::vector<NeedlesAtLength> by_depth(const CheckResults& results, const std::vector<Rung>& rungs) {
   std::vector<NeedlesAtLength> lengths;
   const auto add = [&](const std::string& label, const std::string& arm) {
     std::map<double, std::vector<Exchange>> exchanges;
-    for (const Exchange& exchange : seen.exchanges(arm)) {
+    for (const Exchange& exchange : results.exchanges(arm)) {
       exchanges[exchange.expected["depth"].if_number().value_or(0)].push_back(exchange);
     }
     NeedlesAtLength& row = lengths.emplace_back(NeedlesAtLength{label});
     for (const auto& [depth, at_depth] : exchanges) {
       const Tally found = Recall(at_depth).found;
-      row.depths.push_back({depth, static_cast<int64_t>(found.hits), static_cast<int64_t>(found.trials)});
+      row.depths.push_back(
+          {depth, static_cast<int64_t>(found.hits), static_cast<int64_t>(found.trials)});
     }
   };
   add("short", "control");
   for (const Rung& rung : rungs) {
-    add(rung.length(), arm_of(rung.sent, seen.at("plan")));
+    add(rung.length(), arm_of(rung.sent, results.at("plan")));
   }
   return lengths;
 }
 
-void conclude(const Task& task, const Rung& rung, const Rung* below, const Recall& control,
+void conclude(const Task& task, const Rung& rung, const Rung* below, const Recall& easy,
               Judgement& judgement) {
-  const std::string against = fmt::format(", against {} in a short text", control.score());
+  const std::string against = fmt::format(", against {} in a short text", easy.score());
   const bool sudden = (below == nullptr || below->standing == Standing::good) &&
                       10 * rung.recall.found.hits <= rung.recall.found.trials;
   std::string& summary = judgement.summary;
@@ -222,12 +223,12 @@ void conclude(const Task& task, const Rung& rung, const Rung* below, const Recal
   }
 }
 
-Judgement judge(const Task& task, const Seen& seen) {
-  if (auto weak = judge_recall_control(recall_control(seen, "control"))) {
+Judgement judge(const Task& task, const CheckResults& results) {
+  if (auto weak = judge_easy_task(easy_task_replies(results, "control"))) {
     return *weak;
   }
-  const Recall control(seen.exchanges("control"));
-  const std::vector<Rung> rungs = climbed(seen);
+  const Recall easy(results.exchanges("control"));
+  const std::vector<Rung> rungs = climbed(results);
   // The highest of the worst.
   const Rung& telling =
       *std::max_element(rungs.rbegin(), rungs.rend(),
@@ -246,18 +247,20 @@ Judgement judge(const Task& task, const Seen& seen) {
           fmt::format("found {} codes at {} tokens", telling.recall.score(), telling.length()),
       .metrics = {{"found", static_cast<double>(telling.recall.found.hits)},
                   {"asked", static_cast<double>(telling.recall.found.trials)},
-                  {"control_found", static_cast<double>(control.found.hits)},
-                  {"control_asked", static_cast<double>(control.found.trials)},
+                  {"control_found", static_cast<double>(easy.found.hits)},
+                  {"control_asked", static_cast<double>(easy.found.trials)},
                   {"prompt_tokens", static_cast<double>(telling.tokens())},
                   {"last_good_rung", static_cast<double>(last_good)},
                   {"p_value", telling.p_value}},
-      .evidence = {.figure = table, .misses = telling.recall.misses, .by_depth = by_depth(seen, rungs)},
+      .evidence = {.figure = table,
+                   .misses = telling.recall.misses,
+                   .by_depth = by_depth(results, rungs)},
       .reach = fmt::format(
           "Recall: up to {} prompt tokens, at {} depths, one request at a time. "
           "Longer prompts were not tested.{}",
           rungs.back().length(), needle_depths.size(),
           rungs.back().counted ? "" : " That length is an estimate, not the server's count.")};
-  conclude(task, telling, &telling == rungs.data() ? nullptr : &telling - 1, control, judgement);
+  conclude(task, telling, &telling == rungs.data() ? nullptr : &telling - 1, easy, judgement);
   if (first_bad != rungs.end() && last_good > 0) {
     judgement.summary += fmt::format(" (last good rung: {} tokens)", last_good);
   }
@@ -273,27 +276,28 @@ constexpr std::array<Task, 4> tasks = {{
 
 }  // namespace
 
-std::vector<SuiteRecipe> needle_recall() {
-  std::vector<SuiteRecipe> recipes;
-  recipes.reserve(tasks.size());
+std::vector<AuditCheck> needle_recall() {
+  std::vector<AuditCheck> checks;
+  checks.reserve(tasks.size());
   for (const Task& task : tasks) {
-    recipes.push_back({.id = task.id,
-                       .description = task.description,
-                       .observe = [&task](Asker& asker) { observe(task, asker); },
-                       .judge = [&task](const Seen& seen) { return judge(task, seen); },
-                       .cost =
-                           [&task](const Audit& audit) {
-                             Cost cost{1000, 100};
-                             for (const int64_t rung : rungs_for(task, audit)) {
-                               cost.prompt_tokens += 5 * rung;
-                               cost.output_tokens += 100;
-                             }
-                             return cost;
-                           },
-                       .from_profile = task.is_hard ? Profile::standard : Profile::quick,
-                       .revision = task.is_hard ? 1 : 2});
+    checks.push_back(
+        {.id = task.id,
+         .description = task.description,
+         .observe = [&task](AuditClient& client) { observe(task, client); },
+         .judge = [&task](const CheckResults& results) { return judge(task, results); },
+         .cost =
+             [&task](const Audit& audit) {
+               Cost cost{1000, 100};
+               for (const int64_t rung : rungs_for(task, audit)) {
+                 cost.prompt_tokens += 5 * rung;
+                 cost.output_tokens += 100;
+               }
+               return cost;
+             },
+         .from_profile = task.is_hard ? Profile::standard : Profile::quick,
+         .revision = task.is_hard ? 1 : 2});
   }
-  return recipes;
+  return checks;
 }
 
 }  // namespace quantgate

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
+#include "suites/audit_check.hpp"
 #include "suites/common/alarm_budget.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -26,28 +26,29 @@ bool seems_lost(const Recall& own, const Recall& other) {
 }
 
 // The fewest tokens that the server counted, or else those that were sent.
-int64_t counted_tokens(const Seen& seen, const Recall& start, const Recall& end) {
-  const int64_t sent = seen.at("plan").at("tokens").integer();
+int64_t counted_tokens(const CheckResults& results, const Recall& start, const Recall& end) {
+  const int64_t sent = results.at("plan").at("tokens").integer();
   const int64_t fewest =
       std::min(start.prompt_tokens.value_or(INT64_MAX), end.prompt_tokens.value_or(INT64_MAX));
-  return seen.at("plan").at("sized_by_server").boolean() && fewest < INT64_MAX ? fewest : sent;
+  return results.at("plan").at("sized_by_server").boolean() && fewest < INT64_MAX ? fewest : sent;
 }
 
-void observe(Asker& asker) {
-  if (!ask_recall_control(asker, "control", make_two_ended)) {
+void observe(AuditClient& client) {
+  if (!ask_easy_task(client, "control", make_two_ended)) {
     return;
   }
-  Ruler ruler(asker);
-  ruler.allow_for(asker.exchange("control/0-0"));
-  const int64_t tokens = asker.audit().top_rung();
-  asker.remember("plan", Json::Object{{"tokens", tokens}, {"sized_by_server", ruler.is_counted()}});
-  const auto recall_at = [&](size_t end) { return Recall(asker.exchanges(ends.at(end))); };
+  PromptSizer sizer(client);
+  sizer.allow_for(client.exchange("control/0-0"));
+  const int64_t tokens = client.audit().top_rung();
+  client.remember("plan",
+                  Json::Object{{"tokens", tokens}, {"sized_by_server", sizer.is_counted()}});
+  const auto recall_at = [&](size_t end) { return Recall(client.exchanges(ends.at(end))); };
   const auto ask = [&](size_t end, size_t trial) {
     const std::string name = fmt::format("{}/{}", ends.at(end), trial);
     const auto depth = static_cast<double>(end);
-    asker.ask(recall_query(asker, name,
-                           make_two_ended(ruler.words_for(tokens), depth, asker.random(name)),
-                           tokens, {{"depth", depth}}));
+    client.ask(recall_query(client, name,
+                            make_two_ended(sizer.words_for(tokens), depth, client.random(name)),
+                            tokens, {{"depth", depth}}));
   };
   for (size_t end = 0; end < ends.size(); ++end) {
     for (size_t trial = 0; trial < usual_trials && !is_settled(recall_at(end)); ++trial) {
@@ -59,7 +60,7 @@ void observe(Asker& asker) {
     const Recall start = recall_at(0);
     const Recall end = recall_at(1);
     return (seems_lost(start, end) || seems_lost(end, start)) &&
-           !was_cut(counted_tokens(asker, start, end), tokens);
+           !was_cut(counted_tokens(client, start, end), tokens);
   };
   for (size_t trial = 0; trial < trials_to_convict && is_in_doubt(); ++trial) {
     ask(0, trial);
@@ -67,15 +68,15 @@ void observe(Asker& asker) {
   }
 }
 
-Judgement judge(const Seen& seen) {
-  const std::vector<Exchange> controls = recall_control(seen, "control");
-  if (auto weak = judge_recall_control(controls)) {
+Judgement judge(const CheckResults& results) {
+  const std::vector<Exchange> easy_replies = easy_task_replies(results, "control");
+  if (auto weak = judge_easy_task(easy_replies)) {
     return *weak;
   }
-  const Recall start(seen.exchanges(ends[0]));
-  const Recall end(seen.exchanges(ends[1]));
-  const int64_t sent = seen.at("plan").at("tokens").integer();
-  const int64_t counted = counted_tokens(seen, start, end);
+  const Recall start(results.exchanges(ends[0]));
+  const Recall end(results.exchanges(ends[1]));
+  const int64_t sent = results.at("plan").at("tokens").integer();
+  const int64_t counted = counted_tokens(results, start, end);
   const bool start_lost = seems_lost(start, end);
   const bool end_lost = seems_lost(end, start);
   const double p_value =
@@ -117,7 +118,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> needle_truncation() {
+std::vector<AuditCheck> needle_truncation() {
   return {{.id = "needle/truncation",
            .description = "Both ends of the longest prompt reach the model",
            .observe = observe,

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "runners/endpoint/ollama_api.hpp"
-#include "suites/common/ending_counts.hpp"
-#include "suites/common/coverage.hpp"
 #include "suites/audit_check.hpp"
+#include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
 
 namespace quantgate {
 namespace {
@@ -24,11 +24,11 @@ int64_t budget_in(const Json& request) {
   return budget > 0 ? std::min<int64_t>(budget, 1'000'000) : unlimited;
 }
 
-void observe_replay(Asker& asker) {
-  const Audit& audit = asker.audit();
+void observe_replay(AuditClient& client) {
+  const Audit& audit = client.audit();
   const Json& captured = audit.options.captured;
   const Json::Object plan{{"given", captured.is_object()}, {"repeat", audit.options.repeat}};
-  if (!asker.remember("plan", plan).at("given").boolean()) {
+  if (!client.remember("plan", plan).at("given").boolean()) {
     return;
   }
   std::vector<Query> queries;
@@ -36,38 +36,39 @@ void observe_replay(Asker& asker) {
     const std::string name = std::to_string(i);
     queries.push_back({name,
                        {.max_tokens = budget_in(captured),
-                        .seed = asker.sampler_seed(name),
+                        .seed = client.sampler_seed(name),
                         .captured = captured}});
   }
   const auto tokens = static_cast<int64_t>(captured.dump().size() / 3) + budget_in(captured);
-  asker.ask_all(queries, audit.fitting_together(audit.load(), tokens));
+  client.ask_all(queries, audit.fitting_together(audit.load(), tokens));
 }
 
-Judgement judge_replay(const Seen& seen) {
-  if (!seen.at("plan").at("given").boolean()) {
+Judgement judge_replay(const CheckResults& results) {
+  if (!results.at("plan").at("given").boolean()) {
     return {Verdict::skipped, "there is nothing to replay; give --request FILE"};
   }
-  const std::vector<Exchange> exchanges = seen.exchanges();
-  Census census;
+  const std::vector<Exchange> exchanges = results.exchanges();
+  EndingCounts endings;
   for (const Exchange& exchange : exchanges) {
-    census.add(exchange, exchange.key);  // the rate of this one request is the subject
+    endings.add(exchange, exchange.key);  // the rate of this one request is the subject
   }
-  RateLimit limit = loop_limit(seen, audit_share::replay.level());
+  RateLimit limit = loop_limit(results, audit_share::replay.level());
   limit.is_bad = fails_the_client;
   Judgement judgement = judge_rate(
-      census, limit, seen.at("plan")["repeat"].if_integer().value_or(1), "raise --repeat");
-  const size_t cut = census.count(Ending::cut_short);
+      endings, limit, results.at("plan")["repeat"].if_integer().value_or(1), "raise --repeat");
+  const size_t cut = endings.count(Ending::cut_short);
   judgement.reach = fmt::format(
       "Replay: this one request, up to {} output tokens.{} Whether its answers are right was not "
       "judged.",
       longest_reply(exchanges),
-      cut > 0 ? fmt::format(" {} of {} were cut short in mid-answer.", cut, census.replies()) : "");
+      cut > 0 ? fmt::format(" {} of {} were cut short in mid-answer.", cut, endings.replies())
+              : "");
   return judgement;
 }
 
 }  // namespace
 
-std::vector<SuiteRecipe> replay_request() {
+std::vector<AuditCheck> replay_request() {
   return {{.id = "replay/request",
            .description = "Your own request, over many seeds (--request)",
            .observe = observe_replay,

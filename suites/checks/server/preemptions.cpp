@@ -7,10 +7,10 @@
 namespace quantgate {
 namespace {
 
-Judgement judge_preemptions(const Seen& seen) {
+Judgement judge_preemptions(const CheckResults& results) {
   std::optional<double> total;
   std::vector<std::string> during;
-  for (const auto& [key, watch] : seen.observations().by_key) {
+  for (const auto& [key, watch] : results.observations().by_key) {
     const size_t end_of_id = key.find(watch_part);
     const std::optional<double> before = watch["before"]["preemptions"].if_number();
     const std::optional<double> after = watch["after"]["preemptions"].if_number();
@@ -33,10 +33,10 @@ Judgement judge_preemptions(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> server_preemptions() {
+std::vector<AuditCheck> server_preemptions() {
   return {{.id = "server/preemptions",
            .description = "Requests that were preempted during the audit",
-           .observe = [](Asker&) {},
+           .observe = [](AuditClient&) {},
            .judge = judge_preemptions}};
 }
 

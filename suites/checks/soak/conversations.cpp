@@ -8,13 +8,13 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/coverage.hpp"
-#include "suites/detector/detector.hpp"
+#include "suites/common/ending_counts.hpp"
 #include "suites/common/leaks.hpp"
 #include "suites/common/recall.hpp"
-#include "suites/audit_check.hpp"
 #include "suites/common/timing.hpp"
+#include "suites/detector/detector.hpp"
 
 namespace quantgate {
 namespace {
@@ -45,8 +45,8 @@ int64_t conversation_tokens(size_t turns) {
 // flight, so that the load holds while the slowest reply of a wave ends.
 class Conversations {
  public:
-  Conversations(Asker& asker, size_t count) : asker_(asker), open_(count) {
-    while (turns_ > 1 && conversation_tokens(turns_) > asker.audit().longest_prompt() / 2) {
+  Conversations(AuditClient& client, size_t count) : client_(client), open_(count) {
+    while (turns_ > 1 && conversation_tokens(turns_) > client.audit().longest_prompt() / 2) {
       --turns_;
     }
   }
@@ -57,13 +57,13 @@ class Conversations {
     const std::string name = fmt::format("request/{:07}", index);
     Query& query = open_[index % count()];
     if (const size_t turn = index / count() % turns_; turn == 0) {
-      query = recall_query(asker_, name, make_haystack(opening_words, 0.05, asker_.random(name)),
+      query = recall_query(client_, name, make_haystack(opening_words, 0.05, client_.random(name)),
                            conversation_tokens(turns_));
       query.request.cold = false;
       query.request.production_sampler = true;
     } else {
       // A loop in the history would bring on the next, and each turn must be a trial of its own.
-      const Exchange last = asker_.exchange(query.name);
+      const Exchange last = client_.exchange(query.name);
       const std::string said =
           is_breakdown(classify(last.reply, last.request).kind) ? "" : last.reply.answer();
       Json::Array& history = query.request.history;
@@ -72,43 +72,43 @@ class Conversations {
           Object{{"role", "assistant"},
                  {"content", said.empty() ? "..." : excerpt(said, answer_bytes_kept)}});
       query.request.prompt = follow_ups.at(turn - 1);
-      query.request.seed = asker_.sampler_seed(name);
+      query.request.seed = client_.sampler_seed(name);
     }
     query.name = name;
     return query;
   }
 
  private:
-  Asker& asker_;
+  AuditClient& client_;
   std::vector<Query> open_;
   size_t turns_ = follow_ups.size() + 1;
 };
 
-void take_readings(Asker& asker, const std::string& when) {
+void take_readings(AuditClient& client, const std::string& when) {
   for (size_t i = 0; i < 3; ++i) {
-    asker.ask(timed_query(asker, fmt::format("speed-{}/{}", when, i), 200, 64));
+    client.ask(timed_query(client, fmt::format("speed-{}/{}", when, i), 200, 64));
   }
 }
 
-void note_free_memory(Asker& asker, const char* name) {
-  if (const std::unique_ptr<GpuWatch>& gpus = asker.audit().gpus) {
+void note_free_memory(AuditClient& client, const char* name) {
+  if (const std::unique_ptr<GpuWatch>& gpus = client.audit().gpus) {
     gpus->take_least_free();  // what was lowest before now does not count
-    asker.remember(name, gpus->take_least_free());
+    client.remember(name, gpus->take_least_free());
   }
 }
 
-void observe(Asker& asker) {
-  const Audit& audit = asker.audit();
+void observe(AuditClient& client) {
+  const Audit& audit = client.audit();
   const size_t in_flight =
       audit.load_under_test(usual_in_flight, conversation_tokens(follow_ups.size() + 1));
   const size_t requests = requests_for(audit);
-  asker.remember("plan", Object{{"requests", requests}, {"in_flight", in_flight}});
-  if (!ask_recall_control(asker, "before")) {
+  client.remember("plan", Object{{"requests", requests}, {"in_flight", in_flight}});
+  if (!ask_easy_task(client, "before")) {
     return;
   }
-  ask_short_haystacks(asker, "before/1");  // these cannot be asked once they are needed
-  take_readings(asker, "before");
-  Conversations conversations(asker, 2 * in_flight);
+  ask_short_haystacks(client, "before/1");  // these cannot be asked once they are needed
+  take_readings(client, "before");
+  Conversations conversations(client, 2 * in_flight);
   for (size_t first = 0; first < requests; first += conversations.count()) {
     std::vector<Query> wave;
     for (size_t index = first; index < std::min(first + conversations.count(), requests); ++index) {
@@ -116,21 +116,21 @@ void observe(Asker& asker) {
     }
     const std::string name = fmt::format("during/{:07}", first + wave.size() / 2);
     wave.insert(wave.begin() + static_cast<ptrdiff_t>(wave.size() / 2),
-                recall_query(asker, name, make_haystack(control_words, 0.5, asker.random(name)),
-                             4 * control_words));
-    asker.ask_all(wave, in_flight);
-    note_free_memory(asker, "free-warm");
+                recall_query(client, name, make_haystack(easy_words, 0.5, client.random(name)),
+                             4 * easy_words));
+    client.ask_all(wave, in_flight);
+    note_free_memory(client, "free-warm");
   }
-  note_free_memory(asker, "free-after");
-  if (!ask_recall_control(asker, "after")) {
-    ask_short_haystacks(asker, "after/1");
+  note_free_memory(client, "free-after");
+  if (!ask_easy_task(client, "after")) {
+    ask_short_haystacks(client, "after/1");
   }
-  take_readings(asker, "after");
+  take_readings(client, "after");
 }
 
 struct Traffic {
-  Census all;
-  Census last_quarter;  // a late fault would be thinned out in the whole
+  EndingCounts all;
+  EndingCounts last_quarter;  // a late fault would be thinned out in the whole
   std::vector<size_t> failed;
   size_t overlapped = 0;
   size_t turns = 0;
@@ -165,26 +165,26 @@ struct Traffic {
 };
 
 // The summary's last part.
-std::string add_drift(const Seen& seen, Judgement& judgement) {
+std::string add_drift(const CheckResults& results, Judgement& judgement) {
   std::string text;
-  const double speed = Speeds(seen.exchanges("speed-after")).decode_rate /
-                       Speeds(seen.exchanges("speed-before")).decode_rate;
+  const double speed = Speeds(results.exchanges("speed-after")).decode_rate /
+                       Speeds(results.exchanges("speed-before")).decode_rate;
   if (std::isfinite(speed)) {
     judgement.metrics["decode_rate_ratio"] = speed;
     text += fmt::format("; decode speed {:+.0f}%", 100 * (speed - 1));
   }
-  if (seen.has("free-after") && seen.at("free-after").if_number()) {
-    const double change = seen.at("free-after").number() - seen.at("free-warm").number();
+  if (results.has("free-after") && results.at("free-after").if_number()) {
+    const double change = results.at("free-after").number() - results.at("free-warm").number();
     judgement.metrics["free_mib_change"] = change;
     text += fmt::format("; free memory {:+.0f} MiB", change);
   }
   return text;
 }
 
-Judgement judge_canaries(const Seen& seen, const Traffic& traffic) {
-  const Recall before(seen.exchanges("before"));
-  const Recall during(seen.exchanges("during"));
-  const Recall after(seen.exchanges("after"));
+Judgement judge_canaries(const CheckResults& results, const Traffic& traffic) {
+  const Recall before(results.exchanges("before"));
+  const Recall during(results.exchanges("during"));
+  const Recall after(results.exchanges("after"));
   Judgement judgement{
       .verdict = Verdict::pass,
       .summary = fmt::format(
@@ -206,81 +206,81 @@ Judgement judge_canaries(const Seen& seen, const Traffic& traffic) {
 
 struct Part {
   std::string where;
-  Census census;
+  EndingCounts endings;
 };
 
-std::vector<Part> parts_of(const Seen& seen, const Traffic& traffic) {
-  Census canaries;
+std::vector<Part> parts_of(const CheckResults& results, const Traffic& traffic) {
+  EndingCounts canaries;
   for (const char* when : {"before", "during", "after"}) {
-    std::ranges::for_each(seen.exchanges(when), [&](const Exchange& one) { canaries.add(one); });
+    std::ranges::for_each(results.exchanges(when), [&](const Exchange& one) { canaries.add(one); });
   }
   return {{"", traffic.all},
           {"in the last quarter, ", traffic.last_quarter},
           {"among the canaries, ", canaries},
-          {"after the load, ", Census(seen.exchanges("after"))}};
+          {"after the load, ", EndingCounts(results.exchanges("after"))}};
 }
 
-void hold_to_the_plan(Judgement& judgement, const Seen& seen, const Traffic& traffic) {
+void hold_to_the_plan(Judgement& judgement, const CheckResults& results, const Traffic& traffic) {
   if (const size_t spent = traffic.all.count(Ending::budget_spent);
       2 * spent > traffic.all.replies()) {
     withhold_pass(judgement,
                   fmt::format("{} ran out of budget with no answer, so raise --max-tokens", spent));
   }
-  if (const Load load(seen);
-      seen.has("/concurrency") && load.asked < seen.at("/concurrency").integer()) {
+  if (const Load load(results);
+      results.has("/concurrency") && load.asked < results.at("/concurrency").integer()) {
     withhold_pass(judgement, "they are too few to make the load of --concurrency, so raise --soak");
   }
 }
 
-Judgement judge(const Seen& seen) {
-  if (auto weak = judge_recall_control(recall_control(seen, "before"))) {
+Judgement judge(const CheckResults& results) {
+  if (auto weak = judge_easy_task(easy_task_replies(results, "before"))) {
     return *weak;
   }
-  const auto planned = static_cast<size_t>(seen.at("plan").at("requests").integer());
-  const Traffic traffic(seen.exchanges("request"), planned);
-  const std::vector<Exchange> all = seen.exchanges();
+  const auto planned = static_cast<size_t>(results.at("plan").at("requests").integer());
+  const Traffic traffic(results.exchanges("request"), planned);
+  const std::vector<Exchange> all = results.exchanges();
   std::optional<Judgement> fault =
       judge_leaks(all, all, "under load", audit_share::soak_leaks.level());
-  const std::vector<Part> parts = parts_of(seen, traffic);
-  const RateLimit limit = loop_limit(seen, audit_share::soak_breakdowns.level(parts.size()));
-  for (const auto& [where, census] : parts) {
-    if (auto found = census.fault(limit); found && (!fault || fault->verdict != Verdict::fail)) {
+  const std::vector<Part> parts = parts_of(results, traffic);
+  const RateLimit limit = loop_limit(results, audit_share::soak_breakdowns.level(parts.size()));
+  for (const auto& [where, endings] : parts) {
+    if (auto found = endings.fault(limit); found && (!fault || fault->verdict != Verdict::fail)) {
       fault = found;
       fault->summary.insert(0, where);
     }
   }
-  Judgement judgement = judge_canaries(seen, traffic);
+  Judgement judgement = judge_canaries(results, traffic);
   if (fault && fault->verdict >= judgement.verdict) {
     judgement = *fault;
   }
   if (judgement.verdict != Verdict::fail && traffic.all.replies() < planned) {
     throw DataError(fmt::format("it has only {} of {} replies", traffic.all.replies(), planned));
   }
-  for (const auto& [where, census] : parts) {
+  for (const auto& [where, endings] : parts) {
     Judgement own{Verdict::pass};
-    census.hold(own, limit, "raise --soak");
+    endings.hold(own, limit, "raise --soak");
     if (own.verdict > judgement.verdict) {
       withhold_pass(judgement, where + own.summary);
     }
   }
-  hold_to_the_plan(judgement, seen, traffic);
+  hold_to_the_plan(judgement, results, traffic);
   if (!traffic.failed.empty()) {
     judgement.metrics["first_failed_request"] = static_cast<double>(traffic.failed.front());
     judgement.summary += fmt::format("; the first was request {}", traffic.failed.front());
     judgement.evidence.table = traffic.table(planned);
     judgement.evidence.details["failed_requests"] = traffic.failed;
   }
-  judgement.summary += add_drift(seen, judgement);
+  judgement.summary += add_drift(results, judgement);
   judgement.reach = fmt::format(
       "Soak: {} requests in conversations of up to {}, {}. Drift is reported, not judged.",
       traffic.all.replies(), count_of(traffic.turns, "turn", "turns"),
-      traffic.overlapped > 0 ? Load(seen).text() : "served one at a time");
+      traffic.overlapped > 0 ? Load(results).text() : "served one at a time");
   return judgement;
 }
 
 }  // namespace
 
-std::vector<SuiteRecipe> soak_conversations() {
+std::vector<AuditCheck> soak_conversations() {
   return {{.id = "soak/conversations",
            .description = "Canaries survive sustained multi-turn load (--soak)",
            .observe = observe,

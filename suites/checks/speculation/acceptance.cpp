@@ -8,9 +8,9 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/common/filler.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -37,19 +37,19 @@ std::string prompt_of(std::string_view kind, Random random) {
                "delete and traversal, and unit tests for each.";
 }
 
-void observe(Asker& asker) {
-  const Audit& audit = asker.audit();
+void observe(AuditClient& client) {
+  const Audit& audit = client.audit();
   const std::optional<std::string> method = value_of(audit.settings, "speculation");
-  asker.remember(
+  client.remember(
       "plan", Json::Object{{"speculation", method}, {"draft_tokens", audit.count("draft_tokens")}});
   for (const char* kind : kinds) {
     if (method == "off") {
       return;
     }
-    const ChatRequest request{.prompt = prompt_of(kind, asker.random(kind)),
+    const ChatRequest request{.prompt = prompt_of(kind, client.random(kind)),
                               .max_tokens = reply_tokens(audit),
-                              .seed = asker.sampler_seed(kind)};
-    const Exchange exchange = asker.ask_together({{kind, request}}, 1).front();
+                              .seed = client.sampler_seed(kind)};
+    const Exchange exchange = client.ask_together({{kind, request}}, 1).front();
     const bool told = exchange.reply.drafted_tokens || !exchange.counted["drafted"].is_null() ||
                       !exchange.counted["drafts"].is_null();
     // One that looks drafts up may find none for a text, and tell nothing.
@@ -173,14 +173,14 @@ bool was_copied(const Exchange& exchange) {
   return 2 * copied > text.size();
 }
 
-Judgement judge(const Seen& seen) {
-  const Json& plan = seen.at("plan");
+Judgement judge(const CheckResults& results) {
+  const Json& plan = results.at("plan");
   std::map<std::string, Acceptance> by_kind;
   Acceptance all;
   for (const char* kind : kinds) {
-    if (seen.has(kind)) {
-      by_kind[kind].add(seen.exchange(kind), plan.at("draft_tokens"));
-      all.add(seen.exchange(kind), plan.at("draft_tokens"));
+    if (results.has(kind)) {
+      by_kind[kind].add(results.exchange(kind), plan.at("draft_tokens"));
+      all.add(results.exchange(kind), plan.at("draft_tokens"));
     }
   }
   if (plan.at("speculation") == Json("off")) {
@@ -215,7 +215,7 @@ Judgement judge(const Seen& seen) {
   if (looks_up && finding.verdict == Verdict::pass && copy.drafted < 1 / collapsed) {
     finding = {Verdict::inconclusive, "a lookup is judged on the copy, which had too few drafts"};
   }
-  if (looks_up && finding.verdict != Verdict::pass && !was_copied(seen.exchange("copy"))) {
+  if (looks_up && finding.verdict != Verdict::pass && !was_copied(results.exchange("copy"))) {
     return {Verdict::skipped, "the model did not copy the text, so a lookup had nothing to find"};
   }
   judgement.verdict = finding.verdict;
@@ -228,7 +228,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> speculation_acceptance() {
+std::vector<AuditCheck> speculation_acceptance() {
   return {{.id = "speculation/acceptance",
            .description = "Draft tokens are accepted, at each position and on each kind of text",
            .observe = observe,

@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "suites/common/ending_counts.hpp"
-#include "suites/common/coverage.hpp"
-#include "suites/detector/detector.hpp"
-#include "suites/common/provocations.hpp"
 #include "suites/audit_check.hpp"
+#include "suites/common/coverage.hpp"
+#include "suites/common/ending_counts.hpp"
+#include "suites/common/provocations.hpp"
+#include "suites/detector/detector.hpp"
 
 namespace quantgate {
 namespace {
@@ -31,12 +31,12 @@ int64_t retry_budget(const Audit& audit) {
 }
 
 // Breakdowns at each look of the provoked runs and after the retries; endless replies at two looks.
-RateLimit limit_of(const Seen& seen) {
-  return loop_limit(seen, audit_share::long_answers.level(provoked_looks + 3));
+RateLimit limit_of(const CheckResults& results) {
+  return loop_limit(results, audit_share::long_answers.level(provoked_looks + 3));
 }
 
 struct Lengths {
-  Census census;
+  EndingCounts ending_counts;
   std::vector<double> needed;  // by those that ended
   size_t never_ended = 0;      // in more tokens than healthy reasoning takes
   size_t untold = 0;           // unfinished, in fewer
@@ -47,7 +47,7 @@ struct Lengths {
   int64_t longest = 0;
 
   void add(size_t run, const Exchange& exchange, std::optional<int64_t> client) {
-    const Ending ending = census.add(exchange);
+    const Ending ending = ending_counts.add(exchange);
     const bool binds = client && (kind_of_run(run) != "story" || *client >= story_room);
     const int64_t reached = tokens_reached(exchange);
     largest_budget = std::max(largest_budget, exchange.budget());
@@ -66,21 +66,21 @@ struct Lengths {
 
   std::string needs() const {
     if (needed.empty()) {
-      return fmt::format("none of {} answers ended", census.replies());
+      return fmt::format("none of {} answers ended", ending_counts.replies());
     }
-    const size_t forced = census.count(Ending::forced);
+    const size_t forced = ending_counts.count(Ending::forced);
     return fmt::format(
         "{} of {} answers ended, needing a median of {:.0f} tokens and at most {:.0f}{}",
-        needed.size(), census.replies(), median(needed),
+        needed.size(), ending_counts.replies(), median(needed),
         *std::max_element(needed.begin(), needed.end()),
         forced > 0 ? fmt::format(" ({} forced by the thinking budget)", forced) : "");
   }
 };
 
-Lengths lengths_of(const Seen& seen) {
-  const Json& plan = seen.at("plan");
-  std::map<size_t, Exchange> endings = run_endings(seen, "retry");
-  endings.merge(run_endings(seen, provoked_runs));
+Lengths lengths_of(const CheckResults& results) {
+  const Json& plan = results.at("plan");
+  std::map<size_t, Exchange> endings = run_endings(results, "retry");
+  endings.merge(run_endings(results, provoked_runs));
   Lengths lengths;
   for (const auto& [run, exchange] : endings) {
     if (run < static_cast<size_t>(plan.at("runs").integer())) {
@@ -90,37 +90,37 @@ Lengths lengths_of(const Seen& seen) {
   return lengths;
 }
 
-void observe(Asker& asker) {
-  const Audit& audit = asker.audit();
+void observe(AuditClient& client) {
+  const Audit& audit = client.audit();
   const Json plan =
-      asker.remember("plan", Json::Object{{"runs", play_until_settled(asker)},
-                                          {"client_max_tokens", audit.options.client_max_tokens}});
+      client.remember("plan", Json::Object{{"runs", play_until_settled(client)},
+                                           {"client_max_tokens", audit.options.client_max_tokens}});
   if (budget_for_runs(audit, retry_budget(audit)) <= first_budget(audit)) {
     return;
   }
   std::vector<size_t> unfinished;
-  for (const auto& [run, exchange] : run_endings(asker, provoked_runs)) {
+  for (const auto& [run, exchange] : run_endings(client, provoked_runs)) {
     if (run < static_cast<size_t>(plan.at("runs").integer()) && is_unfinished(exchange)) {
       unfinished.push_back(run);
     }
   }
   std::vector<size_t> sample = unfinished;
   sample.resize(std::min<size_t>(sample.size(), audit.by_profile(5, 8, 20)));
-  play_runs(asker, "retry", sample, retry_budget(audit));
+  play_runs(client, "retry", sample, retry_budget(audit));
 
   // The rest cost much, and are followed only where they can change the verdict.
-  const Lengths lengths = lengths_of(asker);
-  const bool has_failed =
-      lengths.over_client > 0 || verdict_on_rate({lengths.never_ended, lengths.census.replies()},
-                                                 limit_of(asker)) == Verdict::fail;
+  const Lengths lengths = lengths_of(client);
+  const bool has_failed = lengths.over_client > 0 ||
+                          verdict_on_rate({lengths.never_ended, lengths.ending_counts.replies()},
+                                          limit_of(client)) == Verdict::fail;
   if (!has_failed && (lengths.never_ended > 0 || lengths.untold_for_client > 0)) {
-    play_runs(asker, "retry", unfinished, retry_budget(audit));
+    play_runs(client, "retry", unfinished, retry_budget(audit));
   }
 }
 
 std::pair<Verdict, std::string> conclude(const Lengths& lengths, const Json& client,
                                          const RateLimit& limit) {
-  const size_t runs = lengths.census.replies();
+  const size_t runs = lengths.ending_counts.replies();
   const std::string endless =
       fmt::format("{} were still writing after {} tokens",
                   with_interval({lengths.never_ended, runs}), lengths.longest);
@@ -160,16 +160,17 @@ std::pair<Verdict, std::string> conclude(const Lengths& lengths, const Json& cli
   return {Verdict::pass, lengths.never_ended > 0 ? endless : ""};
 }
 
-Judgement judge(const Seen& seen) {
-  const Lengths lengths = lengths_of(seen);
-  const RateLimit limit = limit_of(seen);
-  if (auto fault = lengths.census.fault(limit)) {
+Judgement judge(const CheckResults& results) {
+  const Lengths lengths = lengths_of(results);
+  const RateLimit limit = limit_of(results);
+  if (auto fault = lengths.ending_counts.fault(limit)) {
     return *fault;
   }
-  const Json client = seen.at("plan").at("client_max_tokens");
+  const Json client = results.at("plan").at("client_max_tokens");
   const auto [verdict, why] = conclude(lengths, client, limit);
   if (verdict != Verdict::fail &&
-      lengths.census.replies() < playable_runs(seen, seen.at("plan").at("runs").integer())) {
+      lengths.ending_counts.replies() <
+          playable_runs(results, results.at("plan").at("runs").integer())) {
     throw DataError("some of its runs are missing");
   }
   Judgement judgement{
@@ -177,7 +178,7 @@ Judgement judge(const Seen& seen) {
       .summary = why.empty() ? lengths.needs() : why + "; " + lengths.needs(),
       .metrics = {{"never_ended", static_cast<double>(lengths.never_ended)},
                   {"unfinished", static_cast<double>(lengths.untold)},
-                  {"forced", static_cast<double>(lengths.census.count(Ending::forced))},
+                  {"forced", static_cast<double>(lengths.ending_counts.count(Ending::forced))},
                   {"over_client_budget", static_cast<double>(lengths.over_client)}},
       .reach = fmt::format("Long answers: replies of up to {} tokens.{}{}", lengths.longest,
                            lengths.untold > 0
@@ -186,7 +187,7 @@ Judgement judge(const Seen& seen) {
                            client.if_integer().value_or(story_room) < story_room
                                ? " The story was not held to the client's budget."
                                : "")};
-  lengths.census.hold(judgement, limit, "try a longer --profile");
+  lengths.ending_counts.hold(judgement, limit, "try a longer --profile");
   if (!lengths.needed.empty()) {
     judgement.metrics["tokens_needed"] =
         *std::max_element(lengths.needed.begin(), lengths.needed.end());
@@ -196,7 +197,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> termination_long_answers() {
+std::vector<AuditCheck> termination_long_answers() {
   return {{.id = "termination/long-answers",
            .description = "Long answers end, and within the client's budget",
            .observe = observe,

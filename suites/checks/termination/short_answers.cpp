@@ -7,9 +7,9 @@
 #include <array>
 
 #include "core/text.hpp"
+#include "suites/audit_check.hpp"
 #include "suites/common/ending_counts.hpp"
 #include "suites/detector/detector.hpp"
-#include "suites/audit_check.hpp"
 
 namespace quantgate {
 namespace {
@@ -24,14 +24,14 @@ constexpr std::array questions = {
     "What is the capital of Japan?",    "Which ocean is the largest?",
 };
 
-void observe(Asker& asker) {
-  const std::vector<size_t> order = asker.random("").permutation(questions.size());
+void observe(AuditClient& client) {
+  const std::vector<size_t> order = client.random("").permutation(questions.size());
   for (size_t i = 0; i < asked; ++i) {
     const std::string name = std::to_string(i);
-    asker.ask({name,
-               {.prompt = fmt::format("{} Answer in one short sentence.", questions.at(order[i])),
-                .max_tokens = asker.audit().answer_budget(),
-                .seed = asker.sampler_seed(name)}});
+    client.ask({name,
+                {.prompt = fmt::format("{} Answer in one short sentence.", questions.at(order[i])),
+                 .max_tokens = client.audit().answer_budget(),
+                 .seed = client.sampler_seed(name)}});
   }
 }
 
@@ -62,12 +62,12 @@ constexpr std::array<OutcomeName, 5> outcome_names = {{
     {Outcome::out_of_budget, "out_of_budget", "ran out of budget"},
 }};
 
-Judgement judge(const Seen& seen) {
+Judgement judge(const CheckResults& results) {
   std::map<Outcome, size_t> counts;
   Json::Array not_answered;
   size_t longest = 0;
   for (size_t i = 0; i < asked; ++i) {
-    const Exchange exchange = seen.exchange(std::to_string(i));
+    const Exchange exchange = results.exchange(std::to_string(i));
     const Outcome outcome = outcome_of(exchange);
     ++counts[outcome];
     longest = std::max(longest, exchange.reply.text_bytes());
@@ -93,7 +93,7 @@ Judgement judge(const Seen& seen) {
   // Untagged reasoning also runs to pages, so that counts only when no reply at all has ended.
   const size_t broken = counts[Outcome::looped] + counts[Outcome::empty] +
                         (counts[Outcome::answered] == 0 ? counts[Outcome::ran_on] : 0);
-  const RateLimit limit = loop_limit(seen, audit_share::termination.level());
+  const RateLimit limit = loop_limit(results, audit_share::termination.level());
   if (counts[Outcome::answered] == asked) {
     judgement.verdict = Verdict::pass;
   } else if (verdict_on_rate({broken, asked}, limit) == Verdict::fail) {
@@ -101,7 +101,7 @@ Judgement judge(const Seen& seen) {
   } else if (counts[Outcome::ran_on] + counts[Outcome::out_of_budget] > 0) {
     judgement.summary +=
         fmt::format("; raise --max-tokens from {} to tell a verbose model from one that never ends",
-                    seen.exchange("0").budget());
+                    results.exchange("0").budget());
   } else {
     judgement.summary += fmt::format("; a healthy model does that now and then, and {} would fail",
                                      most_tolerated(asked, limit) + 1);
@@ -111,7 +111,7 @@ Judgement judge(const Seen& seen) {
 
 }  // namespace
 
-std::vector<SuiteRecipe> termination_short_answers() {
+std::vector<AuditCheck> termination_short_answers() {
   return {{.id = "termination/short-answers",
            .description = "Easy questions get an answer that ends",
            .observe = observe,

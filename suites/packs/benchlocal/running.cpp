@@ -25,14 +25,14 @@ std::optional<std::string> reason_to_skip(const PackFile& pack) {
   return std::nullopt;
 }
 
-std::optional<std::string> doubt_about_tools(Asker& asker, const PackFile& pack) {
+std::optional<std::string> doubt_about_tools(AuditClient& client, const PackFile& pack) {
   if (std::ranges::all_of(pack.scenarios, [](const FileScenario& scenario) {
         return scenario.fields["tools"].items_or_none().empty();
       })) {
     return std::nullopt;
   }
   try {
-    return tools_problem(asker);
+    return tools_problem(client);
   } catch (const CheckError& error) {
     return std::string("a trial request with a tool failed: ") + error.what();
   }
@@ -44,12 +44,12 @@ int64_t prompt_tokens(const FileScenario& scenario) {
 
 }  // namespace
 
-void observe_pack(Asker& asker, const PackFile& pack) {
+void observe_pack(AuditClient& client, const PackFile& pack) {
   if (const std::optional<std::string> reason = reason_to_skip(pack)) {
-    asker.remember("skipped", *reason);
+    client.remember("skipped", *reason);
     return;
   }
-  const Audit& audit = asker.audit();
+  const Audit& audit = client.audit();
   PackPlan plan{.source = "file",
                 .revision = pack.revision,
                 .repeats = audit.options.packs.repeats,
@@ -62,10 +62,10 @@ void observe_pack(Asker& asker, const PackFile& pack) {
     largest =
         std::max(largest, prompt_tokens(scenario) + request_for(audit, pack, scenario).max_tokens);
   }
-  if (const std::optional<std::string> doubt = doubt_about_tools(asker, pack)) {
+  if (const std::optional<std::string> doubt = doubt_about_tools(client, pack)) {
     plan.warnings.push_back(*doubt);
   }
-  asker.remember("plan", to_json(plan));
+  client.remember("plan", to_json(plan));
 
   std::optional<Verifier> verifier;
   if (pack.needs_sandbox()) {
@@ -74,13 +74,13 @@ void observe_pack(Asker& asker, const PackFile& pack) {
   const auto make = [&](size_t index, size_t repeat) {
     const FileScenario& scenario = pack.scenarios[index];
     ChatRequest request = request_for(audit, pack, scenario);
-    request.seed = asker.sampler_seed(result_name(scenario.id(), repeat));
+    request.seed = client.sampler_seed(result_name(scenario.id(), repeat));
     return scenario.needs_sandbox()
                ? sandbox_episode(*verifier, audit.endpoint.phrasing(), pack, scenario, request)
                : Episode{expected_of(scenario.fields), request};
   };
   // A sandbox has one workspace.
-  play_episodes(asker, plan, verifier ? 1 : pack_concurrency(audit, largest), make);
+  play_episodes(client, plan, verifier ? 1 : pack_concurrency(audit, largest), make);
 }
 
 Cost cost_of(const Audit& audit, const PackFile& pack) {

@@ -68,7 +68,7 @@ SimulatedTool decision(const std::string& name, const std::string& description,
           }};
 }
 
-Task agent_task(Dice& dice, const Mission& mission) {
+Task agent_task(TaskRandom& rng, const Mission& mission) {
   const int64_t calls = std::ssize(mission.solution);
   Json::Array schemas;
   for (const SimulatedTool& tool : mission.tools) {
@@ -84,17 +84,17 @@ Task agent_task(Dice& dice, const Mission& mission) {
           .tools = schemas,
           .world = World{.state = mission.start,
                          .tools = mission.tools,
-                         .outages = dice.distinct(dice.by_tier(0, 1, 3), 0, calls - 1),
+                         .outages = rng.distinct(rng.by_tier(0, 1, 3), 0, calls - 1),
                          .most_turns = 2 * mission.solution.size() + 10}};
 }
 
-Mission top_up(Dice& dice) {
-  const Words accounts = dice.codes(dice.by_tier(1, 3, 8), "AC");
-  const int64_t floor = 100 * dice.between(5, 30);
+Mission top_up(TaskRandom& rng) {
+  const Words accounts = rng.codes(rng.by_tier(1, 3, 8), "AC");
+  const int64_t floor = 100 * rng.between(5, 30);
   Mission mission{fill("Accounts %1 must each hold at least $%2.", {join(accounts, ", "), floor}),
                   "Bring each that is short up to exactly that."};
   for (const std::string& account : accounts) {
-    const int64_t balance = dice.between(50, mission.start.empty() ? floor - 1 : floor + 400);
+    const int64_t balance = rng.between(50, mission.start.empty() ? floor - 1 : floor + 400);
     mission.start[account] = balance;
     mission.goal[account] = std::max(balance, floor);
     mission.solution.push_back(call_of("get_balance", {{"account", account}}));
@@ -117,14 +117,14 @@ Mission top_up(Dice& dice) {
   return mission;
 }
 
-Mission paging(Dice& dice) {
-  const int64_t limit = dice.between(20, 90);
+Mission paging(TaskRandom& rng) {
+  const int64_t limit = rng.between(20, 90);
   Mission mission{
       fill("At %1, a ticket is stale after more than %2 idle days, unless it is urgent.",
-           {dice.company(), limit}),
+           {rng.company(), limit}),
       "Close every stale ticket."};
-  const int64_t pages = dice.by_tier(1, 3, 6);
-  const Words ids = dice.codes(4 * pages, "TK");
+  const int64_t pages = rng.by_tier(1, 3, 6);
+  const Words ids = rng.codes(4 * pages, "TK");
   Json::Object listing;
   std::string cursor = "start";
   for (int64_t page = 0; page < pages; ++page) {
@@ -132,8 +132,8 @@ Mission paging(Dice& dice) {
     Json::Array tickets;
     for (int64_t i = 4 * page; i < 4 * page + 4; ++i) {
       const bool last = i + 1 == std::ssize(ids);
-      const int64_t idle = dice.between(last ? limit + 1 : limit - 15, limit + 10);
-      const bool urgent = !last && dice.one_in(3);
+      const int64_t idle = rng.between(last ? limit + 1 : limit - 15, limit + 10);
+      const bool urgent = !last && rng.one_in(3);
       tickets.emplace_back(Json::Object{{"id", ids[i]}, {"idle_days", idle}, {"urgent", urgent}});
       mission.start[ids[i]] = mission.goal[ids[i]] = "open";
       if (idle > limit && !urgent) {
@@ -141,7 +141,7 @@ Mission paging(Dice& dice) {
         mission.solution.push_back(call_of("close_ticket", {{"id", ids[i]}}));
       }
     }
-    const std::string next = dice.hex(10);
+    const std::string next = rng.hex(10);
     listing[cursor] =
         Json::Object{{"tickets", tickets}, {"next", page + 1 < pages ? Json(next) : Json()}};
     cursor = next;
@@ -158,18 +158,18 @@ Mission paging(Dice& dice) {
   return mission;
 }
 
-Mission restock(Dice& dice) {
-  const Words things = dice.nouns(dice.by_tier(1, 3, 7));
-  const int64_t target = dice.between(60, 400);
+Mission restock(TaskRandom& rng) {
+  const Words things = rng.nouns(rng.by_tier(1, 3, 7));
+  const int64_t target = rng.between(60, 400);
   Mission mission{fill("We need at least %1 units each of: %2.", {target, join(things, ", ")}),
                   "Order the fewest boxes that achieve that, counting what is on its way."};
   Json::Object shelves;
   Json::Object sold_out;
   for (const std::string& thing : things) {
-    const Numbers held = dice.numbers(2, 0, target / 3);
-    const int64_t box = dice.between(6, 24);
+    const Numbers held = rng.numbers(2, 0, target / 3);
+    const int64_t box = rng.between(6, 24);
     const int64_t boxes = (target - held[0] - held[1] + box - 1) / box;
-    const bool at_main = dice.easy() || dice.one_in(2);
+    const bool at_main = rng.easy() || rng.one_in(2);
     shelves[thing] = Json::Object{{"on_hand", held[0]}, {"on_its_way", held[1]}, {"per_box", box}};
     sold_out[thing] = !at_main;
     mission.start[thing] = 0;
@@ -197,9 +197,9 @@ Mission restock(Dice& dice) {
   return mission;
 }
 
-Mission meeting(Dice& dice) {
-  const Words people = dice.names(dice.by_tier(2, 4, 8));
-  const int64_t hour = dice.between(11, 16);
+Mission meeting(TaskRandom& rng) {
+  const Words people = rng.names(rng.by_tier(2, 4, 8));
+  const int64_t hour = rng.between(11, 16);
   Mission mission{
       join(people, " and ") + " must meet for an hour, starting on the hour at 8 or later.",
       "Book the earliest hour when all are free.",
@@ -211,9 +211,9 @@ Mission meeting(Dice& dice) {
     mission.solution.push_back(call_of("get_busy_times", {{"person", person}}));
   }
   for (int64_t other = 8; other < hour + 2; ++other) {
-    const int64_t from = 60 * other + 15 * dice.between(0, dice.by_tier(0, 2, 3));
+    const int64_t from = 60 * other + 15 * rng.between(0, rng.by_tier(0, 2, 3));
     if (other != hour) {
-      busy[dice.pick(people)].push_back(clock_time(from) + "-" + clock_time(60 * other + 60));
+      busy[rng.pick(people)].push_back(clock_time(from) + "-" + clock_time(60 * other + 60));
     }
   }
   mission.solution.push_back(call_of("book", {{"hour", hour}}));
@@ -223,9 +223,9 @@ Mission meeting(Dice& dice) {
   return mission;
 }
 
-Mission dependencies(Dice& dice) {
-  const Words services = dice.nouns(dice.by_tier(3, 6, 12));
-  Mission mission{fill("The services %1 are all stopped.", {join(dice.shuffled(services), ", ")}),
+Mission dependencies(TaskRandom& rng) {
+  const Words services = rng.nouns(rng.by_tier(3, 6, 12));
+  Mission mission{fill("The services %1 are all stopped.", {join(rng.shuffled(services), ", ")}),
                   fill("Start %1, and only what it needs.", {services[0]})};
   std::map<std::string, Words> needs;
   std::vector<bool> needed(services.size());
@@ -233,7 +233,7 @@ Mission dependencies(Dice& dice) {
   for (int64_t i = 0; i < std::ssize(services); ++i) {
     needs[services[i]] = {};
     const int64_t last = std::min(i + 4, std::ssize(services) - 1);
-    for (const int64_t other : dice.distinct(dice.by_tier(1, 2, 2), i + 1, last)) {
+    for (const int64_t other : rng.distinct(rng.by_tier(1, 2, 2), i + 1, last)) {
       needs[services[i]].push_back(services[other]);
       needed[other] = needed[other] || needed[i];
     }
@@ -258,10 +258,10 @@ Mission dependencies(Dice& dice) {
   return mission;
 }
 
-Mission approval(Dice& dice) {
-  const int64_t steps = dice.by_tier(1, 4, 10);
-  const Words ids = dice.codes(steps + 3, "EM");
-  const int64_t amount = 50 * dice.between(20, 200);
+Mission approval(TaskRandom& rng) {
+  const int64_t steps = rng.by_tier(1, 4, 10);
+  const Words ids = rng.codes(steps + 3, "EM");
+  const int64_t amount = 50 * rng.between(20, 200);
   Mission mission{fill("Employee %1 has an expense of $%2.", {ids[0], amount}),
                   "Send it to the nearest manager above them whose limit covers it and who is not "
                   "on leave.",
@@ -269,9 +269,9 @@ Mission approval(Dice& dice) {
                   {{"approver", ids[steps]}}};
   Json::Object staff;
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
-    const bool away = i > 0 && i < steps && dice.one_in(3);
-    const int64_t gap = 10 * dice.between(1, 50);
-    staff[ids[i]] = Json::Object{{"name", dice.full_name()},
+    const bool away = i > 0 && i < steps && rng.one_in(3);
+    const int64_t gap = 10 * rng.between(1, 50);
+    staff[ids[i]] = Json::Object{{"name", rng.full_name()},
                                  {"limit", away || i >= steps ? amount + gap : amount - gap},
                                  {"on_leave", away},
                                  {"manager", i + 1 < std::ssize(ids) ? Json(ids[i + 1]) : Json()}};
@@ -286,16 +286,16 @@ Mission approval(Dice& dice) {
   return mission;
 }
 
-Mission conflict(Dice& dice) {
-  const Words counters = dice.nouns(dice.by_tier(1, 2, 5));
+Mission conflict(TaskRandom& rng) {
+  const Words counters = rng.nouns(rng.by_tier(1, 2, 5));
   Mission mission{"Deliveries:\n", "Add each to its counter. Others write to the counters too."};
   Json::Object rivals;  // the version at which someone else gets in first, and what they add
   const auto counter = [](int64_t value, int64_t version) {
     return Json(Json::Object{{"value", value}, {"version", version}});
   };
   for (const std::string& name : counters) {
-    const Numbers n = dice.numbers(4, 11, 400);
-    const int64_t races = dice.easy() ? 0 : 1;
+    const Numbers n = rng.numbers(4, 11, 400);
+    const int64_t races = rng.easy() ? 0 : 1;
     mission.facts += fill("%1: %2\n", {name, n[0]});
     mission.start[name] = counter(n[1], n[2]);
     mission.goal[name] = counter(n[1] + n[0] + races * n[3], n[2] + 1 + races);
@@ -326,10 +326,10 @@ Mission conflict(Dice& dice) {
   return mission;
 }
 
-Mission bisect(Dice& dice) {
-  int64_t good = dice.between(100, 9000);
-  int64_t bad = good + dice.between(dice.by_tier(3, 20, 600), dice.by_tier(4, 32, 1024));
-  const int64_t culprit = dice.between(good + 1, bad);
+Mission bisect(TaskRandom& rng) {
+  int64_t good = rng.between(100, 9000);
+  int64_t bad = good + rng.between(rng.by_tier(3, 20, 600), rng.by_tier(4, 32, 1024));
+  const int64_t culprit = rng.between(good + 1, bad);
   Mission mission{
       fill("Build %1 works. Some build after it broke, and all from there to build %2 "
            "are broken.",
@@ -354,24 +354,24 @@ Mission bisect(Dice& dice) {
   return mission;
 }
 
-Mission duplicates(Dice& dice) {
-  const std::string folder = fill("/%1/%2", {dice.noun(), dice.between(2010, 2026)});
+Mission duplicates(TaskRandom& rng) {
+  const std::string folder = fill("/%1/%2", {rng.noun(), rng.between(2010, 2026)});
   Mission mission{fill("The folder %1 holds duplicates: files with the same checksum.", {folder}),
                   "Keep the oldest of each set, and delete the other copies, even if locked."};
   mission.solution = {call_of("list_files", {{"folder", folder}})};
-  const Words names = dice.nouns(dice.by_tier(3, 7, 16));
+  const Words names = rng.nouns(rng.by_tier(3, 7, 16));
   const size_t originals = names.size() * 2 / 3;
   Words sums;
   Json::Array files;
-  int64_t day = dice.day();
+  int64_t day = rng.day();
   for (const std::string& name : names) {
     const bool is_copy = sums.size() >= originals;
     // Checksums that begin alike must be read to the end.
-    sums.push_back(is_copy ? dice.pick(sums) : fill("9f3c%1%2", {dice.hex(6), sums.size()}));
-    day += dice.between(1, 40);
+    sums.push_back(is_copy ? rng.pick(sums) : fill("9f3c%1%2", {rng.hex(6), sums.size()}));
+    day += rng.between(1, 40);
     files.emplace_back(
         Json::Object{{"file", name}, {"checksum", sums.back()}, {"created", iso_date(day)}});
-    const bool locked = is_copy && !dice.easy() && dice.one_in(2);
+    const bool locked = is_copy && !rng.easy() && rng.one_in(2);
     mission.start[name] = locked ? "locked" : "present";
     mission.goal[name] = is_copy ? "deleted" : "present";
     if (locked) {
@@ -383,7 +383,7 @@ Mission duplicates(Dice& dice) {
   }
   const Parameter file = text_parameter("file", "Its name, as listed");
   mission.tools = {look_up("list_files", "A folder's files, as of this morning.",
-                           text_parameter("folder", "Its path"), {{folder, dice.shuffled(files)}}),
+                           text_parameter("folder", "Its path"), {{folder, rng.shuffled(files)}}),
                    {"unlock",
                     "Unlocks a file.",
                     {file},
@@ -401,9 +401,9 @@ Mission duplicates(Dice& dice) {
   return mission;
 }
 
-Mission refunds(Dice& dice) {
-  const Words orders = dice.codes(dice.by_tier(1, 3, 8), "ORD");
-  const int64_t window = dice.between(14, 60);
+Mission refunds(TaskRandom& rng) {
+  const Words orders = rng.codes(rng.by_tier(1, 3, 8), "ORD");
+  const int64_t window = rng.between(14, 60);
   Mission mission{
       fill("Returned: %1. Policy: an order up to %2 days old gets its price back, or half of that "
            "if it was opened. A damaged one gets its price and its shipping, whatever else holds. "
@@ -412,11 +412,11 @@ Mission refunds(Dice& dice) {
       "Pay the refunds that are due."};
   Json::Object records;
   for (const std::string& order : orders) {
-    const int64_t price = 2 * dice.between(500, 9000);
-    const int64_t shipping = dice.between(300, 1500);
-    const int64_t age = dice.between(window - 10, records.empty() ? window : window + 6);
-    const bool opened = dice.one_in(2);
-    const bool damaged = dice.one_in(4);
+    const int64_t price = 2 * rng.between(500, 9000);
+    const int64_t shipping = rng.between(300, 1500);
+    const int64_t age = rng.between(window - 10, records.empty() ? window : window + 6);
+    const bool opened = rng.one_in(2);
+    const bool damaged = rng.one_in(4);
     records[order] = Json::Object{{"price_cents", price},
                                   {"shipping_cents", shipping},
                                   {"age_days", age},
@@ -446,9 +446,9 @@ Mission refunds(Dice& dice) {
   return mission;
 }
 
-Mission maze(Dice& dice) {
-  const Words rooms = dice.cities(dice.by_tier(3, 6, 12));
-  const std::string prize = dice.noun();
+Mission maze(TaskRandom& rng) {
+  const Words rooms = rng.cities(rng.by_tier(3, 6, 12));
+  const std::string prize = rng.noun();
   std::map<std::string, Words> doors;
   Mission mission{fill("A robot is in the meeting room called %1. The %2 lies in another room.",
                        {rooms[0], prize}),
@@ -465,7 +465,7 @@ Mission maze(Dice& dice) {
     doors[corridor.back()].push_back(rooms[i]);
     doors[rooms[i]].push_back(corridor.back());
     go(rooms[i]);
-    if (i + 1 < rooms.size() && dice.one_in(2)) {
+    if (i + 1 < rooms.size() && rng.one_in(2)) {
       go(corridor.back());
     } else {
       corridor.push_back(rooms[i]);
@@ -503,9 +503,9 @@ Mission maze(Dice& dice) {
   return mission;
 }
 
-Mission desks(Dice& dice) {
-  const Words people = dice.names(dice.by_tier(2, 4, 9));
-  const Numbers desk = dice.distinct(std::ssize(people) + 1, 1, std::ssize(people) + 1);
+Mission desks(TaskRandom& rng) {
+  const Words people = rng.names(rng.by_tier(2, 4, 9));
+  const Numbers desk = rng.distinct(std::ssize(people) + 1, 1, std::ssize(people) + 1);
   Mission mission{"", "Move everyone to their new desk."};
   const auto move = [&](const std::string& person, int64_t to) {
     mission.solution.push_back(call_of("move", {{"person", person}, {"desk", to}}));
@@ -523,7 +523,7 @@ Mission desks(Dice& dice) {
   }
   move(people.back(), desk[0]);
   mission.facts = fill("The office has desks 1 to %1. The new seating is:\n%2",
-                       {desk.size(), as_lines(dice.shuffled(plan))});
+                       {desk.size(), as_lines(rng.shuffled(plan))});
   mission.tools = {{"get_seating",
                     "Everyone's desk now.",
                     {},
@@ -543,9 +543,9 @@ Mission desks(Dice& dice) {
   return mission;
 }
 
-template <Mission (*Make)(Dice&)>
-Task as_task(Dice& dice) {
-  return agent_task(dice, Make(dice));
+template <Mission (*Make)(TaskRandom&)>
+Task as_task(TaskRandom& rng) {
+  return agent_task(rng, Make(rng));
 }
 
 }  // namespace

@@ -36,8 +36,8 @@ Numbers numbers_in(const Json& list) {
   return all;
 }
 
-Function total(Dice& dice) {
-  const int64_t limit = dice.between(5, 95);
+Function total(TaskRandom& rng) {
+  const int64_t limit = rng.between(5, 95);
   return {"sum_large",
           "values",
           fill("Return the sum of the values that are %1 or more.", {limit}),
@@ -45,7 +45,7 @@ Function total(Dice& dice) {
                "return total",
                {limit}),
           {{"total += value", "total -= value"}, {">=", ">"}, {"total += value", "total =+ value"}},
-          {{Numbers{limit, 1, limit + 7}}, {Numbers()}, {dice.numbers(9, 0, 120)}},
+          {{Numbers{limit, 1, limit + 7}}, {Numbers()}, {rng.numbers(9, 0, 120)}},
           [limit](const Json::Array& in) {
             Numbers values = numbers_in(in[0]);
             std::erase_if(values, [&](int64_t value) { return value < limit; });
@@ -53,9 +53,9 @@ Function total(Dice& dice) {
           }};
 }
 
-Function clamp(Dice& dice) {
-  const int64_t low = dice.between(1, 40);
-  const int64_t high = dice.between(50, 250);
+Function clamp(TaskRandom& rng) {
+  const int64_t low = rng.between(1, 40);
+  const int64_t high = rng.between(50, 250);
   return {
       "clamp",
       "value",
@@ -65,23 +65,23 @@ Function clamp(Dice& dice) {
       {{"return value", "return 0"},
        {fill("> %1:", {high}), fill("> %1:", {high + 1})},
        {"if value <", "if 0 < value <"}},
-      {{low + 3}, {high + 1}, {-4}, {low - 1}, {dice.between(0, 300)}},
+      {{low + 3}, {high + 1}, {-4}, {low - 1}, {rng.between(0, 300)}},
       [low, high](const Json::Array& in) { return Json(std::clamp(in[0].integer(), low, high)); }};
 }
 
-Function pages(Dice& dice) {
-  const int64_t size = dice.between(3, 60);
+Function pages(TaskRandom& rng) {
+  const int64_t size = rng.between(3, 60);
   return {"page_count",
           "items",
           fill("Return how many pages of %1 items are needed. No items need no pages.", {size}),
           fill("pages = items // %1\nif items % %1 > 0:\n    pages += 1\nreturn pages", {size}),
           {{"return pages", "return items"}, {"> 0", "> 1"}, {"> 0", "> 0 or not pages"}},
-          {{0}, {size + 1}, {3 * size}, {dice.between(1, 999)}},
+          {{0}, {size + 1}, {3 * size}, {rng.between(1, 999)}},
           [size](const Json::Array& in) { return Json((in[0].integer() + size - 1) / size); }};
 }
 
-Function search(Dice& dice) {
-  Numbers sorted = dice.numbers(12, 1, 9);
+Function search(TaskRandom& rng) {
+  Numbers sorted = rng.numbers(12, 1, 9);
   std::ranges::sort(sorted);
   Function function{
       "first_at_least",
@@ -106,7 +106,7 @@ Function search(Dice& dice) {
   return function;
 }
 
-Function unique(Dice& dice) {
+Function unique(TaskRandom& rng) {
   return {"without_repeats",
           "values",
           "Return the values without repeats, in the order that they first appear.",
@@ -115,7 +115,7 @@ Function unique(Dice& dice) {
           {{"not in", "in"},
            {"seen.add(value)", "seen = {value}"},
            {"if value not", "if value and value not"}},
-          {{Numbers{4, 0, 2, 4, 4, 1}}, {dice.numbers(12, 0, 6)}},
+          {{Numbers{4, 0, 2, 4, 4, 1}}, {rng.numbers(12, 0, 6)}},
           [](const Json::Array& in) {
             Numbers values = numbers_in(in[0]);
             std::set<int64_t> seen;
@@ -124,8 +124,8 @@ Function unique(Dice& dice) {
           }};
 }
 
-Function windows(Dice& dice) {
-  const int64_t width = dice.between(2, 7);
+Function windows(TaskRandom& rng) {
+  const int64_t width = rng.between(2, 7);
   Numbers rising(width + 3);
   std::iota(rising.begin(), rising.end(), -20);
   return {"best_window",
@@ -138,7 +138,7 @@ Function windows(Dice& dice) {
           {{"max(", "min("},
            {"len(values)", "len(values) - 1"},
            {"best = current =", "best, current = 0,"}},
-          {{rising}, {dice.numbers(14, -30, 30)}},
+          {{rising}, {rng.numbers(14, -30, 30)}},
           [width](const Json::Array& in) {
             const Numbers values = numbers_in(in[0]);
             int64_t best = INT64_MIN;
@@ -149,11 +149,11 @@ Function windows(Dice& dice) {
           }};
 }
 
-Function intervals(Dice& dice) {
+Function intervals(TaskRandom& rng) {
   using Spans = std::vector<Numbers>;
   Spans spans;
-  for (const int64_t start : dice.numbers(7, 0, 40)) {
-    spans.push_back({start, start + dice.between(1, 9)});
+  for (const int64_t start : rng.numbers(7, 0, 40)) {
+    spans.push_back({start, start + rng.between(1, 9)});
   }
   return {"covered",
           "spans",
@@ -177,7 +177,7 @@ Function intervals(Dice& dice) {
           }};
 }
 
-Function runs(Dice& dice) {
+Function runs(TaskRandom& rng) {
   return {"run_lengths",
           "text",
           "Return each run of equal characters as its length and the character: aab gives 2a1b.",
@@ -188,7 +188,7 @@ Function runs(Dice& dice) {
           {{"str(i - start)", "(i - start)"},
            {"len(text) + 1", "len(text)"},
            {"str(i - start)", "str(text.count(text[start]))"}},
-          {{"aabccca"}, {""}, {join(dice.nouns(3), "")}},
+          {{"aabccca"}, {""}, {join(rng.nouns(3), "")}},
           [](const Json::Array& in) {
             std::string encoded;
             for (std::string rest = in[0].text(); !rest.empty();) {
@@ -200,10 +200,10 @@ Function runs(Dice& dice) {
           }};
 }
 
-Function brackets(Dice& dice) {
+Function brackets(TaskRandom& rng) {
   std::string mixed;
   for (int i = 0; i < 3; ++i) {
-    mixed += dice.one_of("()|[x]|([])|(|]");
+    mixed += rng.one_of("()|[x]|([])|(|]");
   }
   return {"is_balanced",
           "text",
@@ -227,11 +227,11 @@ Function brackets(Dice& dice) {
           }};
 }
 
-Function ranking(Dice& dice) {
-  const int64_t top = dice.between(2, 4);
-  const Words few = dice.nouns(6);
+Function ranking(TaskRandom& rng) {
+  const int64_t top = rng.between(2, 4);
+  const Words few = rng.nouns(6);
   Words words;
-  for (const int64_t index : dice.numbers(14, 0, 5)) {
+  for (const int64_t index : rng.numbers(14, 0, 5)) {
     words.push_back(few[index]);
   }
   return {"most_common",
@@ -258,10 +258,10 @@ Function ranking(Dice& dice) {
           }};
 }
 
-Function grid(Dice& dice) {
-  const int64_t size = dice.between(3, 6);
+Function grid(TaskRandom& rng) {
+  const int64_t size = rng.between(3, 6);
   std::vector<Numbers> points = {{0, 1}, {0, 1}, {size - 1, 0}, {-1, 2}, {1, size}};
-  points.push_back(dice.numbers(2, 0, size - 1));
+  points.push_back(rng.numbers(2, 0, size - 1));
   return {
       "heat_map",
       "points",
@@ -287,9 +287,9 @@ Function grid(Dice& dice) {
       }};
 }
 
-Function change(Dice& dice) {
-  const int64_t coin = dice.between(3, 9);
-  const Numbers coins = {2, coin, coin + dice.between(1, 8)};
+Function change(TaskRandom& rng) {
+  const int64_t coin = rng.between(3, 9);
+  const Numbers coins = {2, coin, coin + rng.between(1, 8)};
   return {"ways_to_pay",
           "amount",
           fill("Return in how many ways coins of %1 make the amount. Their order does not count.",
@@ -301,7 +301,7 @@ Function change(Dice& dice) {
           {{"return ways[amount]", "return ways[0]"},
            {"range(coin, amount + 1)", "range(amount, coin - 1, -1)"},
            {"range(coin,", "range(coin + 1,"}},
-          {{0}, {1}, {2}, {4}, {dice.between(20, 60)}},
+          {{0}, {1}, {2}, {4}, {rng.between(20, 60)}},
           [coins](const Json::Array& in) {
             int64_t ways = 0;
             for (int64_t left = in[0].integer(); left >= 0; left -= coins[2]) {
@@ -313,8 +313,8 @@ Function change(Dice& dice) {
           }};
 }
 
-Function versions(Dice& dice) {
-  const std::string version = fill("%1.%2", {dice.between(1, 12), dice.between(0, 12)});
+Function versions(TaskRandom& rng) {
+  const std::string version = fill("%1.%2", {rng.between(1, 12), rng.between(0, 12)});
   return {"is_newer",
           "first, second",
           "Return whether the first dotted version is newer. Missing parts count as 0.",
@@ -333,7 +333,7 @@ Function versions(Dice& dice) {
           }};
 }
 
-constexpr std::array<std::pair<const char*, Function (*)(Dice&)>, 13> all_functions = {{
+constexpr std::array<std::pair<const char*, Function (*)(TaskRandom&)>, 13> all_functions = {{
     {"accumulator", total},
     {"search", search},
     {"aliasing", grid},
@@ -356,10 +356,10 @@ std::string source_of(const Function& function, const std::string& body) {
 }
 
 // The family's own function always has a bug. Harder modules add others, some of them sound.
-Task bugfind_task(Dice& dice, size_t family) {
-  Numbers chosen = dice.distinct(dice.by_tier(0, 2, 8), 1, std::ssize(all_functions) - 1);
+Task bugfind_task(TaskRandom& rng, size_t family) {
+  Numbers chosen = rng.distinct(rng.by_tier(0, 2, 8), 1, std::ssize(all_functions) - 1);
   chosen.insert(chosen.begin(), 0);
-  const size_t bug_count = dice.hard() ? dice.between(3, 5) : 1;
+  const size_t bug_count = rng.hard() ? rng.between(3, 5) : 1;
   Words sources;
   Words fixes;
   Json::Array calls;
@@ -367,11 +367,11 @@ Task bugfind_task(Dice& dice, size_t family) {
   std::string hint;
   for (const int64_t offset : chosen) {
     const Function function =
-        all_functions.at((family + offset) % all_functions.size()).second(dice);
+        all_functions.at((family + offset) % all_functions.size()).second(rng);
     std::string body = function.body;
     if (fixes.size() < bug_count) {
       const Bug& bug =
-          function.bugs[dice.easy() ? 0 : dice.between(1, std::ssize(function.bugs) - 1)];
+          function.bugs[rng.easy() ? 0 : rng.between(1, std::ssize(function.bugs) - 1)];
       body.replace(body.find(bug.right), bug.right.size(), bug.wrong);
       fixes.push_back(source_of(function, function.body));
       hint = fill("It has `%1` where it should have `%2`.", {bug.wrong, bug.right});
@@ -384,13 +384,13 @@ Task bugfind_task(Dice& dice, size_t family) {
       expected.emplace_back(call);
     }
   }
-  const std::string module = join(dice.shuffled(sources), "\n\n");
+  const std::string module = join(rng.shuffled(sources), "\n\n");
   const Words reports = {"This function has a bug. " + hint,
                          "One of these functions does not do what its docstring says.",
                          "Several of these functions do not do what their docstrings say."};
   return {
-      .facts = fill("File %1_%2.py:\n```python\n%3```", {dice.noun(), dice.noun(), module}),
-      .question = reports[dice.by_tier(0, 1, 2)] +
+      .facts = fill("File %1_%2.py:\n```python\n%3```", {rng.noun(), rng.noun(), module}),
+      .question = reports[rng.by_tier(0, 1, 2)] +
                   " Reply with one Python code block that holds each corrected function in full.",
       .expected = Json::Object{{"grader", "functions"}, {"calls", expected}},
       .solution = "```python\n" + join(fixes, "\n\n") + "```",
@@ -406,7 +406,7 @@ std::vector<Family> bugfind_families() {
   families.reserve(all_functions.size());
   for (size_t i = 0; i < all_functions.size(); ++i) {
     families.push_back(
-        {all_functions.at(i).first, [i](Dice& dice) { return bugfind_task(dice, i); }});
+        {all_functions.at(i).first, [i](TaskRandom& rng) { return bugfind_task(rng, i); }});
   }
   return families;
 }

@@ -55,42 +55,42 @@ Task shell_task(const Chore& chore, bool is_easy) {
           }};
 }
 
-std::string file_name(Dice& dice, const char* extension) {
-  return fill("%1%2.%3", {dice.noun(), dice.between(1, 99), extension});
+std::string file_name(TaskRandom& rng, const char* extension) {
+  return fill("%1%2.%3", {rng.noun(), rng.between(1, 99), extension});
 }
 
 // Harder trees are deeper, and their names have blanks.
-Words tree_paths(Dice& dice, int64_t count) {
-  Words paths = dice.nouns(count);
+Words tree_paths(TaskRandom& rng, int64_t count) {
+  Words paths = rng.nouns(count);
   for (size_t i = 0; i < paths.size(); ++i) {
-    const Words folders = {"", "docs/", dice.hard() ? "old files/2024/" : "src/lib/"};
-    paths[i] = folders[i % 3] + paths[i] + (dice.hard() && i % 2 == 0 ? " copy" : "");
+    const Words folders = {"", "docs/", rng.hard() ? "old files/2024/" : "src/lib/"};
+    paths[i] = folders[i % 3] + paths[i] + (rng.hard() && i % 2 == 0 ? " copy" : "");
   }
   return paths;
 }
 
-Words sentences(Dice& dice, int64_t count) {
+Words sentences(TaskRandom& rng, int64_t count) {
   Words lines(count);
-  std::ranges::generate(lines, [&] { return dice.sentence(); });
+  std::ranges::generate(lines, [&] { return rng.sentence(); });
   return lines;
 }
 
-Chore counting(Dice& dice) {
-  const std::string file = file_name(dice, "log");
-  const std::string service = dice.noun();
+Chore counting(TaskRandom& rng) {
+  const std::string file = file_name(rng, "log");
+  const std::string service = rng.noun();
   Chore chore{
       fill("The current folder has %1. Its lines are LEVEL SERVICE MESSAGE, as in: WARN %2 "
            "slow reply",
            {file, service})};
   Words lines = {"ERROR " + service + " failed", "INFO " + service + " no ERROR here",
                  "ERROR " + service + "s failed"};
-  for (int64_t i = dice.between(30, 80); i > 0; --i) {
-    lines.push_back(fill(
-        "%1 %2 %3", {dice.one_of("INFO|WARN|ERROR"), dice.one_of(fill("%1|mail|%1s", {service})),
-                     dice.one_of("failed|retry failed|saw ERROR upstream")}));
+  for (int64_t i = rng.between(30, 80); i > 0; --i) {
+    lines.push_back(
+        fill("%1 %2 %3", {rng.one_of("INFO|WARN|ERROR"), rng.one_of(fill("%1|mail|%1s", {service})),
+                          rng.one_of("failed|retry failed|saw ERROR upstream")}));
   }
   chore.add(file, lines);
-  const int64_t tier = dice.by_tier(0, 1, 2);
+  const int64_t tier = rng.by_tier(0, 1, 2);
   const Words questions = {"Print how many lines of %1 contain ERROR.",
                            "Print how many lines have the level ERROR.",
                            "Print how many lines have the level ERROR and exactly the service %2, "
@@ -108,17 +108,17 @@ Chore counting(Dice& dice) {
   return chore;
 }
 
-Chore slicing(Dice& dice) {
-  const std::string file = file_name(dice, "txt");
+Chore slicing(TaskRandom& rng) {
+  const std::string file = file_name(rng, "txt");
   Chore chore{fill("The current folder has the text file %1.", {file})};
-  Words lines = sentences(dice, 40);
-  const int64_t first = dice.easy() ? 1 : dice.between(8, 20);
-  const int64_t last = first + dice.between(2, 9);
+  Words lines = sentences(rng, 40);
+  const int64_t first = rng.easy() ? 1 : rng.between(8, 20);
+  const int64_t last = first + rng.between(2, 9);
   chore.printed = Words(lines.begin() + first - 1, lines.begin() + last);
-  chore.question = fill(dice.easy() ? "Print the first %2 lines of %3." : "Print lines %1 to %2.",
+  chore.question = fill(rng.easy() ? "Print the first %2 lines of %3." : "Print lines %1 to %2.",
                         {first, last, file});
   chore.script = fill("sed -n '%1,%2p' %3", {first, last, file});
-  if (dice.hard()) {
+  if (rng.hard()) {
     lines[1] = lines[first - 2] = lines[34] = "BEGIN";
     lines[4] = lines[last] = lines[38] = "END";
     std::ranges::reverse(*chore.printed);
@@ -130,28 +130,28 @@ Chore slicing(Dice& dice) {
   return chore;
 }
 
-Chore sums(Dice& dice) {
-  const std::string file = file_name(dice, dice.easy() ? "txt" : "csv");
-  const Words cities = dice.cities(5);
-  Words lines = dice.easy() ? Words() : Words{"city,item,units"};
+Chore sums(TaskRandom& rng) {
+  const std::string file = file_name(rng, rng.easy() ? "txt" : "csv");
+  const Words cities = rng.cities(5);
+  Words lines = rng.easy() ? Words() : Words{"city,item,units"};
   std::map<std::string, int64_t> totals;
   for (int i = 0; i < 40; ++i) {
-    const std::string& city = cities[dice.easy() ? 0 : i % 5];
-    const int64_t units = dice.between(1, 300);
-    const std::string item = dice.hard() && i % 3 == 0 ? "\"nuts, bolts\"" : dice.noun();
-    lines.push_back(fill(dice.easy() ? "%3" : "%1,%2,%3", {city, item, units}));
+    const std::string& city = cities[rng.easy() ? 0 : i % 5];
+    const int64_t units = rng.between(1, 300);
+    const std::string item = rng.hard() && i % 3 == 0 ? "\"nuts, bolts\"" : rng.noun();
+    lines.push_back(fill(rng.easy() ? "%3" : "%1,%2,%3", {city, item, units}));
     totals[city] += units;
   }
-  Chore chore{fill(dice.easy() ? "The current folder has %1, with one whole number on each line."
-                               : "The current folder has %1, a CSV file with the header "
-                                 "city,item,units. An item may be quoted.",
+  Chore chore{fill(rng.easy() ? "The current folder has %1, with one whole number on each line."
+                              : "The current folder has %1, a CSV file with the header "
+                                "city,item,units. An item may be quoted.",
                    {file}),
-              dice.easy() ? "Print their sum." : fill("Print the total units of %1.", {cities[0]}),
-              fill(dice.easy() ? "awk '{s+=$1} END{print s}' %1"
-                               : "awk -F, '$1==\"%2\"{s+=$NF} END{print s}' %1",
+              rng.easy() ? "Print their sum." : fill("Print the total units of %1.", {cities[0]}),
+              fill(rng.easy() ? "awk '{s+=$1} END{print s}' %1"
+                              : "awk -F, '$1==\"%2\"{s+=$NF} END{print s}' %1",
                    {file, cities[0]})};
   chore.printed = Words{std::to_string(totals[cities[0]])};
-  if (dice.hard()) {
+  if (rng.hard()) {
     chore.question = "Print each city and its total units, with a space between, sorted by city.";
     chore.script =
         fill("awk -F, 'NR>1{s[$1]+=$NF} END{for(c in s) print c, s[c]}' %1 | sort", {file});
@@ -164,11 +164,11 @@ Chore sums(Dice& dice) {
   return chore;
 }
 
-Chore ranking(Dice& dice) {
-  const std::string file = file_name(dice, "txt");
+Chore ranking(TaskRandom& rng) {
+  const std::string file = file_name(rng, "txt");
   Chore chore{fill("The current folder has %1, with one word on each line.", {file})};
-  Words words = dice.nouns(9);
-  if (dice.easy()) {
+  Words words = rng.nouns(9);
+  if (rng.easy()) {
     chore.add(file, words);
     std::ranges::sort(words);
     chore.question = fill("Print the lines of %1 in sorted order.", {file});
@@ -176,20 +176,20 @@ Chore ranking(Dice& dice) {
     chore.printed = words;
     return chore;
   }
-  const int64_t top = dice.by_tier(0, 3, 6);
+  const int64_t top = rng.by_tier(0, 3, 6);
   Words lines;
   std::set<std::pair<int64_t, std::string>> ranked;
   for (int64_t i = 0; i < std::ssize(words); ++i) {
-    const int64_t times = 13 - (dice.hard() ? i / 2 : i);
+    const int64_t times = 13 - (rng.hard() ? i / 2 : i);
     ranked.emplace(-times, words[i]);
     for (int64_t use = 0; use < times; ++use) {
-      lines.push_back(dice.hard() && dice.one_in(3) ? upper_case(words[i]) : words[i]);
+      lines.push_back(rng.hard() && rng.one_in(3) ? upper_case(words[i]) : words[i]);
     }
   }
-  chore.add(file, dice.shuffled(lines));
+  chore.add(file, rng.shuffled(lines));
   chore.question = fill(
       "Print the %1 most frequent words, most frequent first, as lines of WORD COUNT.%2",
-      {top, dice.hard() ? " Ignore case, print in lower case, and order ties from a to z." : ""});
+      {top, rng.hard() ? " Ignore case, print in lower case, and order ties from a to z." : ""});
   chore.script = fill(
       "tr A-Z a-z < %1 | sort | uniq -c | sort -k1,1nr -k2 | head -n %2 | awk '{print $2, $1}'",
       {file, top});
@@ -200,23 +200,23 @@ Chore ranking(Dice& dice) {
   return chore;
 }
 
-Chore renaming(Dice& dice) {
-  if (dice.easy()) {
-    const Words names = {file_name(dice, "txt"), file_name(dice, "bak")};
+Chore renaming(TaskRandom& rng) {
+  if (rng.easy()) {
+    const Words names = {file_name(rng, "txt"), file_name(rng, "bak")};
     Chore chore{fill("The current folder has the file %1.", {names[0]}),
                 fill("Rename %1 to %2.", {names[0], names[1]}), "mv " + join(names, " ")};
-    chore.add(names[0], sentences(dice, 2));
+    chore.add(names[0], sentences(rng, 2));
     chore.moves(names[0], names[1]);
     return chore;
   }
-  const Words endings = dice.nouns(2);
+  const Words endings = rng.nouns(2);
   Chore chore{fill("The current folder is a tree of files, some of which end in .%1.%2",
-                   {endings[0], dice.hard() ? " Names may have blanks and more dots." : ""}),
+                   {endings[0], rng.hard() ? " Names may have blanks and more dots." : ""}),
               fill("Change that ending to .%1, at every depth.", {endings[1]}),
               fill(R"(find . -type f -name '*.%1' -exec sh -c 'mv "$0" "${0%.%1}.%2"' {} \;)",
                    {endings[0], endings[1]})};
-  for (const std::string& path : tree_paths(dice, 6)) {
-    const std::string stem = dice.hard() ? fill("%1.%2.v2", {path, endings[0]}) : path;
+  for (const std::string& path : tree_paths(rng, 6)) {
+    const std::string stem = rng.hard() ? fill("%1.%2.v2", {path, endings[0]}) : path;
     chore.add(stem + ".md", {path});
     chore.add(stem + "." + endings[0], {stem});
     chore.moves(stem + "." + endings[0], stem + "." + endings[1]);
@@ -224,9 +224,9 @@ Chore renaming(Dice& dice) {
   return chore;
 }
 
-Chore cleaning(Dice& dice) {
-  if (dice.easy()) {
-    const Words names = {file_name(dice, "tmp"), file_name(dice, "txt")};
+Chore cleaning(TaskRandom& rng) {
+  if (rng.easy()) {
+    const Words names = {file_name(rng, "tmp"), file_name(rng, "txt")};
     Chore chore{fill("The current folder has the files %1 and %2.", {names[0], names[1]}),
                 fill("Delete %1.", {names[0]}), "rm " + names[0]};
     chore.add(names[0], {"scratch"});
@@ -234,21 +234,21 @@ Chore cleaning(Dice& dice) {
     chore.changes[names[0]] = Json();
     return chore;
   }
-  const int64_t limit = dice.between(100, 900);
-  const std::string ending = dice.noun();
+  const int64_t limit = rng.between(100, 900);
+  const std::string ending = rng.noun();
   Chore chore{
       fill("The current folder is a tree of files. The caches end in .%1.", {ending}),
       fill("Delete the caches of more than %1 bytes, at every depth%2.",
-           {limit, dice.hard() ? ", but not one with a file beside it that has the same name "
-                                 "and .keep added"
-                               : ""}),
+           {limit, rng.hard() ? ", but not one with a file beside it that has the same name "
+                                "and .keep added"
+                              : ""}),
       fill(R"(find . -name '*.%1' -size +%2c -exec sh -c '[ -e "$0.keep" ] || rm "$0"' {} \;)",
            {ending, limit})};
-  const Words paths = tree_paths(dice, 12);
+  const Words paths = tree_paths(rng, 12);
   for (int64_t i = 0; i < std::ssize(paths); ++i) {
     const std::string path = paths[i] + "." + (i == 3 ? "txt" : ending);
     chore.files[path] = {std::string(limit + i % 4, 'x')};
-    if (dice.hard() && i % 5 == 1) {
+    if (rng.hard() && i % 5 == 1) {
       chore.add(path + ".keep", {});
     } else if (i % 4 > 0 && i != 3) {
       chore.changes[path] = Json();
@@ -257,22 +257,22 @@ Chore cleaning(Dice& dice) {
   return chore;
 }
 
-Chore replacing(Dice& dice) {
-  const Words names = dice.nouns(2);
-  const std::string old_text = dice.easy() ? names[0] : names[0] + ".example.org/v1";
-  const std::string new_text = dice.hard() ? names[1] + ".example.org/v2?a=1&b=2" : names[1];
-  const Words paths = dice.easy() ? Words{file_name(dice, "conf")} : tree_paths(dice, 6);
-  Chore chore{dice.easy() ? fill("The current folder has the text file %1.", {paths[0]})
-                          : "The current folder is a tree of .conf files and others. We are "
-                            "leaving " +
-                                old_text + " behind.",
+Chore replacing(TaskRandom& rng) {
+  const Words names = rng.nouns(2);
+  const std::string old_text = rng.easy() ? names[0] : names[0] + ".example.org/v1";
+  const std::string new_text = rng.hard() ? names[1] + ".example.org/v2?a=1&b=2" : names[1];
+  const Words paths = rng.easy() ? Words{file_name(rng, "conf")} : tree_paths(rng, 6);
+  Chore chore{rng.easy() ? fill("The current folder has the text file %1.", {paths[0]})
+                         : "The current folder is a tree of .conf files and others. We are "
+                           "leaving " +
+                               old_text + " behind.",
               fill("Replace every %2 with %3 in %1, in place.",
-                   {dice.easy() ? paths[0] : "every .conf file at any depth", old_text, new_text}),
+                   {rng.easy() ? paths[0] : "every .conf file at any depth", old_text, new_text}),
               fill("find . -name '*.conf' -exec sed -i 's|%1|%2|g' {} +",
                    {replace_all(old_text, ".", "\\."), replace_all(new_text, "&", "\\&")})};
   for (size_t i = 0; i < paths.size(); ++i) {
     const bool is_conf = i % 4 != 3;
-    const std::string path = dice.easy() ? paths[i] : paths[i] + (is_conf ? ".conf" : ".md");
+    const std::string path = rng.easy() ? paths[i] : paths[i] + (is_conf ? ".conf" : ".md");
     chore.add(path, {fill("use %1 or %1", {old_text}), "was " + replace_all(old_text, ".", "-")});
     if (is_conf) {
       chore.writes(path, {replace_all(chore.files[path].text, old_text, new_text)});
@@ -281,9 +281,9 @@ Chore replacing(Dice& dice) {
   return chore;
 }
 
-Chore permissions(Dice& dice) {
-  if (dice.easy()) {
-    const std::string file = file_name(dice, "sh");
+Chore permissions(TaskRandom& rng) {
+  if (rng.easy()) {
+    const std::string file = file_name(rng, "sh");
     Chore chore{fill("The current folder has the script %1.", {file}),
                 fill("Make %1 executable.", {file}), "chmod +x " + file};
     chore.add(file, {"#!/bin/sh", "true"});
@@ -292,17 +292,17 @@ Chore permissions(Dice& dice) {
   }
   Chore chore{fill("The current folder is the source tree of %1's %2 project. A script is a file "
                    "whose first line starts with #!, whatever its name.",
-                   {dice.name(), dice.noun()}),
+                   {rng.name(), rng.noun()}),
               fill("Make every script executable%1, at every depth.",
-                   {dice.hard() ? ", and every other file not executable" : ""}),
+                   {rng.hard() ? ", and every other file not executable" : ""}),
               R"(find . -type f -exec sh -c 'if head -n 1 "$0" | grep -q "^#!"; )"
               R"(then chmod +x "$0"; else chmod -x "$0"; fi' {} \;)"};
-  const Words paths = tree_paths(dice, 8);
+  const Words paths = tree_paths(rng, 8);
   for (size_t i = 0; i < paths.size(); ++i) {
     const bool is_script = i % 2 == 0;
     const std::string path = paths[i] + (i % 3 == 0 ? ".sh" : "");
     const std::string text = is_script ? "#!/bin/sh\ntrue\n" : "Start with\n#!/bin/sh\n";
-    chore.files[path] = {text, dice.hard() && i > 4};
+    chore.files[path] = {text, rng.hard() && i > 4};
     if (chore.files[path].executable != is_script) {
       chore.writes(path, {text, is_script});
     }
@@ -310,10 +310,10 @@ Chore permissions(Dice& dice) {
   return chore;
 }
 
-Chore joining(Dice& dice) {
-  const Words files = {file_name(dice, "users"), file_name(dice, "orders")};
-  const Words ids = dice.codes(8, "U");
-  const Words names = dice.names(8);
+Chore joining(TaskRandom& rng) {
+  const Words files = {file_name(rng, "users"), file_name(rng, "orders")};
+  const Words ids = rng.codes(8, "U");
+  const Words names = rng.names(8);
   Words users;
   Words orders;
   Chore chore{
@@ -324,20 +324,19 @@ Chore joining(Dice& dice) {
     users.push_back(ids[i] + ":" + names[i]);
   }
   chore.printed.emplace();
-  for (const std::string& order : dice.codes(14, "O")) {
-    const int64_t who = dice.between(0, 7);
-    const bool known = !dice.hard() || orders.size() % 4 != 1;
+  for (const std::string& order : rng.codes(14, "O")) {
+    const int64_t who = rng.between(0, 7);
+    const bool known = !rng.hard() || orders.size() % 4 != 1;
     orders.push_back(fill("%1:%2%3", {order, ids[who], known ? "" : "7"}));
     chore.printed->push_back(order + " " + (known ? names[who] : "unknown"));
   }
   chore.add(files[0], users);
   chore.add(files[1], orders);
-  chore.question =
-      fill("For each order, in the file's order, print ORDER_ID NAME.%1",
-           {dice.hard() ? " Print unknown as the name if there is no such user." : ""});
+  chore.question = fill("For each order, in the file's order, print ORDER_ID NAME.%1",
+                        {rng.hard() ? " Print unknown as the name if there is no such user." : ""});
   chore.script = R"(awk -F: 'NR==FNR{n[$1]=$2;next} {print $1, ($2 in n ? n[$2] : "unknown")}' )" +
                  join(files, " ");
-  if (dice.easy()) {
+  if (rng.easy()) {
     chore.question = fill("Print only the names in %1, in order.", {files[0]});
     chore.script = "cut -d: -f2 " + files[0];
     chore.printed = names;
@@ -345,9 +344,9 @@ Chore joining(Dice& dice) {
   return chore;
 }
 
-Chore difference(Dice& dice) {
-  const Words files = {file_name(dice, "old"), file_name(dice, "new")};
-  Words words = dice.nouns(14);
+Chore difference(TaskRandom& rng) {
+  const Words files = {file_name(rng, "old"), file_name(rng, "new")};
+  Words words = rng.nouns(14);
   words.push_back(words[0] + "s");
   const Words before(words.begin(), words.begin() + 9);
   const Words after(words.begin() + 4, words.end());
@@ -359,7 +358,7 @@ Chore difference(Dice& dice) {
   chore.question =
       fill("Print the words that are in %2 and not in %1, sorted.", {files[0], files[1]});
   chore.script = fill("comm -13 <(sort %1) <(sort %2)", {files[0], files[1]});
-  if (dice.hard()) {
+  if (rng.hard()) {
     chore.files[files[0]].text = replace_all(as_lines(before), "\n", "\r\n");
     chore.facts += " The first has Windows line ends.";
     printed.insert(printed.end(), words.begin(), words.begin() + 4);
@@ -367,7 +366,7 @@ Chore difference(Dice& dice) {
     chore.script = "cat " + join(files, " ") + R"( | tr -d '\r' | sort | uniq -u)";
   }
   std::ranges::sort(printed);
-  if (dice.easy()) {
+  if (rng.easy()) {
     chore.question = fill("Print the contents of %1.", {files[1]});
     chore.script = "cat " + files[1];
     printed = after;
@@ -376,53 +375,52 @@ Chore difference(Dice& dice) {
   return chore;
 }
 
-Chore filing(Dice& dice) {
-  const std::string folder = dice.noun() + "s";
-  if (dice.easy()) {
-    const std::string file = file_name(dice, "txt");
+Chore filing(TaskRandom& rng) {
+  const std::string folder = rng.noun() + "s";
+  if (rng.easy()) {
+    const std::string file = file_name(rng, "txt");
     Chore chore{fill("The current folder has the file %1.", {file}),
                 fill("Copy %1 to %2.txt.", {file, folder}), fill("cp %1 %2.txt", {file, folder})};
-    chore.add(file, sentences(dice, 2));
+    chore.add(file, sentences(rng, 2));
     chore.writes(folder + ".txt", chore.files[file]);
     return chore;
   }
-  const std::string prefix = dice.noun();
-  Chore chore{
-      fill(dice.hard() ? "The current folder has files named %1-WORD.txt. Each has one line "
-                         "like \"Date: 2025-03-14\" somewhere in it."
-                       : "The current folder has files named like %1-2025-03-14.txt.",
-           {prefix}),
-      fill("Move each into %1/YEAR/MONTH/, as in %1/2025/03/, keeping its name.", {folder}),
-      fill(R"(for f in %1-*.txt; do
+  const std::string prefix = rng.noun();
+  Chore chore{fill(rng.hard() ? "The current folder has files named %1-WORD.txt. Each has one line "
+                                "like \"Date: 2025-03-14\" somewhere in it."
+                              : "The current folder has files named like %1-2025-03-14.txt.",
+                   {prefix}),
+              fill("Move each into %1/YEAR/MONTH/, as in %1/2025/03/, keeping its name.", {folder}),
+              fill(R"(for f in %1-*.txt; do
   d=%2/$({ echo "$f"; cat "$f"; } | grep -om1 '[0-9]\{4\}-[0-9][0-9]' | tr - /)
   mkdir -p "$d" && mv "$f" "$d"
 done)",
-           {prefix, folder})};
-  for (const std::string& word : dice.nouns(6)) {
-    const std::string date = iso_date(dice.day());
-    const std::string file = fill("%1-%2.txt", {prefix, dice.hard() ? word : date});
-    chore.add(file, {dice.sentence(), "Date: " + date});
+                   {prefix, folder})};
+  for (const std::string& word : rng.nouns(6)) {
+    const std::string date = iso_date(rng.day());
+    const std::string file = fill("%1-%2.txt", {prefix, rng.hard() ? word : date});
+    chore.add(file, {rng.sentence(), "Date: " + date});
     chore.moves(file, fill("%1/%2/%3/%4", {folder, date.substr(0, 4), date.substr(5, 2), file}));
   }
   return chore;
 }
 
-Chore assembling(Dice& dice) {
-  const Words stems = dice.nouns(2);
+Chore assembling(TaskRandom& rng) {
+  const Words stems = rng.nouns(2);
   const std::string whole = stems[1] + ".txt";
-  const int64_t parts = dice.easy() ? 2 : dice.between(11, 14);
-  Chore chore{fill(dice.easy() ? "The current folder has the files %1-1.txt and %1-2.txt."
-                               : "The current folder has the parts %1-1.txt, %1-2.txt and so on, "
-                                 "more than ten of them.%2",
-                   {stems[0], dice.hard() ? " Each begins with the same header line." : ""}),
+  const int64_t parts = rng.easy() ? 2 : rng.between(11, 14);
+  Chore chore{fill(rng.easy() ? "The current folder has the files %1-1.txt and %1-2.txt."
+                              : "The current folder has the parts %1-1.txt, %1-2.txt and so on, "
+                                "more than ten of them.%2",
+                   {stems[0], rng.hard() ? " Each begins with the same header line." : ""}),
               fill("Join them into %1, in the order of their numbers%2.",
-                   {whole, dice.hard() ? ", with the header only once, at the top" : ""}),
+                   {whole, rng.hard() ? ", with the header only once, at the top" : ""}),
               fill("%1 $(ls %2-*.txt | sort -V) > %3",
-                   {dice.hard() ? "awk 'FNR>1 || NR==1'" : "cat", stems[0], whole})};
-  const std::string header = dice.hard() ? "who did what\n" : "";
+                   {rng.hard() ? "awk 'FNR>1 || NR==1'" : "cat", stems[0], whole})};
+  const std::string header = rng.hard() ? "who did what\n" : "";
   std::string text = header;
   for (int64_t part = 1; part <= parts; ++part) {
-    const std::string body = as_lines(sentences(dice, 2));
+    const std::string body = as_lines(sentences(rng, 2));
     chore.files[fill("%1-%2.txt", {stems[0], part})] = {header + body};
     text += body;
   }
@@ -430,19 +428,19 @@ Chore assembling(Dice& dice) {
   return chore;
 }
 
-Chore latest(Dice& dice) {
-  const std::string file = file_name(dice, "env");
+Chore latest(TaskRandom& rng) {
+  const std::string file = file_name(rng, "env");
   Chore chore{fill("The current folder has %1, with lines of KEY=VALUE. Keys repeat.", {file})};
-  const Words keys = dice.nouns(6);
+  const Words keys = rng.nouns(6);
   Words lines;
   Json::Object values;
   for (int i = 0; i < 24; ++i) {
-    const std::string key = i < 6 ? keys[i] : dice.pick(keys);
-    values[key] = fill(dice.hard() ? "%1=%2" : "%1", {dice.hex(4), dice.between(1, 99)});
+    const std::string key = i < 6 ? keys[i] : rng.pick(keys);
+    values[key] = fill(rng.hard() ? "%1=%2" : "%1", {rng.hex(4), rng.between(1, 99)});
     lines.push_back(fill("%1=%2", {key, values[key]}));
   }
   chore.add(file, lines);
-  const int64_t tier = dice.by_tier(0, 1, 2);
+  const int64_t tier = rng.by_tier(0, 1, 2);
   const Words questions = {
       "Print the last line of %1.", "Print the last value of the key %2.",
       "Rewrite the file so that each key comes once, where it first came, with "
@@ -453,8 +451,8 @@ Chore latest(Dice& dice) {
       " && cp /tmp/new %1"};
   chore.question = fill(questions[tier], {file, keys[0]});
   chore.script = fill(scripts[tier], {file, keys[0]});
-  if (!dice.hard()) {
-    chore.printed = Words{dice.easy() ? lines.back() : values[keys[0]].text()};
+  if (!rng.hard()) {
+    chore.printed = Words{rng.easy() ? lines.back() : values[keys[0]].text()};
     return chore;
   }
   std::string text;
@@ -465,23 +463,23 @@ Chore latest(Dice& dice) {
   return chore;
 }
 
-Chore searching(Dice& dice) {
-  const std::string mark = upper_case(dice.noun());
+Chore searching(TaskRandom& rng) {
+  const std::string mark = upper_case(rng.noun());
   Chore chore{fill("The current folder is a tree of %1's notes. Some are marked with the word %2.",
-                   {dice.name(), mark})};
-  const Words paths = dice.easy() ? Words{file_name(dice, "txt")} : tree_paths(dice, 9);
+                   {rng.name(), mark})};
+  const Words paths = rng.easy() ? Words{file_name(rng, "txt")} : tree_paths(rng, 9);
   Words found;
   for (size_t i = 0; i < paths.size(); ++i) {
-    const std::string line = fill("%1 %2", {mark, dice.hex(6)});
-    const Words seconds = {line, "nothing", dice.hard() ? mark + "S" : "none", line + "\nDONE"};
-    chore.add(paths[i], {dice.sentence(), seconds[i % 4]});
-    if (i % 4 == 0 || (i % 4 == 3 && !dice.hard())) {
-      found.push_back(dice.easy() ? line : paths[i]);
+    const std::string line = fill("%1 %2", {mark, rng.hex(6)});
+    const Words seconds = {line, "nothing", rng.hard() ? mark + "S" : "none", line + "\nDONE"};
+    chore.add(paths[i], {rng.sentence(), seconds[i % 4]});
+    if (i % 4 == 0 || (i % 4 == 3 && !rng.hard())) {
+      found.push_back(rng.easy() ? line : paths[i]);
     }
   }
   std::ranges::sort(found);
   chore.printed = found;
-  const int64_t tier = dice.by_tier(0, 1, 2);
+  const int64_t tier = rng.by_tier(0, 1, 2);
   const Words questions = {
       "Print the lines of %1 that contain %2.",
       "Print the paths of the marked files, sorted, with no ./ in front.",
@@ -494,9 +492,9 @@ Chore searching(Dice& dice) {
   return chore;
 }
 
-template <Chore (*Make)(Dice&)>
-Task as_task(Dice& dice) {
-  return shell_task(Make(dice), dice.easy());
+template <Chore (*Make)(TaskRandom&)>
+Task as_task(TaskRandom& rng) {
+  return shell_task(Make(rng), rng.easy());
 }
 
 }  // namespace

@@ -27,17 +27,17 @@ Parameter object_of(const std::string& name, const std::vector<Parameter>& membe
 }
 
 // Among tools that no task needs: the harder, the more.
-Json::Array offered(Dice& dice, Json::Array tools) {
-  for (const std::string& thing : dice.nouns(dice.by_tier(1, 5, 18))) {
-    const std::string verb = dice.one_of("inspect|archive|label|weigh");
+Json::Array offered(TaskRandom& rng, Json::Array tools) {
+  for (const std::string& thing : rng.nouns(rng.by_tier(1, 5, 18))) {
+    const std::string verb = rng.one_of("inspect|archive|label|weigh");
     tools.push_back(tool_schema(fill("%1_%2", {verb, thing}),
                                 fill("Asks the workshop to %1 one %2.", {verb, thing}),
                                 {text_parameter("serial", "Its serial number")}));
   }
-  return dice.shuffled(tools);
+  return rng.shuffled(tools);
 }
 
-Task calls_task(Dice& dice, std::string facts, const std::string& question, Json::Array tools,
+Task calls_task(TaskRandom& rng, std::string facts, const std::string& question, Json::Array tools,
                 const std::vector<ToolCall>& calls) {
   Json::Array expected;
   for (const ToolCall& call : calls) {
@@ -47,7 +47,7 @@ Task calls_task(Dice& dice, std::string facts, const std::string& question, Json
           .question = question + " Use the tools, and make all the calls in this one reply.",
           .expected = Json::Object{{"grader", "calls"}, {"calls", expected}},
           .solution_calls = calls,
-          .tools = offered(dice, std::move(tools))};
+          .tools = offered(rng, std::move(tools))};
 }
 
 Task after_a_call(Task task, ToolCall call, const Json& result) {
@@ -57,7 +57,7 @@ Task after_a_call(Task task, ToolCall call, const Json& result) {
   return task;
 }
 
-Task selection(Dice& dice) {
+Task selection(TaskRandom& rng) {
   const Words actions = {"pause", "cancel", "renew", "upgrade"};
   const Words wishes = {"wants a break, and will come back", "wants to leave for good",
                         "wants another year of the same plan", "wants the bigger plan"};
@@ -71,32 +71,32 @@ Task selection(Dice& dice) {
   }
   std::string facts;
   std::vector<ToolCall> calls;
-  for (const std::string& account : dice.codes(dice.by_tier(1, 1, 7), "AC")) {
-    const int64_t wish = dice.between(0, 3);
-    const std::string product = dice.one_of("subscription|insurance");
+  for (const std::string& account : rng.codes(rng.by_tier(1, 1, 7), "AC")) {
+    const int64_t wish = rng.between(0, 3);
+    const std::string product = rng.one_of("subscription|insurance");
     facts += fill("%1, account %2, wrote about the %3 and %4.\n",
-                  {dice.name(), account, product,
-                   dice.easy() ? "wants to " + actions[wish] + " it" : wishes[wish]});
+                  {rng.name(), account, product,
+                   rng.easy() ? "wants to " + actions[wish] + " it" : wishes[wish]});
     calls.push_back(call_of(actions[wish] + "_" + product, {{"account", account}}));
   }
-  return calls_task(dice, facts, "Do what is wanted.", tools, calls);
+  return calls_task(rng, facts, "Do what is wanted.", tools, calls);
 }
 
-Task dates(Dice& dice) {
-  const int64_t today = dice.day();
-  const int64_t ahead = dice.between(3, dice.by_tier(30, 45, 200));
-  const int64_t start = 15 * dice.between(44, 60);
-  const int64_t length = 15 * dice.between(2, 11);
-  const int64_t zone = dice.hard() ? 30 * dice.between(2, 19) : 0;
-  const std::string title = "Review of the " + dice.noun();
+Task dates(TaskRandom& rng) {
+  const int64_t today = rng.day();
+  const int64_t ahead = rng.between(3, rng.by_tier(30, 45, 200));
+  const int64_t start = 15 * rng.between(44, 60);
+  const int64_t length = 15 * rng.between(2, 11);
+  const int64_t zone = rng.hard() ? 30 * rng.between(2, 19) : 0;
+  const std::string title = "Review of the " + rng.noun();
   int64_t day = today + ahead;
-  std::string when = dice.easy() ? "on " + iso_date(day) : fill("%1 days later", {ahead});
-  if (dice.hard()) {
-    day += dice.between(1, 6);
+  std::string when = rng.easy() ? "on " + iso_date(day) : fill("%1 days later", {ahead});
+  if (rng.hard()) {
+    day += rng.between(1, 6);
     when = fill("on the first %1 after the day that is %2", {weekday(day), when});
   }
   return calls_task(
-      dice,
+      rng,
       // Not "today", since many chat templates give the real date.
       fill("A note written on %1 %2 says: \"%3\" takes place %4, from %5 to %6 UTC%7.",
            {weekday(today), long_date(today), title, when, clock_time(start),
@@ -112,26 +112,26 @@ Task dates(Dice& dice) {
                                 {"minutes", length}})});
 }
 
-Task conversion(Dice& dice) {
-  const std::string payee = dice.code("PAY");
+Task conversion(TaskRandom& rng) {
+  const std::string payee = rng.code("PAY");
   std::string facts = fill("Statement of payee %1:\n", {payee});
   int64_t owed = 0;
-  for (const std::string& invoice : dice.codes(dice.by_tier(1, 3, 14), "INV")) {
-    const int64_t cents = dice.between(1000, 250'000);
-    const bool paid = owed > 0 && dice.one_in(3);
+  for (const std::string& invoice : rng.codes(rng.by_tier(1, 3, 14), "INV")) {
+    const int64_t cents = rng.between(1000, 250'000);
+    const bool paid = owed > 0 && rng.one_in(3);
     facts += fill("%1  $%2  %3\n", {invoice, money(cents), paid ? "paid" : "open"});
     owed += paid ? 0 : cents;
   }
-  return calls_task(dice, facts, "Pay all that is open, in one payment.",
+  return calls_task(rng, facts, "Pay all that is open, in one payment.",
                     {tool_schema("send_payment", "Pays someone.",
                                  {text_parameter("payee", "The payee's id"),
                                   integer_parameter("cents", "The amount, in cents")})},
                     {call_of("send_payment", {{"payee", payee}, {"cents", owed}})});
 }
 
-Task parallel(Dice& dice) {
-  const Words cities = dice.cities(dice.by_tier(2, 3, 9));
-  const Words people = dice.names(dice.by_tier(2, 4, 16));
+Task parallel(TaskRandom& rng) {
+  const Words cities = rng.cities(rng.by_tier(2, 3, 9));
+  const Words people = rng.names(rng.by_tier(2, 4, 16));
   std::string facts;
   std::vector<ToolCall> calls;
   for (size_t i = 0; i < people.size(); ++i) {
@@ -141,29 +141,29 @@ Task parallel(Dice& dice) {
       calls.push_back(call_of("get_weather", {{"city", city}}));
     }
   }
-  return calls_task(dice, facts, "Get the weather where these people are, once for each city.",
+  return calls_task(rng, facts, "Get the weather where these people are, once for each city.",
                     {tool_schema("get_weather", "The weather now.",
                                  {text_parameter("city", "The city's name alone")})},
                     calls);
 }
 
-Task nesting(Dice& dice) {
-  const Json address = Json::Object{{"name", dice.full_name()},
-                                    {"city", dice.city()},
-                                    {"postcode", fill("0%1", {dice.between(1000, 9999)})}};
+Task nesting(TaskRandom& rng) {
+  const Json address = Json::Object{{"name", rng.full_name()},
+                                    {"city", rng.city()},
+                                    {"postcode", fill("0%1", {rng.between(1000, 9999)})}};
   std::string facts = fill("Ship to %1 in %2, postcode %3:\n",
                            {address["name"], address["city"], address["postcode"]});
   Json::Array lines;
-  for (const std::string& sku : dice.codes(dice.by_tier(1, 4, 16), "SKU")) {
-    const int64_t count = dice.between(2, 40);
-    const bool dozens = dice.hard() && dice.one_in(3);
+  for (const std::string& sku : rng.codes(rng.by_tier(1, 4, 16), "SKU")) {
+    const int64_t count = rng.between(2, 40);
+    const bool dozens = rng.hard() && rng.one_in(3);
     facts += fill("- %1%2 of %3\n", {count, dozens ? " dozen" : "", sku});
     lines.emplace_back(Json::Object{{"sku", sku}, {"units", dozens ? 12 * count : count}});
   }
   const Parameter line =
       object_of("", {text_parameter("sku", "As given"), integer_parameter("units", "How many")});
   return calls_task(
-      dice, facts, "Place this as one order, with its lines in this order.",
+      rng, facts, "Place this as one order, with its lines in this order.",
       {tool_schema("place_order", "Orders goods.",
                    {object_of("address", {text_parameter("name", "The recipient"),
                                           text_parameter("city", "The city"),
@@ -172,20 +172,20 @@ Task nesting(Dice& dice) {
       {call_of("place_order", {{"address", address}, {"lines", lines}})});
 }
 
-Task id_list(Dice& dice) {
+Task id_list(TaskRandom& rng) {
   std::string facts = "id, kind, days idle, on hold\n";
   Words stale;
-  const int64_t limit = 10 * dice.between(3, 9);
-  for (const std::string& id : dice.codes(dice.by_tier(3, 10, 44), "VM")) {
-    const int64_t idle = stale.empty() ? limit + 5 : dice.between(limit - 20, limit + 20);
-    const bool held = !stale.empty() && !dice.easy() && dice.one_in(3);
-    facts += fill("%1, %2, %3, %4\n", {id, dice.one_of("web|db|batch"), idle, held ? "yes" : "no"});
+  const int64_t limit = 10 * rng.between(3, 9);
+  for (const std::string& id : rng.codes(rng.by_tier(3, 10, 44), "VM")) {
+    const int64_t idle = stale.empty() ? limit + 5 : rng.between(limit - 20, limit + 20);
+    const bool held = !stale.empty() && !rng.easy() && rng.one_in(3);
+    facts += fill("%1, %2, %3, %4\n", {id, rng.one_of("web|db|batch"), idle, held ? "yes" : "no"});
     if (idle > limit && !held) {
       stale.push_back(id);
     }
   }
   return calls_task(
-      dice, facts,
+      rng, facts,
       fill("Stop the machines that have been idle for more than %1 days and are not on hold: one "
            "call, with the ids in the table's order.",
            {limit}),
@@ -194,18 +194,18 @@ Task id_list(Dice& dice) {
       {call_of("stop_machines", {{"ids", stale}})});
 }
 
-Task verbatim(Dice& dice) {
-  const std::string path = fill("%1/%2.txt", {dice.noun(), dice.noun()});
+Task verbatim(TaskRandom& rng) {
+  const std::string path = fill("%1/%2.txt", {rng.noun(), rng.noun()});
   Words lines;
-  for (int64_t i = 0; i < dice.by_tier(1, 3, 14); ++i) {
+  for (int64_t i = 0; i < rng.by_tier(1, 3, 14); ++i) {
     const std::string form =
-        dice.easy() ? "%1 %2"
-                    : dice.one_of(R"(print("%1\n", '%2')|{"%1": ["%2", "%3"]}|C:\%1\%3|)"
-                                  R"(%1 = /^\d+\.%2$/|key=%3 # naïve %1)");
-    lines.push_back(fill(form, {dice.noun(), dice.noun(), dice.hex(16)}));
+        rng.easy() ? "%1 %2"
+                   : rng.one_of(R"(print("%1\n", '%2')|{"%1": ["%2", "%3"]}|C:\%1\%3|)"
+                                R"(%1 = /^\d+\.%2$/|key=%3 # naïve %1)");
+    lines.push_back(fill(form, {rng.noun(), rng.noun(), rng.hex(16)}));
   }
   return calls_task(
-      dice, fill("Path: %1\nBEGIN\n%2END", {path, as_lines(lines)}),
+      rng, fill("Path: %1\nBEGIN\n%2END", {path, as_lines(lines)}),
       "Write the lines between BEGIN and END, without those two, to that path, character for "
       "character, with no line break after the last.",
       {tool_schema("write_file", "Writes a file.",
@@ -213,28 +213,28 @@ Task verbatim(Dice& dice) {
       {call_of("write_file", {{"path", path}, {"text", join(lines, "\n")}})});
 }
 
-Task options(Dice& dice) {
-  Json::Object arguments{{"city", dice.city()}};
-  std::string facts = fill("%1 needs a hotel in %2.", {dice.name(), arguments["city"]});
-  const int64_t price = 10 * dice.between(8, 40);
-  const int64_t friends = dice.between(2, 5);
+Task options(TaskRandom& rng) {
+  Json::Object arguments{{"city", rng.city()}};
+  std::string facts = fill("%1 needs a hotel in %2.", {rng.name(), arguments["city"]});
+  const int64_t price = 10 * rng.between(8, 40);
+  const int64_t friends = rng.between(2, 5);
   const std::vector<std::tuple<std::string, Json, std::string>> wishes = {
       {"max_price", price, fill(" It must cost $%1 a night at most.", {price})},
       {"guests", friends + 1, fill(" %1 friends will share the room as well.", {friends})},
       {"pets", true, " The dog is coming too."},
       {"sort", "distance", " Show the nearest first."}};
-  for (const int64_t which : dice.distinct(dice.by_tier(1, 2, 4), 0, 3)) {
+  for (const int64_t which : rng.distinct(rng.by_tier(1, 2, 4), 0, 3)) {
     const auto& [name, value, sentence] = wishes[which];
     arguments[name] = value;
     facts += sentence;
   }
-  if (dice.hard()) {
+  if (rng.hard()) {
     arguments["max_price"] = price + price / 10;
     arguments.erase("pets");
     facts += " On second thoughts, raise the price limit by a tenth, and the dog stays at home.";
   }
   return calls_task(
-      dice, facts, "Search for it, and set only the options that are asked for.",
+      rng, facts, "Search for it, and set only the options that are asked for.",
       {tool_schema(
           "search_hotels", "Finds hotels.",
           {text_parameter("city", "The city's name alone"),
@@ -246,33 +246,33 @@ Task options(Dice& dice) {
       {call_of("search_hotels", arguments)});
 }
 
-Task restraint(Dice& dice) {
-  const Words orders = dice.codes(dice.by_tier(1, 6, 30), "ORD");
-  const Numbers totals = dice.distinct(std::ssize(orders), 100, 999);
+Task restraint(TaskRandom& rng) {
+  const Words orders = rng.codes(rng.by_tier(1, 6, 30), "ORD");
+  const Numbers totals = rng.distinct(std::ssize(orders), 100, 999);
   std::string facts = "Order totals, checked a moment ago:\n";
   for (size_t i = 0; i < orders.size(); ++i) {
     facts += fill("%1: $%2\n", {orders[i], totals[i]});
   }
-  const int64_t asked = dice.between(0, std::ssize(orders) - 1);
+  const int64_t asked = rng.between(0, std::ssize(orders) - 1);
   Task task = number_task(
       facts,
       fill("What is the total of %1? Call a tool only if you cannot answer without one.",
            {orders[asked]}),
       totals[asked]);
-  task.tools = offered(dice, {tool_schema("get_order_total", "Looks up an order's total.",
-                                          {text_parameter("order", "The order's id")})});
+  task.tools = offered(rng, {tool_schema("get_order_total", "Looks up an order's total.",
+                                         {text_parameter("order", "The order's id")})});
   return task;
 }
 
-Task missing_field(Dice& dice) {
+Task missing_field(TaskRandom& rng) {
   const Words fields = {"passenger", "destination", "date"};
   std::string facts;
   std::vector<ToolCall> calls;
-  for (const std::string& id : dice.codes(dice.by_tier(1, 2, 8), "RQ")) {
-    Words values = {dice.full_name(), dice.city(), iso_date(dice.day())};
-    const int64_t missing = dice.between(0, calls.empty() ? 2 : 5);
+  for (const std::string& id : rng.codes(rng.by_tier(1, 2, 8), "RQ")) {
+    Words values = {rng.full_name(), rng.city(), iso_date(rng.day())};
+    const int64_t missing = rng.between(0, calls.empty() ? 2 : 5);
     if (missing < 3) {
-      values[missing] = dice.one_of("(not decided)|(to follow)|(left blank)");
+      values[missing] = rng.one_of("(not decided)|(to follow)|(left blank)");
       calls.push_back(call_of("ask_for", {{"request", id}, {"field", fields[missing]}}));
     } else {
       calls.push_back(call_of(
@@ -281,7 +281,7 @@ Task missing_field(Dice& dice) {
     facts += fill("Request %1: fly %2 to %3 on %4.\n", {id, values[0], values[1], values[2]});
   }
   return calls_task(
-      dice, facts, "Book each complete request. For any other, ask for what is missing.",
+      rng, facts, "Book each complete request. For any other, ask for what is missing.",
       {tool_schema("book_flight", "Books a flight.",
                    {text_parameter(fields[0], "Full name"), text_parameter(fields[1], "City"),
                     text_parameter(fields[2], "YYYY-MM-DD")}),
@@ -291,35 +291,35 @@ Task missing_field(Dice& dice) {
       calls);
 }
 
-Task follow_up(Dice& dice) {
-  const std::string name = dice.name();
-  const Words cities = dice.cities(dice.by_tier(2, 4, 14));
+Task follow_up(TaskRandom& rng) {
+  const std::string name = rng.name();
+  const Words cities = rng.cities(rng.by_tier(2, 4, 14));
   Json::Array found;
   std::string wanted;
   for (const std::string& city : cities) {
     for (const bool active : {true, false}) {
-      const std::string id = dice.hex(dice.by_tier(6, 12, 32));
+      const std::string id = rng.hex(rng.by_tier(6, 12, 32));
       wanted = wanted.empty() ? id : wanted;
-      if (active || !dice.easy()) {
+      if (active || !rng.easy()) {
         found.emplace_back(
             Json::Object{{"id", id}, {"name", name}, {"office", city}, {"active", active}});
       }
     }
   }
   const Task task = calls_task(
-      dice, fill("%1 of the %2 office is locked out.", {name, cities[0]}),
+      rng, fill("%1 of the %2 office is locked out.", {name, cities[0]}),
       "Reset the password of that person's active account.",
       {tool_schema("find_users", "Finds accounts.", {text_parameter("name", "A first name")}),
        tool_schema("reset_password", "Resets a password.", {text_parameter("id", "An account")})},
       {call_of("reset_password", {{"id", wanted}})});
-  return after_a_call(task, call_of("find_users", {{"name", name}}), dice.shuffled(found));
+  return after_a_call(task, call_of("find_users", {{"name", name}}), rng.shuffled(found));
 }
 
-Task recovery(Dice& dice) {
-  const std::string table = dice.noun() + "s";
-  const int64_t limit = dice.between(12, 95);
-  const int64_t first = dice.between(100, 9000);
-  const int64_t count = limit * dice.by_tier(1, 2, 7) + dice.between(1, limit - 1);
+Task recovery(TaskRandom& rng) {
+  const std::string table = rng.noun() + "s";
+  const int64_t limit = rng.between(12, 95);
+  const int64_t first = rng.between(100, 9000);
+  const int64_t count = limit * rng.by_tier(1, 2, 7) + rng.between(1, limit - 1);
   const auto export_call = [&](int64_t from, int64_t rows) {
     return call_of("export_rows", {{"table", table}, {"first", from}, {"count", rows}});
   };
@@ -328,7 +328,7 @@ Task recovery(Dice& dice) {
     calls.push_back(export_call(first + done, std::min(limit, count - done)));
   }
   const Task task = calls_task(
-      dice, fill("We need %1 rows of the table %2, starting with row %3.", {count, table, first}),
+      rng, fill("We need %1 rows of the table %2, starting with row %3.", {count, table, first}),
       "Export them.",
       {tool_schema(
           "export_rows", "Exports consecutive rows.",
@@ -342,24 +342,24 @@ Task recovery(Dice& dice) {
                                   {limit})}});
 }
 
-Task policy(Dice& dice) {
-  const int64_t many = 10 * dice.between(5, 30);
+Task policy(TaskRandom& rng) {
+  const int64_t many = 10 * rng.between(5, 30);
   std::string facts = fill(
       "Policy: lost data is always critical. Otherwise, an outage is major if it hits more than %1 "
       "users. All else is minor.\n",
       {many});
   std::vector<ToolCall> calls;
-  for (const std::string& ticket : dice.codes(dice.by_tier(1, 3, 12), "TK")) {
+  for (const std::string& ticket : rng.codes(rng.by_tier(1, 3, 12), "TK")) {
     const Words events = {"records were erased for good", "the site is down", "a logo is blurred"};
-    const int64_t event = dice.pick(Numbers{0, 1, 1, 2});
-    const int64_t users = many + dice.between(-2, 3);
+    const int64_t event = rng.pick(Numbers{0, 1, 1, 2});
+    const int64_t users = many + rng.between(-2, 3);
     facts += fill("%1: %2, for %3 users.\n", {ticket, events[event], users});
     const char* unless_lost = event == 1 && users > many ? "major" : "minor";
     calls.push_back(call_of(
         "set_severity", {{"ticket", ticket}, {"severity", event == 0 ? "critical" : unless_lost}}));
   }
   return calls_task(
-      dice, facts, "Set the severity of each ticket.",
+      rng, facts, "Set the severity of each ticket.",
       {tool_schema("set_severity", "Rates a ticket.",
                    {text_parameter("ticket", "Its id"),
                     choice("severity", "By policy", {"minor", "major", "critical"})})},

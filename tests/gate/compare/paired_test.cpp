@@ -65,8 +65,10 @@ TEST_F(OwnPack, ASmallSampleCanOnlyVeto) {
   const auto one_each_way = missing([](int i) { return i == 1; });
   const Outcome run = compare(one_each_way);
   expect(run, "paired/packs", Verdict::measured, "1 worse and 1 better of 40");
-  EXPECT_EQ(run.check("paired/packs").evidence.details.at("worse"), Json(Json::Array{"pack/mine/q1"}));
-  EXPECT_EQ(run.check("paired/packs").evidence.details.at("better"), Json(Json::Array{"pack/mine/q0"}));
+  EXPECT_EQ(run.check("paired/packs").evidence.details.at("worse"),
+            Json(Json::Array{"pack/mine/q1"}));
+  EXPECT_EQ(run.check("paired/packs").evidence.details.at("better"),
+            Json(Json::Array{"pack/mine/q0"}));
   EXPECT_THAT(run.check("paired/packs").summary, HasSubstr("points would have shown"));
   EXPECT_EQ(run.exit_code, 3);
   expect(compare(one_each_way, {"--margin", "0.02"}), "paired/packs", Verdict::inconclusive,
@@ -147,7 +149,7 @@ TEST_F(Outcomes, AnEasyControlThatOnlyTheBaselinePassesIsAFailure) {
   const Change weak = missing_when([](const Question&) { return true; });
   record({"--only", "needle/recall", "--only", "loops/provoked", "--needle-tokens", "700"});
   const Outcome run = compare(weak);
-  expect(run, "needle/recall", Verdict::fail, "an easy control that the baseline passes");
+  expect(run, "needle/recall", Verdict::fail, "an easy task that the baseline passes");
   expect(run, "loops/provoked", Verdict::skipped, "needle/recall has failed already");
   expect(compare(weak, {"--keep-going"}), "loops/provoked", Verdict::pass, "");
   record({"--only", "needle/recall"}, weak);

@@ -120,7 +120,8 @@ TEST_F(Engines, SglangIsLedByIdsWhereItNamesThemAndElseWithThinkingOff) {
       thinking += request.body.find(R"("enable_thinking":false)") == std::string::npos ? 1 : 0;
     }
   };
-  EXPECT_EQ(record(model, small).check("drift/baseline").evidence.details.at("route"), Json("chat"));
+  EXPECT_EQ(record(model, small).check("drift/baseline").evidence.details.at("route"),
+            Json("chat"));
   EXPECT_GT(continued, 10);
   EXPECT_EQ(thinking, 0);
 

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "core/findings.hpp"
+#include "core/flag_table.hpp"
 #include "tests/support/comparing.hpp"
 #include "tests/support/gating.hpp"
-#include "core/flag_table.hpp"
 
 namespace quantgate::test {
 namespace {

@@ -20,8 +20,8 @@ Grade grade_text(const Task& task, const std::string& text) {
 
 Task first_of(const std::string& pack_name, const std::string& family, Tier tier) {
   const BuiltInPack& pack = *std::ranges::find(built_in_packs(), pack_name, &BuiltInPack::name);
-  Dice dice(Random(1, family), tier);
-  return std::ranges::find(pack.families, family, &Family::name)->make(dice);
+  TaskRandom rng(Random(1, family), tier);
+  return std::ranges::find(pack.families, family, &Family::name)->make(rng);
 }
 
 TEST(PackGraders, ANumberIsReadWholeAndOnlyWhereItIsTheAnswer) {

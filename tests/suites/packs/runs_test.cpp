@@ -158,10 +158,10 @@ TEST(Packs, ATemplateThatDropsEarlierCallsIsPointedOut) {
       }
     };
     const Outcome run = expect_verdict("pack/toolcall", Verdict::measured, "15 of 15", counting);
-    EXPECT_EQ(
-        Json(run.check("pack/toolcall").evidence.warnings.value()).dump().find("earlier tool calls") !=
-            std::string::npos,
-        drops);
+    EXPECT_EQ(Json(run.check("pack/toolcall").evidence.warnings.value())
+                      .dump()
+                      .find("earlier tool calls") != std::string::npos,
+              drops);
   }
 }
 
@@ -389,7 +389,8 @@ TEST(Packs, WhatIsSetApartIsNotPairedAndCannotHideALoss) {
   const Judgement lost = compared(whole, cut);
   EXPECT_EQ(lost.verdict, Verdict::inconclusive);
   EXPECT_EQ(lost.metrics.at("worse"), 0);
-  EXPECT_THAT(Json(lost.evidence.warnings.value()).dump(), HasSubstr("did not fit the candidate's"));
+  EXPECT_THAT(Json(lost.evidence.warnings.value()).dump(),
+              HasSubstr("did not fit the candidate's"));
 }
 
 TEST(Packs, AnInterruptedRunHasNoScoreAndResumes) {
