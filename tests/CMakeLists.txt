@@ -38,9 +38,13 @@ function(quantgate_tests name)
 endfunction()
 
 file(GLOB_RECURSE quick CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
-list(FILTER quick EXCLUDE REGEX "^real/")
+list(FILTER quick EXCLUDE REGEX "^(real|reference)/")
 quantgate_tests(quick_tests SOURCES ${quick} PROPERTIES LABELS quick)
 target_link_libraries(quick_tests PRIVATE fuzz_targets)
+
+# Apart, since scripts/portability builds them for other processors.
+file(GLOB maths CONFIGURE_DEPENDS reference/*_test.cpp)
+quantgate_tests(reference_tests SOURCES ${maths} PROPERTIES LABELS quick)
 
 # Each of these servers takes one core for minutes, so they start first and run beside the rest.
 set(slow real/ollama_test.cpp real/vllm_test.cpp)

@@ -8,7 +8,6 @@
 #include "reports/terminal.hpp"
 #include "tests/support/fake_server.hpp"
 #include "tests/support/product.hpp"
-#include "tests/support/real_engine.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -107,8 +106,8 @@ TEST(CommandLine, DeclaredSettingsAreMarkedAndCannotOverruleTheServer) {
 }
 
 TEST(CommandLine, ThePrintedRerunCommandGivesTheSameFailure) {
-  const Outcome run = run_recorded({"probe", "--ggml-lib", engine_folder(), "--plant", "scale-swap",
-                                    "--seed", "9", "--only", "kv-write/q4_0/s*"});
+  const Outcome run = run_recorded({"probe", "--backend", "emulated", "--plant", "scale-swap",
+                                    "--seed", "9", "--only", "kv-write/nvfp4/s*"});
   const size_t start = run.out.find("rerun: ") + 7;
   const std::string command = run.out.substr(start, run.out.find('\n', start) - start);
   const Finished again = run_in_a_shell(command + " --json");

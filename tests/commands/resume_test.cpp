@@ -8,7 +8,6 @@
 #include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "tests/support/auditing.hpp"
-#include "tests/support/real_engine.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -198,8 +197,9 @@ TEST_F(Resume, AnAuditOfAnEarlierRevisionIsFinished) {
 
 TEST_F(Resume, AProbeThatRanOutOfRoomIsFinished) {
   Arguments limited = {"/bin/sh", "-c", R"(trap '' XFSZ; ulimit -f 400; exec "$@")", "sh"};
-  for (const std::string& word : quantgate_command(
-           {"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/*", "--out", path})) {
+  for (const std::string& word :
+       quantgate_command({"probe", "--backend", "emulated", "--plant", "scale-swap", "--only",
+                          "kv-write/*", "--out", path})) {
     limited.push_back(word);
   }
   const Finished stopped = Process(limited, {}).wait();
@@ -207,27 +207,10 @@ TEST_F(Resume, AProbeThatRanOutOfRoomIsFinished) {
   EXPECT_THAT(stopped.err, HasSubstr("cannot write"));
 
   EXPECT_EQ(run_quantgate({"probe", "--resume", path}).exit_code, 1);
-  const RunRecord in_one_go =
-      run_recorded({"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/*"}).record;
+  const RunRecord in_one_go = run_recorded({"probe", "--backend", "emulated", "--plant",
+                                            "scale-swap", "--only", "kv-write/*"})
+                                  .record;
   EXPECT_EQ(load_record(path).observations.by_key, in_one_go.observations.by_key);
-}
-
-TEST_F(Resume, AProbeOfAnEarlierRevisionIsFinished) {
-  RunRecord earlier = load_record(fixture_path("runs/schema-1-probe.json"));
-  earlier.options.set(flag::ggml_lib, engine_folder());
-  const std::string library =
-      run_recorded({"probe", "--ggml-lib", engine_folder(), "--only", "*/q8_0/rel-l2"})
-          .record.target.at("library")
-          .value;
-  earlier.target.at("library").value = library;
-  for (CheckRow& row : earlier.checks) {
-    row.observed_in_full = false;
-  }
-  write_file_atomically(path, to_json(earlier).dump());
-  const Finished resumed = run_quantgate({"probe", "--resume", path});
-  EXPECT_EQ(resumed.exit_code, 1) << resumed.err;
-  EXPECT_THAT(resumed.out, HasSubstr("V-scale swizzle"));
-  EXPECT_FALSE(load_record(path).partial());
 }
 
 TEST_F(Resume, KeepsItsDepth) {

@@ -4,7 +4,6 @@
 
 #include "core/files.hpp"
 #include "tests/support/product.hpp"
-#include "tests/support/real_engine.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -23,18 +22,6 @@ class ExpectedFailures : public testing::Test {
   TempFolder folder;
   std::string path = folder / "known faults.txt";
 };
-
-TEST_F(ExpectedFailures, TheShippedListLetsRealGgmlPassAndStillShowsBothDefects) {
-  const Outcome run = run_recorded(
-      {"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/nvfp4/*", "--only",
-       "*/f16/accumulation", "--expect-failures", fixture_path("ggml-expected-failures.txt")});
-  EXPECT_EQ(run.exit_code, 0);
-  EXPECT_THAT(run.record.summary(), HasSubstr("2 expected failures"));
-  const Judgement& known = run.check("attention/f16/accumulation");
-  EXPECT_EQ(known.verdict, Verdict::measured);
-  EXPECT_THAT(known.summary,
-              testing::AllOf(HasSubstr("sums an F16 V in F16"), HasSubstr("11 bits")));
-}
 
 TEST_F(ExpectedFailures, AnEntryThatPassesFailsTheRun) {
   const Outcome run = run_recorded(probe_with("gemm/nvfp4/[cg]*: being fixed\n"));

@@ -2,9 +2,12 @@
 
 #include <array>
 
+#include "core/files.hpp"
+#include "core/flag_table.hpp"
 #include "tests/support/probing.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
+#include "tests/support/wrapping.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -153,6 +156,43 @@ TEST(RealGgml, ANamedLibraryThatIsNotOneIsNotReplacedByAnother) {
     EXPECT_EQ(run.exit_code, 4);
     EXPECT_THAT(run.err, HasSubstr("; give --ggml-lib"));
   }
+}
+
+TEST(RealGgml, AnAdapterChangesNoBitOfAnyProbe) {
+  expect_same_observations({"probe", "--ggml-lib", engine_folder()}, "ggml", "*/q8_0/*",
+                           {{"GGML", engine_folder()}});
+}
+
+TEST(RealGgml, TheShippedListOfExpectedFailuresLetsItPassAndStillShowsBothDefects) {
+  const Outcome run = run_recorded(
+      {"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/nvfp4/*", "--only",
+       "*/f16/accumulation", "--expect-failures", fixture_path("ggml-expected-failures.txt")});
+  EXPECT_EQ(run.exit_code, 0);
+  EXPECT_THAT(run.record.summary(), HasSubstr("2 expected failures"));
+  const Judgement& known = run.check("attention/f16/accumulation");
+  EXPECT_EQ(known.verdict, Verdict::measured);
+  EXPECT_THAT(known.summary,
+              testing::AllOf(HasSubstr("sums an F16 V in F16"), HasSubstr("11 bits")));
+}
+
+TEST(RealGgml, AProbeOfAnEarlierRevisionIsFinished) {
+  const TempFolder folder;
+  const std::string path = folder / "run.json";
+  RunRecord earlier = load_record(fixture_path("runs/schema-1-probe.json"));
+  earlier.options.set(flag::ggml_lib, engine_folder());
+  const std::string library =
+      run_recorded({"probe", "--ggml-lib", engine_folder(), "--only", "*/q8_0/rel-l2"})
+          .record.target.at("library")
+          .value;
+  earlier.target.at("library").value = library;
+  for (CheckRow& row : earlier.checks) {
+    row.observed_in_full = false;
+  }
+  write_file_atomically(path, to_json(earlier).dump());
+  const Finished resumed = run_quantgate({"probe", "--resume", path});
+  EXPECT_EQ(resumed.exit_code, 1) << resumed.err;
+  EXPECT_THAT(resumed.out, HasSubstr("V-scale swizzle"));
+  EXPECT_FALSE(load_record(path).partial());
 }
 
 }  // namespace

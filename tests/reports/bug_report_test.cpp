@@ -6,8 +6,9 @@
 #include "core/reproduction.hpp"
 #include "core/text.hpp"
 #include "tests/support/auditing.hpp"
-#include "tests/support/real_engine.hpp"
+#include "tests/support/bug_reporting.hpp"
 #include "tests/support/viewers.hpp"
+#include "tests/support/wrapping.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -15,81 +16,6 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
-
-class BugReport : public testing::Test {
- protected:
-  // Of a run of one check, which must fail.
-  Reproduction report(Arguments arguments, const Environment& environment = {}) {
-    std::filesystem::remove_all(folder / "bug");
-    arguments.insert(arguments.end(),
-                     {"--report", "bug-report=" + folder / "bug", "--shrink", "300"});
-    const Outcome run = run_recorded(arguments, environment);
-    EXPECT_EQ(run.exit_code, 1) << run.out << run.err;
-    return reproduction_of(run.record, run.record.checks.at(0)).value();
-  }
-
-  Reproduction report_of(const FakeServer& server, const std::string& id) {
-    return report({"audit", server.url(), "--only", id});
-  }
-
-  // With no site packages.
-  void expect_script(int exit_code, const std::string& says, const std::string& argument) const {
-    const Finished run = run_program({"python3", "-IS", folder / "bug/reproduce.py", argument});
-    EXPECT_EQ(run.exit_code, exit_code) << run.out << run.err;
-    EXPECT_THAT(run.out + run.err, HasSubstr(says));
-  }
-
-  std::string issue() const { return read_file(folder / "bug/issue.md"); }
-
-  TempFolder folder;
-};
-
-std::string libggml() {
-  return engine_folder() + "/lib/libggml.so";
-}
-
-std::string wrapped(const std::string& arguments) {
-  return WRAPPED_ADAPTER " " + arguments;
-}
-
-TEST_F(BugReport, ItsScriptReproducesGgmlsF16Accumulation) {
-  const Reproduction found =
-      report({"probe", "--ggml-lib", engine_folder(), "--only", "attention/f16/accumulation"});
-  EXPECT_THAT(found.smallest, AllOf(HasSubstr("1 query"), HasSubstr("1 head on 1 KV head")));
-  EXPECT_NE(found.smallest, found.original);
-  EXPECT_EQ(found.failures, 5);
-  expect_script(1, "REPRODUCED", libggml());
-  EXPECT_THAT(issue(), testing::ContainsRegex(
-                           "Name and Version.*Operating systems.*GGML backends.*Hardware.*Models.*"
-                           "steps to reproduce.*flash_attn_ext.*First Bad Commit.*Relevant log"));
-
-  // With V in F32 the same kernel sums in F32, and the script must then find nothing.
-  Json::Object instructions = found.instructions.members();
-  std::vector<std::string> graph = instructions["calls"].items().at(0).at("graph").texts();
-  ASSERT_EQ(graph.at(5), "t5 = permute(t4, 0, 2, 1, 3)");
-  graph[5] = "t5 = permute(t99, 0, 2, 1, 3)";
-  graph.insert(graph.begin() + 5, "t99 = cast(t4, 0)");
-  instructions["calls"] = Json::Array{Json::Object{{"graph", graph}}};
-  write_file_atomically(folder / "bug/case.json", Json(instructions).dump());
-  expect_script(0, "not reproduced", libggml());
-  expect_script(2, "cannot make the call", folder / "libggml.so");
-}
-
-TEST_F(BugReport, ItsScriptReproducesGgmlsWrongScales) {
-  const Reproduction found =
-      report({"probe", "--ggml-lib", engine_folder(), "--only", "kv-write/nvfp4/scale-sweep"});
-  EXPECT_THAT(found.smallest, HasSubstr("1 token, 1 KV head"));
-  expect_script(1, "bytes differ", libggml());
-}
-
-TEST_F(BugReport, ItsScriptCallsAPythonLibrary) {
-  report({"probe", "--backend", "torchao", "--python", kernels_python(), "--only",
-          "quantize/fp8/accuracy"});
-  const Finished run =
-      run_program({kernels_python(), folder / "bug/reproduce.py"}, {{"HOME", folder / ""}});
-  EXPECT_EQ(run.exit_code, 1) << run.err;
-  EXPECT_THAT(run.out, testing::ContainsRegex("bytes differ.*REPRODUCED"));
-}
 
 TEST_F(BugReport, ItsScriptTellsAFaultyAdapterFromASoundOne) {
   for (const auto& [fault, id] : {std::pair("crash", "gemm/nvfp4/accuracy"),

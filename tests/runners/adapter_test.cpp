@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "runners/kernels/adapter/saved_cases.hpp"
 #include "tests/support/product.hpp"
-#include "tests/support/real_engine.hpp"
+#include "tests/support/wrapping.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -15,10 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 using testing::Not;
-
-std::string wrapped(const std::string& arguments) {
-  return "exec:" + shell_quote(WRAPPED_ADAPTER) + " " + arguments;
-}
 
 // An adapter that says one thing, and then waits.
 std::string declaring(const std::string& members) {
@@ -34,28 +30,12 @@ Json cause_of(const Judgement& judgement) {
   return to_json(judgement.evidence)["cause"];
 }
 
-void expect_same_observations(Arguments in_process, const std::string& adapter,
-                              const std::string& glob) {
-  in_process.insert(in_process.end(), {"--only", glob});
-  const Outcome direct = run_recorded(in_process);
-  const Outcome piped = run_recorded({"probe", "--backend", wrapped(adapter), "--only", glob},
-                                     {{"GGML", engine_folder()}});
-  EXPECT_EQ(piped.exit_code, 0) << piped.out;
-  for (const auto& [key, seen] : direct.record.observations.by_key) {
-    EXPECT_EQ(piped.record.observations.at(key), seen) << key;
-  }
-}
-
 TEST(Adapter, ChangesNoBitOfAnyProbeOfNvfp4) {
   expect_same_observations({"probe", "--emulation", "reciprocal"}, "reciprocal", "*/nvfp4/*");
 }
 
 TEST(Adapter, ChangesNoBitOfAnyProbeOfFp8) {
   expect_same_observations({"probe", "--emulation", "reciprocal"}, "reciprocal", "*/fp8/*");
-}
-
-TEST(Adapter, ChangesNoBitOfAnyProbeOfRealGgml) {
-  expect_same_observations({"probe", "--ggml-lib", engine_folder()}, "ggml", "*/q8_0/*");
 }
 
 struct Breakage {

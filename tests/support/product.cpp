@@ -102,6 +102,8 @@ Outcome run_recorded(Arguments arguments, const Environment& environment) {
   EXPECT_EQ(outcome.exit_code, exit_code(outcome.record.verdict())) << outcome.err;
   for (const CheckRow& row : outcome.record.checks) {
     expect_listed_causes(row.judgement);
+    EXPECT_TRUE(row.judgement.verdict != Verdict::pass || broken_bounds(row.judgement).empty())
+        << row.id << " passes over a bound";
   }
 
   RunRecord unjudged = outcome.record;
