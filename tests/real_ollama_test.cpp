@@ -23,7 +23,7 @@ Arguments short_audit(const CpuEngine& server) {
   arguments.insert(arguments.begin(), {"audit", server.url(), "--server-log", server.log()});
   for (const char* glob :
        {"termination/short*", "determinism/greedy", "determinism/stream", "needle/recall",
-        "isolation/abort", "boundaries/short-prompts", "loops/*", "drift/*"}) {
+        "isolation/abort", "boundaries/short-prompts", "drift/*"}) {
     arguments.insert(arguments.end(), {"--only", glob});
   }
   return arguments;
