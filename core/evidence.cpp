@@ -123,7 +123,9 @@ template <class T>
 T decode(const Json& json) {
   T value{};
   if constexpr (is_a<T, std::optional>) {
-    value = json.is_null() ? T() : decode<typename T::value_type>(json);
+    if (!json.is_null()) {
+      value = decode<typename T::value_type>(json);
+    }
   } else if constexpr (is_a<T, std::vector>) {
     for (const Json& item : json.items()) {
       value.push_back(decode<typename T::value_type>(item));

@@ -98,7 +98,7 @@ struct Evidence {
   // What reports draw.
   std::optional<ScaleMapShape> shape;
   std::optional<std::vector<std::optional<int64_t>>> source_of_cell;  // none: lost
-  std::optional<Json> first_wrong_row;  // of the mask that `figure` is
+  std::optional<Json::Object> first_wrong_row;  // of the mask that `figure` is
   std::optional<std::vector<NeedlesAtLength>> by_depth;
   std::optional<std::vector<DriftAtLength>> by_length;
   std::optional<Figures> under_load;

@@ -215,7 +215,7 @@ Judgement judge(const Cases& cases) {
   std::ranges::for_each(faulty, [](Json& one) { one = one.at("case"); });
   judgement.evidence = {.figure = seen.at("figure").texts(),
                         .case_name = seen.at("case").text(),
-                        .first_wrong_row = seen.at("first_wrong_row"),
+                        .first_wrong_row = seen.at("first_wrong_row").members(),
                         .details = {{"faulty_cases", faulty}}};
   Finding finding = diagnose(difference);
   finding.text += fmt::format(" ({})", seen.at("case").text());

@@ -15,7 +15,8 @@ namespace {
 // An empty format is any.
 bool has_run(const RunRecord& record, const CheckRow& row, std::string_view operation,
              std::string_view format = "") {
-  if (row.judgement.verdict == Verdict::skipped) {
+  // A probe is inconclusive only where it was asked for and skipped.
+  if (row.judgement.verdict == Verdict::skipped || row.judgement.verdict == Verdict::inconclusive) {
     return false;
   }
   std::string id = row.id;

@@ -112,7 +112,7 @@ TEST(Checkpoint, ReadingScalesAndWeightsShowsItsProgress) {
   const Model model;
   model.write();
   Inspected inspected{Checkpoint(model.file("")), Checkpoint(model.folder / "original")};
-  for (const CheckpointCheck& check : {scales_check(), rel_l2_check()}) {
+  for (const CheckpointCheck& check : {checkpoint_scales(), checkpoint_rel_l2()}) {
     Observations observations;
     Recorder recorder(observations, 1);
     std::vector<double> shares;

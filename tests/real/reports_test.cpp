@@ -64,8 +64,7 @@ std::string hostile_text(const std::string& url) {
 // The same text in every place that a server, a model or a file can reach.
 RunRecord hostile_record(const std::string& text) {
   using Object = Json::Object;
-  const Json lines = Json::Array{text, "::error::x", "row " + text};
-  const Json scores = Json::Array{Object{{"length", text}}};
+  const Lines lines = {text, "::error::x", "row " + text};
   RunRecord record{.command = "audit",
                    .options = {{{"model", {text}}}},
                    .tool_version = text,
@@ -84,16 +83,16 @@ RunRecord hostile_record(const std::string& text) {
                        text,
                        {{text, 2}, {"score", 0.5}},
                        {{text, {1, text}}},
-                       {{"cause", text},
-                        {"figure", lines},
-                        {"table", lines},
-                        {"warnings", lines},
-                        {"observation", text},
-                        {"unit", text},
-                        {"first_wrong_row", 0},
-                        {"by_depth", scores},
-                        {"scenarios", Json::Array()},
-                        {"arms", Json::Array{Object{{"name", text}, {"cause", text}}}}},
+                       {.cause = text,
+                        .table = lines,
+                        .figure = lines,
+                        .warnings = lines,
+                        .observation = text,
+                        .unit = text,
+                        .scenarios = Json::Array(),
+                        .first_wrong_row = Object(),
+                        .by_depth = std::vector<NeedlesAtLength>{{text}},
+                        .arms = std::vector<ArmRow>{{.name = text, .cause = text}}},
                        text}});
   }
   return record;

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/text.hpp"
 #include "tests/support/product.hpp"
 
 namespace quantgate::test {
