@@ -31,7 +31,7 @@ void count_alarms(size_t runs, bool of_drift) {
   std::map<std::string, size_t> runs_with;
   std::map<std::string, std::map<std::string, std::map<Verdict, size_t>>> counts;
   for (size_t seed = 1; seed <= runs; ++seed) {
-    const test::Scene scene = test::Scene::draw(seed);
+    const test::DriftScene scene = test::DriftScene::draw(seed);
     std::vector<std::string> traits = of_drift ? scene.traits() : std::vector<std::string>();
     traits.emplace_back("all");
     const std::map<std::string, Verdict> verdicts =

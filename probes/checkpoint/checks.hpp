@@ -14,7 +14,7 @@
   X(checkpoint_ue8m0) \
   X(checkpoint_fused_scales) \
   X(checkpoint_kv_scales) \
-  X(checkpoint_rope) \
+  X(checkpoint_sliding_rope) \
   X(checkpoint_rel_l2)
 // clang-format on
 

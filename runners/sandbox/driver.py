@@ -110,6 +110,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # hides our pipes in /proc/1
     print(json.dumps(run(json.loads(sys.stdin.buffer.readline()))), flush=True)
+    os._exit(0)  # tearing down the interpreter takes a tenth of a short job
 
 
 if __name__ == "__main__":

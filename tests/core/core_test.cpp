@@ -76,37 +76,6 @@ TEST(Judging, AnUnfinishedCheckCanFailButNotPass) {
   EXPECT_EQ(verdict_when_judge_says(Verdict::pass), Verdict::inconclusive);
 }
 
-class SavedRun : public testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(Schema1, SavedRun, testing::Values("probe", "audit"),
-                         [](const auto& run) { return run.param; });
-
-TEST_P(SavedRun, OpensWholeAndGetsTheSameVerdicts) {
-  const Json saved = fixture(std::string("runs/schema-1-") + GetParam() + ".json");
-  const RunRecord record = record_from_json(saved);
-  EXPECT_EQ(to_json(record), saved);
-  const RunRecord again = regrade(record);
-  ASSERT_FALSE(record.checks.empty());
-  for (size_t i = 0; i < record.checks.size(); ++i) {
-    EXPECT_EQ(again.checks.at(i).judgement.verdict, record.checks[i].judgement.verdict);
-  }
-}
-
-TEST_P(SavedRun, IsAnErrorWithoutItsObservationsOrAtAnotherRevision) {
-  const RunRecord record =
-      load_record(fixture_path(std::string("runs/schema-1-") + GetParam() + ".json"));
-  RunRecord emptied = record;
-  emptied.observations = {};
-  RunRecord newer = record;
-  for (CheckRow& row : newer.checks) {
-    row.revision = 99;
-  }
-  for (const RunRecord& damaged : {emptied, newer}) {
-    for (const CheckRow& row : regrade(damaged).checks) {
-      EXPECT_EQ(row.judgement.verdict, Verdict::error) << row.id;
-    }
-  }
-}
-
 TEST(Json, HoldsOnlyWhatAFileCan) {
   const Json value = Json::Object{{"text", "a\xFF"}, {"nan", std::nan("")}, {"third", 1.0 / 3}};
   EXPECT_EQ(Json::parse(value.dump()), value);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "gate/migration.hpp"
 #include "gate/regrade.hpp"
 #include "tests/support/gating.hpp"
 
@@ -29,11 +30,54 @@ TEST_P(ReleasedRecord, OpensWholeAndIsJudgedAsItWas) {
     EXPECT_EQ(run_quantgate({"report", path, "--format", format}).exit_code,
               exit_code(record.verdict()));
   }
-  const RunRecord again = regrade(record);
+  const RunRecord again = regrade(migrated(record));
   for (size_t i = 0; i < record.checks.size(); ++i) {
     EXPECT_EQ(again.checks.at(i).judgement.verdict, record.checks[i].judgement.verdict)
         << again.checks[i].id << ": " << again.checks[i].judgement.summary;
   }
+}
+
+class EarliestRecord : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Schema1, EarliestRecord, testing::Values("probe", "audit", "compare"),
+                         [](const auto& run) { return run.param; });
+
+TEST_P(EarliestRecord, OpensWholeAndGetsTheSameVerdicts) {
+  const Json saved = fixture(std::string("runs/schema-1-") + GetParam() + ".json");
+  const RunRecord record = record_from_json(saved);
+  EXPECT_EQ(to_json(record), saved);
+  const RunRecord again = regrade(migrated(record));
+  ASSERT_FALSE(record.checks.empty());
+  for (size_t i = 0; i < record.checks.size(); ++i) {
+    EXPECT_EQ(again.checks.at(i).judgement.verdict, record.checks[i].judgement.verdict);
+  }
+}
+
+TEST_P(EarliestRecord, IsAnErrorWithoutItsObservationsOrAtAnotherRevision) {
+  const RunRecord record =
+      open_record(fixture_path(std::string("runs/schema-1-") + GetParam() + ".json"));
+  RunRecord emptied = record;
+  emptied.observations = {};
+  RunRecord newer = record;
+  for (CheckRow& row : newer.checks) {
+    row.revision = 99;
+  }
+  for (const RunRecord& damaged : {emptied, newer}) {
+    for (const CheckRow& row : regrade(damaged).checks) {
+      EXPECT_EQ(row.judgement.verdict, Verdict::error) << row.id;
+    }
+  }
+}
+
+TEST_P(EarliestRecord, LosesNothingInItsMigration) {
+  const RunRecord before =
+      load_record(fixture_path(std::string("runs/schema-1-") + GetParam() + ".json"));
+  const RunRecord after = migrated(before);
+  for (const auto& [key, stored] : before.observations.by_key) {
+    for (const auto& [name, value] : stored.is_object() ? stored.members() : Json::Object()) {
+      EXPECT_EQ(after.observations.at(key)[name], value) << key;
+    }
+  }
+  EXPECT_EQ(to_json(migrated(after)), to_json(after));
 }
 
 TEST(ReleasedRecords, AreSidesOfAComparison) {

@@ -79,10 +79,14 @@ TEST(Nvfp4, ThreadsShareALargeTensor) {
   expect_the_plain_result(nvfp4, gaussian(size_t{16} * 40007), 600);
 }
 
-TEST(Nvfp4, ANanAmongManyValuesStaysANan) {
-  std::vector<float> values = gaussian(4096);
-  values[100] = NAN;
-  EXPECT_TRUE(std::isnan(dequantize(quantize(nvfp4, values))[100]));
+TEST(Nvfp4, ValuesThatAreNotFiniteComeOutAsFromThePlainLoops) {
+  for (const float wrong : {NAN, INFINITY}) {
+    std::vector<float> values = gaussian(4096);
+    values[96] = wrong;
+    EXPECT_THAT(dequantize(quantize(nvfp4, values)),
+                testing::Pointwise(testing::NanSensitiveFloatEq(),
+                                   dequantize(group_by_group(nvfp4, values, 1))));
+  }
 }
 
 TEST(Nvfp4, RefusesBuffersOfTheWrongSizeAndOtherFormats) {

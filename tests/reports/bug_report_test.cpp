@@ -8,7 +8,6 @@
 #include "tests/support/auditing.hpp"
 #include "tests/support/bug_reporting.hpp"
 #include "tests/support/viewers.hpp"
-#include "tests/support/wrapping.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -23,11 +22,11 @@ TEST_F(BugReport, ItsScriptTellsAFaultyAdapterFromASoundOne) {
                                   {"plant:window-plus-one", "attention/nvfp4/mask"},
                                   {"plant:scale-swizzle", "kv-write/nvfp4/scale-map"}}) {
     SCOPED_TRACE(fault);
-    const std::string faulty = wrapped(std::string("plain ") + fault);
+    const std::string faulty = WRAPPED_ADAPTER " plain " + std::string(fault);
     report({"probe", "--backend", "exec:" + faulty, "--only", id});
     EXPECT_THAT(issue(), HasSubstr("python3 reproduce.py '" + faulty + "'"));
     expect_script(1, "REPRODUCED", faulty);
-    expect_script(0, "not reproduced", wrapped("plain"));
+    expect_script(0, "not reproduced", WRAPPED_ADAPTER " plain");
   }
 }
 

@@ -46,7 +46,7 @@ void expect_invalid(const Outcome& run, const std::string& says) {
   EXPECT_THAT(run.err, HasSubstr(says));
 }
 
-TEST(Engines, EachIsRecognisedDescribedAndSpokenTo) {
+TEST(Dialects, EachIsRecognisedDescribedAndSpokenTo) {
   const std::map<std::string, std::map<std::string, std::string>> engines = {
       {"vllm",
        {{"version", "0.28.0"},
@@ -77,14 +77,14 @@ TEST(Engines, EachIsRecognisedDescribedAndSpokenTo) {
   }
 }
 
-TEST(Engines, OneBehindLlamaSwapIsFoundAndTheBannerIsNoReasoning) {
+TEST(Dialects, OneBehindLlamaSwapIsFoundAndTheBannerIsNoReasoning) {
   const FakeServer server({}, {.name = "llama.cpp", .behind_llama_swap = true});
   const Outcome run = audit(server, {"--thinking", "off"});
   EXPECT_EQ(run.exit_code, 0) << run.err;
   expect_settings(run, {{"engine", "llama.cpp"}, {"proxy", "llama-swap"}, {"version", "b9222"}});
 }
 
-TEST(Engines, OllamasSilentStopIsAFloodAndAnyOthersIsAnError) {
+TEST(Dialects, OllamasSilentStopIsAFloodAndAnyOthersIsAnError) {
   const Change quits = [](const Question& question, Answer& answer) {
     answer = question.is_handshake() ? answer
                                      : Answer{.content = repeated("!", 31), .finish_reason = ""};
@@ -93,7 +93,7 @@ TEST(Engines, OllamasSilentStopIsAFloodAndAnyOthersIsAnError) {
   expect_verdict(easy, error, "no finish_reason", quits, {{.name = "vllm"}});
 }
 
-TEST(Engines, ALimitOnRequestsInFlightLowersTheLoad) {
+TEST(Dialects, ALimitOnRequestsInFlightLowersTheLoad) {
   std::atomic<int> seen = 0;
   const FakeServer server({.response =
                                [&](const RawRequest& request) {

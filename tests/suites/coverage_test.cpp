@@ -40,7 +40,7 @@ Change capped_at(int64_t tokens) {
   };
 }
 
-TEST(Evidence, ARateOverTheLimitIsNoPassInAnyCheck) {
+TEST(Coverage, ARateOverTheLimitIsNoPassInAnyCheck) {
   const Change now_and_then =
       looping_when([](const Question& question) { return question.number % 4 == 0; });
   for (const char* id :
@@ -59,7 +59,7 @@ TEST(Evidence, ARateOverTheLimitIsNoPassInAnyCheck) {
   }
 }
 
-TEST(Evidence, ALoopInReasoningIsAMissAndNotAShortBudget) {
+TEST(Coverage, ALoopInReasoningIsAMissAndNotAShortBudget) {
   expect_verdict("needle/recall", fail, "", [](const Question& question, Answer& answer) {
     if (question.tokens > 5000) {
       answer = {.reasoning = a_loop(), .finish_reason = "length", .prompt_tokens = question.tokens};
@@ -67,7 +67,7 @@ TEST(Evidence, ALoopInReasoningIsAMissAndNotAShortBudget) {
   });
 }
 
-TEST(Evidence, AFloodInAReplyThatIsOnlyLoadOrOnlyTimedIsJudged) {
+TEST(Coverage, AFloodInAReplyThatIsOnlyLoadOrOnlyTimedIsJudged) {
   const Answer flood{.content = repeated("!", 300), .finish_reason = "length"};
   expect_verdict("speed/single", fail, "token flood", replying(flood));
   expect_verdict("speed/single", measured, "", [&](const Question&, Answer& answer) {
@@ -80,7 +80,7 @@ TEST(Evidence, AFloodInAReplyThatIsOnlyLoadOrOnlyTimedIsJudged) {
                  {paced(), {"--concurrency", "8"}});
 }
 
-TEST(Evidence, AServersOwnCapIsNotTakenForTheBudget) {
+TEST(Coverage, AServersOwnCapIsNotTakenForTheBudget) {
   expect_verdict("loops/provoked", skipped, "cut short", capped_at(50));
   EXPECT_THAT(
       expect_verdict("loops/provoked", pass, "", capped_at(300)).check("loops/provoked").reach,
@@ -92,7 +92,7 @@ TEST(Evidence, AServersOwnCapIsNotTakenForTheBudget) {
                  {roomy, {"--profile", "standard", "--client-max-tokens", "20000"}});
 }
 
-TEST(Evidence, EveryUnfinishedAnswerIsHeldToTheClientsBudget) {
+TEST(Coverage, EveryUnfinishedAnswerIsHeldToTheClientsBudget) {
   std::atomic<size_t> retries = 0;
   expect_verdict("termination/long-answers", fail, "more than the client's 20000",
                  [&](const Question& question, Answer& answer) {
@@ -107,7 +107,7 @@ TEST(Evidence, EveryUnfinishedAnswerIsHeldToTheClientsBudget) {
                  {{.context = 65536}, {"--profile", "standard", "--client-max-tokens", "20000"}});
 }
 
-TEST(Evidence, ALoadThatHttp429LoweredIsNotClaimed) {
+TEST(Coverage, ALoadThatHttp429LoweredIsNotClaimed) {
   const auto run = [](Arguments flags) {
     std::atomic<size_t> held = 0;
     const FakeServer server(
@@ -132,7 +132,7 @@ TEST(Evidence, ALoadThatHttp429LoweredIsNotClaimed) {
   EXPECT_THAT(usual.reach, HasSubstr("HTTP 429 kept it under 8"));
 }
 
-TEST(Evidence, ASoakClaimsTheTurnsAndTheLoadThatItHad) {
+TEST(Coverage, ASoakClaimsTheTurnsAndTheLoadThatItHad) {
   const Outcome run = expect_verdict(
       soak, pass, "", {},
       {paced({.name = "llama.cpp", .context = 2048}), {"--soak", "8", "--concurrency", "3"}});
@@ -148,7 +148,7 @@ TEST(Evidence, ASoakClaimsTheTurnsAndTheLoadThatItHad) {
                  {{}, {"--soak", "8"}});
 }
 
-TEST(Evidence, LengthsAreTheServersCountsOrSaidNotToBe) {
+TEST(Coverage, LengthsAreTheServersCountsOrSaidNotToBe) {
   const Change uncounted = [](const Question&, Answer& answer) { answer.prompt_tokens.reset(); };
   expect_verdict("boundaries/short-prompts", pass, "from 1 to 32 words", uncounted);
   const auto reach_with = [](const Change& change) {
@@ -165,7 +165,7 @@ TEST(Evidence, LengthsAreTheServersCountsOrSaidNotToBe) {
                  {{.name = "vllm", .context = 2048, .block_size = 2784}});
 }
 
-TEST(Evidence, ARecordThatLostAReplyDoesNotPass) {
+TEST(Coverage, ARecordThatLostAReplyDoesNotPass) {
   for (const auto& [id, key] :
        std::map<std::string, std::string>{{"loops/provoked", "loops/provoked/run/1-0"},
                                           {"termination/long-answers", "loops/provoked/run/1-0"},
@@ -176,14 +176,14 @@ TEST(Evidence, ARecordThatLostAReplyDoesNotPass) {
   }
 }
 
-TEST(Evidence, ALogprobThatIsNotANumberFailsThoughTheTextRepeats) {
+TEST(Coverage, ALogprobThatIsNotANumberFailsThoughTheTextRepeats) {
   for (const char* id : {"determinism/greedy", "determinism/stream"}) {
     expect_verdict(id, fail, "is not a number",
                    [](const Question&, Answer& answer) { answer.lead = NAN; });
   }
 }
 
-TEST(Evidence, AMaskedTokenIsNotAGapOfThousandsOfNats) {
+TEST(Coverage, AMaskedTokenIsNotAGapOfThousandsOfNats) {
   const auto choosing = [](const std::string& word, const std::vector<Candidate>& others) {
     Exchange exchange{.request = Json::Object{{"temperature", 0}},
                       .reply = {.content = word, .tokens = {{word, others}}}};

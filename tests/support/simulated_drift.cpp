@@ -36,7 +36,7 @@ struct Truth {
 
 class Simulation {
  public:
-  Simulation(const Scene& scene, uint64_t seed) : scene_(scene), random_(seed, "drift") {
+  Simulation(const DriftScene& scene, uint64_t seed) : scene_(scene), random_(seed, "drift") {
     std::ranges::generate(normals_, [&] { return random_.normal(); });
     reference_answers_.rounds = scene.rounds;
     for (size_t round = 1; round <= scene.rounds; ++round) {
@@ -197,7 +197,7 @@ class Simulation {
     return replayed;
   }
 
-  const Scene& scene_;
+  const DriftScene& scene_;
   Random random_;
   std::array<double, 4096> normals_{};
   ReferenceAnswers reference_answers_;
@@ -207,26 +207,26 @@ class Simulation {
 
 }  // namespace
 
-Scene Scene::draw(uint64_t seed) {
+DriftScene DriftScene::draw(uint64_t seed) {
   Random random(seed, "scene");
   const auto one_in = [&](size_t count) { return random.below(count) == 0; };
-  Scene scene{.kv_dtype = random.pick(std::array{"bf16", "fp8", "nvfp4"}),
-              .has_control = one_in(2),
-              .baseline_lists = random.pick(std::array<size_t, 3>{20, 20, 5}),
-              .candidate_lists = random.pick(std::array<size_t, 6>{20, 20, 5, 1, 0, 0}),
-              .control_lists = random.pick(std::array<size_t, 4>{20, 20, 5, 0}),
-              .drafts = one_in(2),
-              .prefill_reads_cache = one_in(2),
-              .by_text = one_in(2),
-              .page = random.pick(std::array{16, 16, 32, 64, 256, 528}),
-              .rounds = random.pick(std::array<size_t, 2>{1, 4}),
-              .has_long_prompts = !one_in(4)};
+  DriftScene scene{.kv_dtype = random.pick(std::array{"bf16", "fp8", "nvfp4"}),
+                   .has_control = one_in(2),
+                   .baseline_lists = random.pick(std::array<size_t, 3>{20, 20, 5}),
+                   .candidate_lists = random.pick(std::array<size_t, 6>{20, 20, 5, 1, 0, 0}),
+                   .control_lists = random.pick(std::array<size_t, 4>{20, 20, 5, 0}),
+                   .drafts = one_in(2),
+                   .prefill_reads_cache = one_in(2),
+                   .by_text = one_in(2),
+                   .page = random.pick(std::array{16, 16, 32, 64, 256, 528}),
+                   .rounds = random.pick(std::array<size_t, 2>{1, 4}),
+                   .has_long_prompts = !one_in(4)};
   scene.has_control = scene.has_control || scene.kv_dtype == "nvfp4";
   scene.drafts = scene.drafts && scene.candidate_lists == 20;
   return scene;
 }
 
-std::vector<std::string> Scene::traits() const {
+std::vector<std::string> DriftScene::traits() const {
   return {"cache: " + kv_dtype,
           has_control ? fmt::format("control: lists {}", control_lists) : "control: none",
           fmt::format("baseline lists: {}", baseline_lists),
@@ -237,7 +237,7 @@ std::vector<std::string> Scene::traits() const {
           fmt::format("rounds: {}, {}", rounds, has_long_prompts ? "long too" : "short only")};
 }
 
-std::map<std::string, Verdict> simulate_drift(const Scene& scene, uint64_t seed) {
+std::map<std::string, Verdict> simulate_drift(const DriftScene& scene, uint64_t seed) {
   Simulation simulation(scene, seed);
   std::vector<ReplayedRun> controls;
   if (scene.has_control) {

@@ -13,7 +13,7 @@
 namespace quantgate::test {
 
 // One kind of input that the judges accept.
-struct Scene {
+struct DriftScene {
   std::string kv_dtype = "bf16";  // as the baseline has; fp8; or nvfp4, which gets an FP8 control
   bool has_control = false;
   size_t baseline_lists = 20;  // logprobs a token
@@ -28,7 +28,7 @@ struct Scene {
   std::function<double(const Position&)> fault;  // as ToyModel has it
 
   // A healthy one, with each of those drawn.
-  static Scene draw(uint64_t seed);
+  static DriftScene draw(uint64_t seed);
 
   // What it is in each respect, as "page: 16".
   std::vector<std::string> traits() const;
@@ -36,6 +36,6 @@ struct Scene {
 
 // By check: `fail` if it failed after any round, as a live run would stop there, or else its
 // verdict.
-std::map<std::string, Verdict> simulate_drift(const Scene& scene, uint64_t seed);
+std::map<std::string, Verdict> simulate_drift(const DriftScene& scene, uint64_t seed);
 
 }  // namespace quantgate::test

@@ -90,7 +90,7 @@ TEST(FalseAlarms, HealthyCandidatesStayWithinTheBudgetOnEveryKindOfInput) {
   std::vector<std::string> alarms;
   for (uint64_t seed = 1; seed <= 100; ++seed) {
     for (const auto& verdicts :
-         {simulate_drift(Scene::draw(seed), seed), simulate_outcomes(seed)}) {
+         {simulate_drift(DriftScene::draw(seed), seed), simulate_outcomes(seed)}) {
       for (const auto& [id, verdict] : verdicts) {
         if (verdict >= Verdict::error) {
           alarms.push_back(id + ", seed " + std::to_string(seed));
@@ -104,7 +104,7 @@ TEST(FalseAlarms, HealthyCandidatesStayWithinTheBudgetOnEveryKindOfInput) {
 TEST(FalseAlarms, AFewForksOnOneSlotAreNoPeriod) {
   int suspected = 0;
   for (uint64_t seed = 1; seed <= 150; ++seed) {
-    const Scene scene{.candidate_lists = 0, .rounds = 2};
+    const DriftScene scene{.candidate_lists = 0, .rounds = 2};
     suspected += simulate_drift(scene, seed).at("drift/page-period") != Verdict::pass ? 1 : 0;
   }
   EXPECT_LE(suspected, 1);
@@ -119,7 +119,7 @@ TEST(FalseAlarms, PlantedFaultsAreCaughtHoweverFewLogprobsAreListed) {
   for (const size_t lists : {20, 5, 1, 0}) {
     for (const auto& [id, fault] : faults) {
       for (uint64_t seed = 1; seed <= 3; ++seed) {
-        const Scene scene{.kv_dtype = "fp8", .candidate_lists = lists, .fault = fault};
+        const DriftScene scene{.kv_dtype = "fp8", .candidate_lists = lists, .fault = fault};
         EXPECT_EQ(simulate_drift(scene, seed).at(id), Verdict::fail) << id << " " << lists;
       }
     }

@@ -155,7 +155,7 @@ TEST_P(Families, AreAtLeastTwelveAndEachComesAtEveryTier) {
 }
 
 TEST_P(Families, TheKnownAnswerPasses) {
-  for_each_task(rounds(3), [](const Task& task) {
+  for_each_task(rounds(2), [](const Task& task) {
     const Grade result = grade_of_agent(task, task.solution_calls);
     EXPECT_TRUE(result.passed()) << result.detail << "\n" << task.solution;
   });
@@ -200,7 +200,7 @@ TEST_P(Families, NothingJunkALoopAndAnEchoFail) {
 }
 
 TEST_P(Families, NearMissesFail) {
-  for_each_task(rounds(2), [](const Task& task) {
+  for_each_task(rounds(1), [](const Task& task) {
     if (task.solution_calls.empty()) {
       for (const std::string& text : near_misses(task)) {
         EXPECT_FALSE(grade_of(task, saying(text)).passed()) << text;

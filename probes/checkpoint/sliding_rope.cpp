@@ -66,7 +66,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 
 }  // namespace
 
-CheckpointCheck checkpoint_rope() {
+CheckpointCheck checkpoint_sliding_rope() {
   return survey_check("sliding-rope", "Sliding-window layers keep their own rope settings", "",
                       observe);
 }
