@@ -241,7 +241,7 @@ Json::Object Json::members() const {
 }
 
 bool Json::operator==(const Json& other) const {
-  return Access::get(*this) == Access::get(other);
+  return value_ == other.value_ || Access::get(*this) == Access::get(other);
 }
 
 Json with_default(const Json& object, const std::string& key, const Json& value) {

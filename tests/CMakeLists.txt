@@ -30,8 +30,10 @@ function(quantgate_tests name)
   # Optimising a test's own code costs more than it saves.
   target_compile_options(${name} PRIVATE -O0)
   # The linker keeps the first copy of a template, so these come before the tests' slow ones.
-  target_link_options(${name} PRIVATE
-    "LINKER:--whole-archive,$<TARGET_FILE:quantgate_core>,$<TARGET_FILE:test_support>,--no-whole-archive")
+  foreach(library quantgate_core quantgate_gate test_support)
+    target_link_options(${name} PRIVATE
+      "LINKER:--whole-archive,$<TARGET_FILE:${library}>,--no-whole-archive")
+  endforeach()
   add_dependencies(${name} quantgate fake_nvml toy_server wrapped_adapter)
   target_compile_definitions(${name} PRIVATE
     FAKE_NVML="$<TARGET_FILE_DIR:fake_nvml>"

@@ -38,7 +38,7 @@ Judgements all_saying(const Judgement& judgement) {
   return all;
 }
 
-Judgements judge_all(const Observations& observations) {
+Judgements judge_anew(const Observations& observations) {
   const RunComparison comparison = RunComparison::read(observations);
   const std::string why = why_outcomes_only(comparison, read_candidate(observations));
   if (!why.empty()) {
@@ -51,6 +51,15 @@ Judgements judge_all(const Observations& observations) {
   }
   const drift::ReferenceAnswers reference_answers = drift::read_reference_answers(observations);
   return judge_drift(drift::gather(reference_answers, observations, comparison));
+}
+
+// Six rows ask in turn about the same observations, and reading them is most of the work.
+Judgements judge_all(const Observations& observations) {
+  thread_local std::optional<std::pair<Json::Object, Judgements>> last;
+  if (!last || last->first != observations.by_key) {
+    last.emplace(observations.by_key, judge_anew(observations));
+  }
+  return last->second;
 }
 
 Check check_of(const std::string& id, const char* description) {

@@ -27,11 +27,15 @@ std::set<std::string> sockets_on(int port) {
   constexpr std::string_view listening = "0A";
   std::set<std::string> sockets;
   for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    for (const std::string& line : parts_of(table, '\n')) {
+    std::ifstream rows(table);
+    std::string line;
+    for (std::getline(rows, line); std::getline(rows, line);) {
       std::istringstream words(line);
       const std::vector<std::string> row{std::istream_iterator<std::string>(words), {}};
-      if (row.size() > 9 && row[3] == listening &&
-          std::stoi(row[1].substr(row[1].find(':') + 1), nullptr, 16) == port) {
+      if (row.size() < 10 || row[3] != listening) {
+        break;  // the kernel lists those first, and a busy server has thousands of others
+      }
+      if (std::stoi(row[1].substr(row[1].find(':') + 1), nullptr, 16) == port) {
         sockets.insert("socket:[" + row[9] + "]");
       }
     }

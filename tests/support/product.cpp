@@ -98,7 +98,8 @@ Outcome run_recorded(Arguments arguments, const Environment& environment) {
   if (!std::filesystem::exists(path)) {
     throw std::runtime_error("no record was written: " + finished.err);
   }
-  Outcome outcome{finished, load_record(path)};
+  const Json saved = Json::parse(read_file(path));
+  Outcome outcome{finished, record_from_json(saved)};
   EXPECT_EQ(outcome.exit_code, exit_code(outcome.record.verdict())) << outcome.err;
   for (const CheckRow& row : outcome.record.checks) {
     expect_listed_causes(row.judgement);
@@ -110,7 +111,7 @@ Outcome run_recorded(Arguments arguments, const Environment& environment) {
   for (CheckRow& row : unjudged.checks) {
     row.judgement = {};
   }
-  EXPECT_EQ(to_json(regrade(unjudged)), Json::parse(read_file(path)));
+  EXPECT_EQ(to_json(regrade(unjudged)), saved);
   return outcome;
 }
 
