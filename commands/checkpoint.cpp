@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "commands/commands.hpp"
 #include "commands/common/run.hpp"
 #include "core/dtypes.hpp"
@@ -34,6 +36,9 @@ void refuse_unknown_kv_dtype(const Options& given) {
 
 RunRecord commands::checkpoint(const Invocation& invocation) {
   refuse_unknown_kv_dtype(invocation.given);
+  // Else each block of rows goes back to the kernel and is faulted in again: half of the time.
+  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
   Run run("checkpoint", invocation);
   Inspected inspected = open_folders(run.options());
   const std::vector<CheckpointCheck> checks = checkpoint_checks();
