@@ -132,16 +132,16 @@ class Families : public testing::TestWithParam<size_t> {
  protected:
   static const BuiltInPack& pack() { return built_in_packs().at(GetParam()); }
 
-  // `rounds` of each family at each tier.
+  // `rounds` of each family. Three give it at each tier.
   static void for_each_task(size_t rounds, const std::function<void(const Task&)>& test) {
-    for (const Scenario& scenario : first_scenarios(pack(), 3 * rounds * pack().families.size())) {
+    for (const Scenario& scenario : first_scenarios(pack(), rounds * pack().families.size())) {
       SCOPED_TRACE(scenario.id + "\n" + scenario.task.facts + "\n" + scenario.task.question);
       test(scenario.task);
     }
   }
 
   static size_t rounds(size_t in_a_sandbox) {
-    return pack().needs == BuiltInPack::Needs::sandbox ? in_a_sandbox : 20;
+    return pack().needs == BuiltInPack::Needs::sandbox ? in_a_sandbox : 60;
   }
 };
 
@@ -155,7 +155,7 @@ TEST_P(Families, AreAtLeastTwelveAndEachComesAtEveryTier) {
 }
 
 TEST_P(Families, TheKnownAnswerPasses) {
-  for_each_task(rounds(2), [](const Task& task) {
+  for_each_task(rounds(6), [](const Task& task) {
     const Grade result = grade_of_agent(task, task.solution_calls);
     EXPECT_TRUE(result.passed()) << result.detail << "\n" << task.solution;
   });
@@ -200,7 +200,7 @@ TEST_P(Families, NothingJunkALoopAndAnEchoFail) {
 }
 
 TEST_P(Families, NearMissesFail) {
-  for_each_task(rounds(1), [](const Task& task) {
+  for_each_task(rounds(3), [](const Task& task) {
     if (task.solution_calls.empty()) {
       for (const std::string& text : near_misses(task)) {
         EXPECT_FALSE(grade_of(task, saying(text)).passed()) << text;
