@@ -15,7 +15,6 @@
 #include "core/json.hpp"
 #include "core/random.hpp"
 #include "reference/dense_attention.hpp"
-#include "reference/ggml_blocks.hpp"
 #include "reference/nvfp4.hpp"
 #include "reference/squared_error.hpp"
 #include "runners/kernels/ggml/library.hpp"

@@ -37,7 +37,7 @@ endif()
 install(TARGETS quantgate COMPONENT program)
 install(DIRECTORY adapters examples fixtures DESTINATION ${CMAKE_INSTALL_DATADIR}/quantgate
   COMPONENT program USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE PATTERN *-runs EXCLUDE)
-install(FILES README.md CHANGELOG.md TYPE DOC COMPONENT program)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC COMPONENT program)
 install(DIRECTORY docs TYPE DOC COMPONENT program)
 if(TARGET quantgate-cuda)
   install(TARGETS quantgate-cuda COMPONENT cuda)  # quantgate looks for it beside itself

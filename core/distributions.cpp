@@ -25,10 +25,6 @@ double student_bound(double tail, double degrees_of_freedom) {
   return quantile(complement(Student(degrees_of_freedom), tail));
 }
 
-double normal_tail(double z) {
-  return std::erfc(z / std::sqrt(2.0)) / 2;
-}
-
 double binomial_mass(double hits, double trials, double rate) {
   return pdf(Binomial(trials, rate), hits);
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/check.hpp"
-#include "core/flag_table.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {

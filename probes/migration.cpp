@@ -1,6 +1,5 @@
 #include "probes/migration.hpp"
 
-#include "core/text.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/scale_route.hpp"
 #include "reference/format_json.hpp"

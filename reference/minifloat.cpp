@@ -1,7 +1,6 @@
 #include "reference/minifloat.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 

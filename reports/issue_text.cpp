@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "core/findings.hpp"
 #include "core/text.hpp"
 #include "reports/bug_report.hpp"
 #include "reports/escape.hpp"

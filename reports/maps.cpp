@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/findings.hpp"
 #include "reports/escape.hpp"
 #include "reports/figures.hpp"
 

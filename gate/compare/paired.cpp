@@ -7,7 +7,6 @@
 
 #include "core/distributions.hpp"
 #include "core/paired.hpp"
-#include "core/text.hpp"
 
 namespace quantgate {
 namespace {

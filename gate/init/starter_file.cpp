@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/dtypes.hpp"
 #include "core/text.hpp"
 #include "gate/init/launch_line.hpp"

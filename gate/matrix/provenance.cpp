@@ -8,7 +8,6 @@
 #include "core/environment.hpp"
 #include "core/flag_table.hpp"
 #include "core/flags.hpp"
-#include "core/text.hpp"
 #include "runners/secrets/redaction.hpp"
 
 namespace quantgate {

@@ -8,7 +8,6 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/accumulation.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

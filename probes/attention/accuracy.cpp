@@ -6,7 +6,6 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/scale_route.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,5 +1,4 @@
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

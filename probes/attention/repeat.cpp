@@ -2,7 +2,6 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/repeatability.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -8,7 +8,6 @@
 #include <cmath>
 
 #include "probes/common/scale_route.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

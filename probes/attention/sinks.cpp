@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

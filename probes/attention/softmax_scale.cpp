@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "probes/attention/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,7 +1,5 @@
 #include "probes/checkpoint/model_config.hpp"
 
-#include <algorithm>
-
 namespace quantgate {
 namespace {
 

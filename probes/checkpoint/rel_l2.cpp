@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <numeric>
 
 #include "core/errors.hpp"
 #include "core/parallel.hpp"

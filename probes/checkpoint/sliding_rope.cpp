@@ -1,11 +1,8 @@
 // Many models give their sliding-window layers another rope than their full ones. A config that
 // passes through another version of transformers can lose it, and only long prompts show that.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "core/text.hpp"
 #include "probes/checkpoint/model_config.hpp"
 #include "probes/checkpoint/survey.hpp"
 

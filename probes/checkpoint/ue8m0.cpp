@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "probes/checkpoint/scale_counts.hpp"
 #include "probes/checkpoint/survey.hpp"

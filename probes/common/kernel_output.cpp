@@ -1,6 +1,5 @@
 #include "probes/common/kernel_output.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 

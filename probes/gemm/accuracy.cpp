@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "probes/gemm/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,7 +1,6 @@
 #include "probes/gemm/calls.hpp"
 
 #include "probes/common/kernel_output.hpp"
-#include "probes/common/readings.hpp"
 
 namespace quantgate {
 

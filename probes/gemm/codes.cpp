@@ -2,7 +2,6 @@
 
 #include "probes/common/readings.hpp"
 #include "probes/gemm/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

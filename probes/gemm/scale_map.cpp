@@ -1,9 +1,7 @@
 #include <fmt/core.h>
 
-#include "probes/common/readings.hpp"
 #include "probes/common/scale_route.hpp"
 #include "probes/gemm/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

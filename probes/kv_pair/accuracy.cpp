@@ -6,7 +6,6 @@
 #include "probes/attention/calls.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/rounding.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,7 +1,6 @@
 #include "probes/attention/scale_map.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/scale_route.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

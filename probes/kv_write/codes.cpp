@@ -3,9 +3,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "core/text.hpp"
 #include "probes/common/cache_write.hpp"

@@ -1,10 +1,7 @@
 // Does every scale land where the writer says that it does? If not, where does it go?
 
-#include <fmt/core.h>
-
 #include "probes/common/cache_write.hpp"
 #include "probes/common/scale_route.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

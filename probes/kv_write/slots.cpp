@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/text.hpp"
 #include "probes/common/cache_write.hpp"

@@ -1,6 +1,5 @@
 #include "probes/moe/calls.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 namespace quantgate {

@@ -1,6 +1,5 @@
 #include "probes/common/repeatability.hpp"
 #include "probes/moe/calls.hpp"
-#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "probes/common/inputs.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
 
 namespace quantgate {

@@ -1,9 +1,6 @@
 #include <algorithm>
 
 #include "probes/common/inputs.hpp"
-#include "probes/common/readings.hpp"
-#include "probes/common/rounding.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
 
 namespace quantgate {

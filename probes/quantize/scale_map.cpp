@@ -1,9 +1,7 @@
 #include <fmt/core.h>
 
 #include "probes/common/inputs.hpp"
-#include "probes/common/readings.hpp"
 #include "probes/common/scale_route.hpp"
-#include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
 
 namespace quantgate {

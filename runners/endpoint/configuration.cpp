@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/dialect.hpp"
 #include "runners/endpoint/served_formats.hpp"

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/errors.hpp"
-#include "core/json.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {

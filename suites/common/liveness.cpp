@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "core/text.hpp"
 #include "suites/common/route_trials.hpp"
 
 namespace quantgate {
@@ -99,11 +98,8 @@ void observe_liveness(AuditClient& client, const std::function<void(AuditClient&
 std::optional<Judgement> judge_liveness(const CheckResults& results) {
   for (const auto& [key, stored] : results.observations().under(results.id())) {
     if (key.ends_with(died_suffix)) {
-      const Json::Array requests = stored.at("requests").items();
       Judgement judgement = failure_with_log(stored.at("message").text(), stored);
-      judgement.evidence.details["request_in_flight"] =
-          requests.empty() ? Json() : requests.front();
-      judgement.evidence.requests_in_flight = requests;
+      judgement.evidence.requests_in_flight = stored.at("requests").items();
       return judgement;
     }
     if (const auto sign = sign_of_restart(stored["before"], stored["after"]);

@@ -3,13 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "core/text.hpp"
 #include "suites/common/route_trials.hpp"
-#include "suites/drift/coverage.hpp"
-#include "suites/drift/recording.hpp"
-#include "suites/drift/route.hpp"
 
 namespace quantgate::drift {
 namespace {

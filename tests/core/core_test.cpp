@@ -8,7 +8,6 @@
 #include "core/files.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "gate/regrade.hpp"
 #include "tests/support/product.hpp"
 
 namespace quantgate::test {

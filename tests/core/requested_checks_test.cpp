@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "core/text.hpp"
-#include "tests/support/auditing.hpp"
 #include "tests/support/comparing.hpp"
 #include "tests/support/solver.hpp"
 

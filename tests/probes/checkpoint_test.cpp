@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "core/files.hpp"
-#include "core/text.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/common/inputs.hpp"
 #include "runners/kernels/adapter/message.hpp"

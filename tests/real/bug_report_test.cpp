@@ -1,4 +1,3 @@
-#include "core/text.hpp"
 #include "tests/support/bug_reporting.hpp"
 #include "tests/support/real_engine.hpp"
 

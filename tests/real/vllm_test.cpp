@@ -4,7 +4,6 @@
 
 #include "core/environment.hpp"
 #include "core/files.hpp"
-#include "core/text.hpp"
 #include "tests/support/cpu_engines.hpp"
 #include "tests/support/product.hpp"
 

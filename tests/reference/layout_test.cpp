@@ -1,9 +1,6 @@
 #include <gmock/gmock.h>
 
-#include <set>
-
 #include "core/text.hpp"
-#include "reference/ggml_blocks.hpp"
 #include "reference/paged_cache.hpp"
 #include "reference/squared_error.hpp"
 #include "reference/weights.hpp"

@@ -4,10 +4,8 @@
 
 #include "core/files.hpp"
 #include "core/reproduction.hpp"
-#include "core/text.hpp"
 #include "tests/support/auditing.hpp"
 #include "tests/support/bug_reporting.hpp"
-#include "tests/support/viewers.hpp"
 
 namespace quantgate::test {
 namespace {

@@ -30,17 +30,6 @@ constexpr const char* vllm_boot =
     "WARNING [compilation.py:5] FULL is not supported; setting cudagraph_mode=PIECEWISE\r\n"
     "INFO: Application startup complete.\r\n";
 
-Outcome audit(const FakeServer& server, Arguments flags = {}, const Environment& environment = {}) {
-  flags.insert(flags.begin(), {"audit", server.url(), "--only", easy});
-  return run_recorded(flags, environment);
-}
-
-void expect_settings(const Outcome& run, const std::map<std::string, std::string>& settings) {
-  for (const auto& [name, value] : settings) {
-    EXPECT_EQ(run.record.target.at(name).value, value) << name << "\n" << run.err;
-  }
-}
-
 void expect_invalid(const Outcome& run, const std::string& says) {
   EXPECT_EQ(run.exit_code, 4);
   EXPECT_THAT(run.err, HasSubstr(says));
@@ -79,7 +68,7 @@ TEST(Dialects, EachIsRecognisedDescribedAndSpokenTo) {
 
 TEST(Dialects, OneBehindLlamaSwapIsFoundAndTheBannerIsNoReasoning) {
   const FakeServer server({}, {.name = "llama.cpp", .behind_llama_swap = true});
-  const Outcome run = audit(server, {"--thinking", "off"});
+  const Outcome run = audit_briefly(server, {"--thinking", "off"});
   EXPECT_EQ(run.exit_code, 0) << run.err;
   expect_settings(run, {{"engine", "llama.cpp"}, {"proxy", "llama-swap"}, {"version", "b9222"}});
 }
@@ -117,15 +106,16 @@ TEST(Thinking, IsCheckedToHaveTakenEffect) {
                                 answer.reasoning = on ? prose(100) : "";
                               }},
                          {.name = "vllm"});
-  EXPECT_EQ(audit(obeys, {"--thinking", "on"}).exit_code, 0);
-  EXPECT_EQ(audit(obeys, {"--thinking", "off"})
+  EXPECT_EQ(audit_briefly(obeys, {"--thinking", "on"}).exit_code, 0);
+  EXPECT_EQ(audit_briefly(obeys, {"--thinking", "off"})
                 .record.observations.at("termination/short-answers/0")["reply"]["reasoning"],
             Json(""));
-  expect_invalid(audit(obeys, {"--thinking", "500"}), "reasoned on past a trial budget");
-  expect_invalid(audit(FakeServer(), {"--thinking", "on"}), "answered with no reasoning");
-  expect_invalid(audit(FakeServer({.answer = replying({.content = "<think>Hm.</think> Yes."})}),
-                       {"--thinking", "off"}),
-                 "still reasons");
+  expect_invalid(audit_briefly(obeys, {"--thinking", "500"}), "reasoned on past a trial budget");
+  expect_invalid(audit_briefly(FakeServer(), {"--thinking", "on"}), "answered with no reasoning");
+  expect_invalid(
+      audit_briefly(FakeServer({.answer = replying({.content = "<think>Hm.</think> Yes."})}),
+                    {"--thinking", "off"}),
+      "still reasons");
 }
 
 class Logged : public testing::Test {
@@ -140,7 +130,7 @@ class Logged : public testing::Test {
 };
 
 TEST_F(Logged, TheLastBootFillsWhatTheRoutesLeaveOut) {
-  const Outcome run = audit(FakeServer({}, engine), {"--server-log", log});
+  const Outcome run = audit_briefly(FakeServer({}, engine), {"--server-log", log});
   expect_settings(run,
                   {{"graph_mode", "PIECEWISE"},
                    {"speculation", "mtp"},
@@ -157,22 +147,23 @@ TEST_F(Logged, TheLastBootFillsWhatTheRoutesLeaveOut) {
 
 TEST_F(Logged, AnotherServersLogIsRefused) {
   write_file_atomically(log, replace_all(vllm_boot, "dtype=nvfp4", "dtype=fp8"));
-  expect_invalid(audit(FakeServer({}, engine), {"--server-log", log}),
+  expect_invalid(audit_briefly(FakeServer({}, engine), {"--server-log", log}),
                  "the server that is running now");
 }
 
 TEST_F(Logged, AnExpectationMustBeObservedToHold) {
   const FakeServer server({}, engine);
-  EXPECT_EQ(
-      audit(server, {"--expect", "kv_dtype=nvfp4", "--expect", "prefix_caching=True"}).exit_code,
-      0);
+  EXPECT_EQ(audit_briefly(server, {"--expect", "kv_dtype=nvfp4", "--expect", "prefix_caching=True"})
+                .exit_code,
+            0);
   const size_t before = server.chat_requests();
-  expect_invalid(audit(server, {"--expect", "kv_dtype=fp8"}), "GET /metrics says nvfp4");
+  expect_invalid(audit_briefly(server, {"--expect", "kv_dtype=fp8"}), "GET /metrics says nvfp4");
   EXPECT_EQ(server.chat_requests(), before + 1);
-  expect_invalid(audit(server, {"--expect", "graph_mode=FULL", "--server-log", log}),
+  expect_invalid(audit_briefly(server, {"--expect", "graph_mode=FULL", "--server-log", log}),
                  "says PIECEWISE");
-  expect_invalid(audit(server, {"--expect", "graph_mode=FULL", "--declare", "graph_mode=FULL"}),
-                 "cannot be verified");
+  expect_invalid(
+      audit_briefly(server, {"--expect", "graph_mode=FULL", "--declare", "graph_mode=FULL"}),
+      "cannot be verified");
 }
 
 TEST_F(Logged, ADeathIsAFailureWithTheRequestsInFlightAndTheLog) {

@@ -7,7 +7,6 @@
 
 #include "core/dtypes.hpp"
 #include "core/files.hpp"
-#include "core/text.hpp"
 #include "runners/endpoint/server_log.hpp"
 #include "suites/drift/kv_format.hpp"
 #include "tests/support/auditing.hpp"

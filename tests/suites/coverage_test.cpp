@@ -6,7 +6,6 @@
 #include <cmath>
 #include <thread>
 
-#include "core/files.hpp"
 #include "gate/regrade.hpp"
 #include "suites/common/fork.hpp"
 #include "tests/support/auditing.hpp"

@@ -32,6 +32,17 @@ Change missing_when(const std::function<bool(const Question&)>& condition) {
   };
 }
 
+Outcome audit_briefly(const FakeServer& server, Arguments flags, const Environment& environment) {
+  flags.insert(flags.begin(), {"audit", server.url(), "--only", "termination/short-answers"});
+  return run_recorded(flags, environment);
+}
+
+void expect_settings(const Outcome& run, const std::map<std::string, std::string>& settings) {
+  for (const auto& [name, value] : settings) {
+    EXPECT_EQ(run.record.target.at(name).value, value) << name << "\n" << run.err;
+  }
+}
+
 Arguments with_few_checks(Arguments arguments) {
   for (const char* id :
        {"termination/short-answers", "determinism/greedy", "determinism/seed", "needle/recall"}) {

@@ -27,6 +27,12 @@ Change replying(const Answer& planted);
 // Gets the code wrong.
 Change missing_when(const std::function<bool(const Question&)>& condition);
 
+// With termination/short-answers alone.
+Outcome audit_briefly(const FakeServer& server, Arguments flags = {},
+                      const Environment& environment = {});
+
+void expect_settings(const Outcome& run, const std::map<std::string, std::string>& settings);
+
 // For a test that needs an audit, and not all of one.
 Arguments with_few_checks(Arguments arguments);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/files.hpp"
-#include "core/text.hpp"
 #include "suites/packs/built_in.hpp"
 #include "suites/packs/material.hpp"
 

@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/text.hpp"
 #include "suites/audit_check.hpp"
-#include "suites/common/route_trials.hpp"
 #include "suites/drift/baseline.hpp"
 #include "suites/drift/coverage.hpp"
 #include "suites/drift/recording.hpp"

@@ -2,7 +2,6 @@
 // work. The right outcome comes from C++ here, never from running a script.
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "core/text.hpp"

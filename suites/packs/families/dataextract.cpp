@@ -1,7 +1,5 @@
 // Documents to be read into JSON. Each family needs another kind of reading.
 
-#include <algorithm>
-
 #include "core/text.hpp"
 #include "suites/packs/task.hpp"
 

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "core/errors.hpp"
-#include "core/files.hpp"
 #include "gate/regrade.hpp"
 #include "tests/support/comparing.hpp"
 

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "core/text.hpp"
 #include "tests/support/auditing.hpp"
 
 namespace quantgate::test {

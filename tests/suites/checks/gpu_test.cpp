@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "core/files.hpp"
-#include "core/text.hpp"
 #include "tests/support/auditing.hpp"
 
 namespace quantgate::test {
@@ -11,19 +10,6 @@ namespace {
 
 using testing::HasSubstr;
 using enum Verdict;
-
-constexpr const char* easy = "termination/short-answers";
-
-Outcome audit(const FakeServer& server, Arguments flags = {}, const Environment& environment = {}) {
-  flags.insert(flags.begin(), {"audit", server.url(), "--only", easy});
-  return run_recorded(flags, environment);
-}
-
-void expect_settings(const Outcome& run, const std::map<std::string, std::string>& settings) {
-  for (const auto& [name, value] : settings) {
-    EXPECT_EQ(run.record.target.at(name).value, value) << name << "\n" << run.err;
-  }
-}
 
 class Gpu : public testing::Test {
  protected:
@@ -36,7 +22,7 @@ class Gpu : public testing::Test {
       }
     }});
     flags.insert(flags.end(), {"--only", "gpu/*"});
-    return audit(server, flags, {{"LD_LIBRARY_PATH", FAKE_NVML}, {"FAKE_GPU", state}});
+    return audit_briefly(server, flags, {{"LD_LIBRARY_PATH", FAKE_NVML}, {"FAKE_GPU", state}});
   }
 
   TempFolder folder;

@@ -1,9 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <atomic>
-#include <set>
-
-#include "core/files.hpp"
 #include "tests/support/auditing.hpp"
 
 namespace quantgate::test {

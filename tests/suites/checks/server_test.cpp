@@ -5,8 +5,6 @@
 
 #include <atomic>
 
-#include "core/files.hpp"
-#include "core/text.hpp"
 #include "tests/support/auditing.hpp"
 
 namespace quantgate::test {
@@ -15,11 +13,6 @@ namespace {
 using enum Verdict;
 
 constexpr const char* easy = "termination/short-answers";
-
-Outcome audit(const FakeServer& server, Arguments flags = {}, const Environment& environment = {}) {
-  flags.insert(flags.begin(), {"audit", server.url(), "--only", easy});
-  return run_recorded(flags, environment);
-}
 
 TEST(Watch, ARestartFailsAndPreemptionsAreCounted) {
   for (const bool restarts : {false, true}) {
@@ -32,7 +25,7 @@ TEST(Watch, ARestartFailsAndPreemptionsAreCounted) {
                              }
                            }},
                       {.name = "vllm"});
-    const Outcome run = audit(server, {"--only", "server/*"});
+    const Outcome run = audit_briefly(server, {"--only", "server/*"});
     EXPECT_EQ(run.check(easy).verdict, restarts ? fail : pass);
     EXPECT_EQ(run.check("server/preemptions").metrics.at("preemptions"), restarts ? 0 : 1);
   }

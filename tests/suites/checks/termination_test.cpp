@@ -2,10 +2,6 @@
 
 #include "tests/support/auditing.hpp"
 
-#include <atomic>
-#include <set>
-#include "core/files.hpp"
-
 namespace quantgate::test {
 namespace {
 

@@ -1,4 +1,4 @@
-// benchlocal's Docker packs, against a double of its sandbox protocol.
+// benchlocal's Docker packs, against a fake of its sandbox protocol.
 
 #include <gmock/gmock.h>
 
