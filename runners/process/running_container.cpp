@@ -151,7 +151,8 @@ RunningServer described(const Json& container, const std::string& inner_port) {
 
 std::vector<RunningServer> containers_on(const std::string& port) {
   std::vector<RunningServer> servers;
-  for (const Json& container : inspected("ids=$(docker ps --quiet) && [ -n \"$ids\" ] && docker inspect $ids")) {
+  for (const Json& container :
+       inspected("ids=$(docker ps --quiet) && [ -n \"$ids\" ] && docker inspect $ids")) {
     if (const std::optional<std::string> inner = inner_port_of(container, port)) {
       servers.insert(inner->empty() ? servers.end() : servers.begin(),
                      described(container, *inner));
