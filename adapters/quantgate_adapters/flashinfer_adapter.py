@@ -129,9 +129,7 @@ def weight_kernels(machine: Machine) -> list[Kernel]:
             machine.lacks(100),
             declares={**moe, **w4a4, "shapes": multiples(hidden=128, inner=64)},
         ),
-        Kernel(
-            "moe", "bf16", "cutlass", "cutlass_fused_moe", mix, machine.lacks(89), declares=moe
-        ),
+        Kernel("moe", "bf16", "cutlass", "cutlass_fused_moe", mix, machine.lacks(89), declares=moe),
     ]
 
 
