@@ -8,6 +8,7 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/accumulation.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

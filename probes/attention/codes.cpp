@@ -5,6 +5,7 @@
 
 #include "probes/attention/two_pages.hpp"
 #include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "probes/attention/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

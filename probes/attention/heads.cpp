@@ -7,6 +7,7 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

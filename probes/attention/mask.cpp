@@ -10,6 +10,7 @@
 #include "probes/attention/mask_diagnosis.hpp"
 #include "probes/attention/mask_recovery.hpp"
 #include "probes/common/readings.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,4 +1,5 @@
 #include "probes/attention/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

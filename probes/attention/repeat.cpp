@@ -2,6 +2,7 @@
 
 #include "probes/attention/calls.hpp"
 #include "probes/common/repeatability.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

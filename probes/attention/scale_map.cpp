@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

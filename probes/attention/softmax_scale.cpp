@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "probes/attention/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

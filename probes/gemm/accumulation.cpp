@@ -4,6 +4,7 @@
 
 #include "probes/common/accumulation.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "probes/common/readings.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

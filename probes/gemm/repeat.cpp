@@ -1,5 +1,6 @@
 #include "probes/common/repeatability.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "probes/common/scale_route.hpp"
 #include "probes/gemm/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

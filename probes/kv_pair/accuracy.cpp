@@ -6,6 +6,7 @@
 #include "probes/attention/calls.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -1,6 +1,7 @@
 #include "probes/attention/scale_map.hpp"
 #include "probes/common/cache_write.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -9,6 +9,7 @@
 #include "probes/common/group_errors.hpp"
 #include "probes/common/readings.hpp"
 #include "probes/common/rounding.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -12,6 +12,7 @@
 #include "probes/common/rounding.hpp"
 #include "probes/common/tensor_json.hpp"
 #include "probes/common/trials.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/probes.hpp"
 
 namespace quantgate {

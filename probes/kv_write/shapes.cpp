@@ -10,6 +10,7 @@
 #include "probes/common/group_errors.hpp"
 #include "probes/common/rounding.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "probes/common/comparison.hpp"
 #include "probes/moe/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "probes/common/comparison.hpp"
 #include "probes/moe/calls.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -9,6 +9,7 @@
 #include "probes/common/tensor_json.hpp"
 #include "probes/moe/calls.hpp"
 #include "probes/moe/routing_table.hpp"
+#include "probes/probe_list.hpp"
 
 namespace quantgate {
 namespace {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "probes/common/inputs.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
 
 namespace quantgate {

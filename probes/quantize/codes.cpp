@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "probes/common/inputs.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
 
 namespace quantgate {

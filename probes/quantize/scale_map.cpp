@@ -2,6 +2,7 @@
 
 #include "probes/common/inputs.hpp"
 #include "probes/common/scale_route.hpp"
+#include "probes/probe_list.hpp"
 #include "probes/quantize/quantization.hpp"
 
 namespace quantgate {

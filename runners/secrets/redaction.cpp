@@ -88,7 +88,7 @@ std::string without_named_values(const std::string& text) {
   for (std::string_view value : named_values(text)) {
     // In a log, the next field follows without a space.
     value = value.substr(0, value.find_last_not_of(",);") + 1);
-    kept.append(done, value.data()).append(redacted_mark);
+    kept.append(done, static_cast<size_t>(value.data() - done)).append(redacted_mark);
     done = value.data() + value.size();
   }
   return kept.append(done, text.data() + text.size());

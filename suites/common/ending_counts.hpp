@@ -81,7 +81,7 @@ class EndingCounts {
 
 // For a check whose subject is the rate itself. Throws DataError if it would not fail, and has
 // fewer replies than `planned`.
-Judgement judge_rate(const EndingCounts& endings, const RateLimit& limit, size_t planned,
+Judgement judge_rate(const EndingCounts& ending_counts, const RateLimit& limit, size_t planned,
                      std::string_view advice);
 
 // What a check with another subject holds its replies to. It may look once before the end.

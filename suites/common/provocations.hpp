@@ -37,13 +37,13 @@ size_t play_until_settled(AuditClient& client);
 
 // That looks at the rate this many times.
 inline constexpr size_t provoked_looks = 3;
-RateLimit provoked_limit(const CheckResults& results);
+RateLimit provoked_limit(const CheckResults& seen);
 
 // How many of the first `runs` the server takes.
-size_t playable_runs(const CheckResults& results, size_t runs);
+size_t playable_runs(const CheckResults& seen, size_t runs);
 
 // The last exchange of each run that is over, by its number.
-std::map<size_t, Exchange> run_endings(const CheckResults& results, const std::string& folder);
+std::map<size_t, Exchange> run_endings(const CheckResults& seen, const std::string& folder);
 
 struct ProvocationSupport {
   Json::Array opening;  // the system prompt, if the server takes one

@@ -228,6 +228,19 @@ TEST_F(Flags, ChangeOnResumeOnlyIfTheTableSaysSo) {
   }
 }
 
+void expect_no_output_over(const std::string& path, const std::string& by_a_link,
+                           const Arguments& line) {
+  const std::string before = read_file(path);
+  for (const Arguments& output : {Arguments{"--out", by_a_link}, {"--report", "html=" + path}}) {
+    if (has_flag(line[0], output[0])) {
+      const Finished refused = run_quantgate(with(line, output));
+      EXPECT_EQ(refused.exit_code, 2) << join(line, " ");
+      EXPECT_THAT(refused.err, HasSubstr(line[0] == "init" ? "exists already" : "is in use"));
+      ASSERT_EQ(read_file(path), before);
+    }
+  }
+}
+
 TEST_F(Flags, ThatNameAnInputKeepItFromEveryOutput) {
   std::filesystem::create_directory_symlink(folder / "", folder / "link");
   for (const std::string& command : commands) {
@@ -240,17 +253,7 @@ TEST_F(Flags, ThatNameAnInputKeepItFromEveryOutput) {
       path += std::filesystem::is_directory(path) ? "/config.json" : "";
       line = flag.name == "--ggml-lib" ? Arguments{"probe"} : line;
       line = with(line, flag.is_positional() ? Arguments() : words_of(flag));
-      const std::string before = read_file(path);
-      const std::string by_a_link = replace_all(path, folder / "", folder / "link/");
-      for (const Arguments& output :
-           {Arguments{"--out", by_a_link}, {"--report", "html=" + path}}) {
-        if (has_flag(command, output[0])) {
-          const Finished refused = run_quantgate(with(line, output));
-          EXPECT_EQ(refused.exit_code, 2) << command << ' ' << flag.name;
-          EXPECT_THAT(refused.err, HasSubstr(command == "init" ? "exists already" : "is in use"));
-          ASSERT_EQ(read_file(path), before);
-        }
-      }
+      expect_no_output_over(path, replace_all(path, folder / "", folder / "link/"), line);
     }
   }
 }

@@ -65,6 +65,15 @@ class Model {
     if (request.ignore_eos && request.reason_to_cancel({.arrival = {.chunks = 8}})) {
       reply.finish_reason = Reply::cancelled;
     }
+    add_usage(reply, tokens, is_cached);
+    const double wait = 0.05 * std::exp(fresh_.normal());
+    reply.seconds = wait + 0.5 * std::exp(fresh_.normal());
+    reply.arrival = {0, wait, reply.seconds, 8, concurrency > 1 ? 7 : 0};
+    return reply;
+  }
+
+ private:
+  void add_usage(Reply& reply, int64_t tokens, bool is_cached) {
     if (server_.usage) {
       reply.prompt_tokens = tokens;
       reply.completion_tokens = reply.completion_tokens.value_or(words_of(reply.content).size());
@@ -73,13 +82,8 @@ class Model {
     } else {
       reply.completion_tokens.reset();
     }
-    const double wait = 0.05 * std::exp(fresh_.normal());
-    reply.seconds = wait + 0.5 * std::exp(fresh_.normal());
-    reply.arrival = {0, wait, reply.seconds, 8, concurrency > 1 ? 7 : 0};
-    return reply;
   }
 
- private:
   std::string copy_of(const std::string& prompt, Random& random) const {
     std::vector<std::string> lines = split(prompt.substr(prompt.find('\n') + 1), '\n');
     for (std::string& line : lines) {
