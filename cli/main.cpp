@@ -68,7 +68,7 @@ std::vector<Command> all_commands() {
        {"quantgate scan reply.txt stream.sse", "quantgate scan replies.jsonl --field output"},
        reporting(commands::scan)},
       {"checkpoint",
-       "Check a quantized checkpoint's scales before it is served",
+       "Check a quantized checkpoint against its config, before it is served",
        {"quantgate checkpoint ./Qwen3-8B-NVFP4 --kv-dtype fp8",
         "quantgate checkpoint ./Qwen3-8B-NVFP4 --against ./Qwen3-8B"},
        reporting(commands::checkpoint)},

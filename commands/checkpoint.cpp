@@ -11,17 +11,12 @@
 namespace quantgate {
 namespace {
 
-Inspected open_folders(const Options& options) {
+std::string folder_in(const Options& options) {
   const std::optional<std::string> folder = options[flag::folder];
   if (!folder) {
     throw UsageError("no folder was given; give the model's, as in `quantgate checkpoint ./model`");
   }
-  Inspected inspected{.checkpoint = Checkpoint(*folder),
-                      .kv_dtype = options[flag::kv_dtype].value_or("")};
-  if (const std::optional<std::string> original = options[flag::against]) {
-    inspected.original.emplace(*original);
-  }
-  return inspected;
+  return *folder;
 }
 
 void refuse_unknown_kv_dtype(const Options& given) {
@@ -40,7 +35,13 @@ RunRecord commands::checkpoint(const Invocation& invocation) {
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
   Run run("checkpoint", invocation);
-  Inspected inspected = open_folders(run.options());
+  const Options& options = run.options();
+  const StoredModel model(folder_in(options), options[flag::ggml_lib]);
+  std::optional<StoredModel> original;
+  if (const std::optional<std::string> path = options[flag::against]) {
+    original.emplace(*path, options[flag::ggml_lib]);
+  }
+  Inspected inspected{model, original ? &*original : nullptr, options[flag::kv_dtype].value_or("")};
   const std::vector<CheckpointCheck> checks = checkpoint_checks();
   return run.execute(
       {.checks = judges_of(checks),

@@ -72,10 +72,17 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {"expert-offset", "An expert is read from another place"},
 
     // Checkpoints
+    {"broken-download", "A link in the folder leads nowhere"},
     {"missing-shard", "A shard that is promised is not there"},
     {"missing-tensor", "A tensor that is needed is not there"},
     {"repeated-tensor", "A tensor is in two shards"},
     {"wrong-shape", "A tensor does not fit its scheme or config"},
+    {"not-quantized", "The config quantizes a weight that is not"},
+    {"undeclared-quantization", "A weight is quantized, and the config says not"},
+    {"wrong-scheme", "A weight has another format than the config's"},
+    {"nan-weight", "A weight is not a finite number"},
+    {"zeroed-weights", "A projection or expert is zero, or much of it"},
+    {"wrong-zero-points", "Integer weights are far from centred on zero"},
     {"nan-scale", "A scale is not a finite number"},
     {"negative-scale", "A scale is negative"},
     {"zero-scale", "A scale of 0 covers values that are not"},

@@ -27,7 +27,7 @@ inline const Text python("probe", "--python", "PATH",
     "The interpreter of a Python backend, or a command that runs it", secret);
 inline const Integer adapter_timeout("probe", "--timeout", "SECONDS",
     "Longest wait for an adapter's reply (default 300)", changes_on_resume, {}, Range{1, 86'400});
-inline const Text ggml_lib("probe", "--ggml-lib", "PATH",
+inline const Text ggml_lib("probe checkpoint", "--ggml-lib", "PATH",
     "libggml.so, or its build or install folder", input);
 inline const Text ggml_device("probe", "--ggml-device", "NAME",
     "The ggml device, such as CUDA0 (default CPU)");
@@ -160,12 +160,13 @@ inline const Text field("scan", "--field", "NAME",
 inline const Text transcript_format("scan", "--format", "FORMAT",
     "text, jsonl, json or sse (default: by the content)");
 
-inline const Text folder("checkpoint", "folder", "DIR",
-    "A Hugging Face folder, with its .safetensors files", input);
+inline const Text folder("checkpoint", "folder", "MODEL",
+    "A Hugging Face folder, a name in the Hub's cache, or a GGUF file", input | hub_name);
 inline const Text kv_dtype("checkpoint", "--kv-dtype", "TYPE",
     "The KV cache that you plan to serve it with", 0, {"checkpoint/kv-scales"});
-inline const Text against("checkpoint", "--against", "DIR",
-    "The unquantized model, to compare each matrix with", input | demands, {"checkpoint/rel-l2"});
+inline const Text against("checkpoint", "--against", "MODEL",
+    "The model that it was made from, to compare each weight with", input | hub_name | demands,
+    {"checkpoint/rel-l2"});
 
 inline const Text results("import", "files", "FILE", "benchlocal's results JSON", input);
 

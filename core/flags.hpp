@@ -34,6 +34,8 @@ struct Flag {
 
     judging = 1U << 12,   // of the audit, and of use on a saved run too
     pervades = 1U << 13,  // other checks than its own heed it too, so their reruns keep it
+
+    hub_name = 1U << 14,  // an input that may name a model in the Hub's cache
   };
 
   using Range = std::pair<int64_t, int64_t>;

@@ -11,6 +11,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/flags.hpp"
+#include "core/hub_cache.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {
@@ -24,7 +25,7 @@ constexpr size_t most_bytes_digested = size_t{16} << 20;
 // What a checkpoint's or a build's folder is given for. Records and reports may lie beside them.
 std::set<fs::path> files_read_in(const fs::path& folder) {
   static const std::vector<std::string> globs = {"*.safetensors", "*.index.json", "*config.json",
-                                                 "libggml*.so*"};
+                                                 "*.gguf", "libggml*.so*"};
   std::set<fs::path> files;
   for (const char* part : {"", "bin", "lib", "lib64", "build/bin"}) {
     std::error_code missing;
@@ -50,6 +51,13 @@ std::string digest_of_file(const fs::path& path) {
                        : replace_all(trim(without_bom(read_file(path))), "\r\n", "\n"));
 }
 
+// A model that is not there is its reader's to report.
+std::string located(const Flag& flag, const std::string& path) try {
+  return flag.is(Flag::hub_name) ? resolve_model(path) : path;
+} catch (const UsageError&) {
+  return path;
+}
+
 fs::path resolved(const std::string& path) {
   std::error_code unreadable;
   const fs::path whole = fs::weakly_canonical(fs::absolute(path, unreadable), unreadable);
@@ -63,7 +71,8 @@ std::vector<NamedFile> inputs_of(const std::string& command, const Options& opti
   for (const Flag& flag : flags_of(command)) {
     for (const std::string& path : options.all(flag)) {
       if (flag.is(Flag::input)) {
-        inputs.push_back({path, flag.is_positional() ? "a file to read" : "read by " + flag.name});
+        inputs.push_back({located(flag, path),
+                          flag.is_positional() ? "a file to read" : "read by " + flag.name});
       }
     }
   }
@@ -114,7 +123,7 @@ Digests digests_of_inputs(const std::string& command, const Options& options) {
       continue;
     }
     for (const std::string& path : options.all(flag)) {
-      if (const std::string digest = digest_of_path(path); !digest.empty()) {
+      if (const std::string digest = digest_of_path(located(flag, path)); !digest.empty()) {
         digests[path] = digest;
       }
     }

@@ -1,7 +1,7 @@
 quantgate_layer(runners)
 target_link_libraries(quantgate_runners
   PUBLIC quantgate::reference
-  PRIVATE CURL::libcurl PkgConfig::re2 simdjson::simdjson ${CMAKE_DL_LIBS})
+  PRIVATE CURL::libcurl PkgConfig::pcre2 PkgConfig::re2 simdjson::simdjson ${CMAKE_DL_LIBS})
 
 quantgate_embed(runners python_sources runners/kernels/adapter/python_sources.hpp
   adapters/quantgate_adapters/*.py)

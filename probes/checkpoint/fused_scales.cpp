@@ -5,73 +5,92 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/text.hpp"
-#include "probes/checkpoint/layers.hpp"
 #include "probes/checkpoint/survey.hpp"
 #include "reference/block_format.hpp"
 
 namespace quantgate {
 namespace {
 
-const std::vector<std::vector<std::string>> fused_sets = {{"q_proj", "k_proj", "v_proj"},
-                                                          {"gate_proj", "up_proj"},
-                                                          {"w1", "w3"},
-                                                          {"wq", "wk", "wv"},
-                                                          {"q_a_proj", "kv_a_proj_with_mqa"},
-                                                          {"in_proj_qkv", "in_proj_z"},
-                                                          {"in_proj_b", "in_proj_a"}};
+struct Member {
+  std::string leaf;
+  float scale;
+};
 
-// FP8's own scales are left out: engines requantize to the largest, which is right.
-bool is_global(const Checkpoint& checkpoint, const ScaleName& scale) {
-  return scale.role == ScaleRole::weights_global || scale.divides ||
-         (scale.part == "input_scale" && Linear(checkpoint, scale.module).global != nullptr);
-}
+// By the pattern of their names, and the GEMM that they share.
+using Sets = std::map<std::pair<std::string, std::string_view>, std::vector<Member>>;
 
-// Each set is compared when its first member that has the scale comes up.
-void compare_set(const Checkpoint& checkpoint, const ScaleName& scale,
-                 const std::vector<std::string>& leaves, Survey& survey) {
-  const std::string leaf = leaf_of(scale.module);
-  const std::string parent = scale.module.substr(0, scale.module.size() - leaf.size());
-  std::vector<float> values;
-  std::vector<std::string> listed;
-  for (const std::string& other : leaves) {
-    const StoredTensor* tensor = checkpoint.find(parent + other + "." + scale.part);
-    if (tensor == nullptr || !holds_floats(*tensor) || element_count(tensor->shape) != 1) {
+void compare(const Sets& sets, Survey& survey) {
+  for (const auto& [key, members] : sets) {
+    // Damaged values are another check's.
+    if (members.size() < 2 || !std::ranges::all_of(members, [](const Member& member) {
+          return member.scale > 0 && std::isfinite(member.scale);
+        })) {
       continue;
     }
-    if (values.empty() && other != leaf) {
-      return;
+    ++survey.examined;
+    const auto [least, most] = std::ranges::minmax(members, {}, &Member::scale);
+    if (const double ratio = static_cast<double>(most.scale) / least.scale;
+        ratio > 1 + rounding_slack) {
+      std::vector<std::string> listed;
+      listed.reserve(members.size());
+      for (const Member& member : members) {
+        listed.push_back(fmt::format("{} {:.6g}", member.leaf, member.scale));
+      }
+      survey.add_fault(key.first, "fused-scales-differ"_cause,
+                       fmt::format("differs by {:.3g}x: {}", ratio, join(listed, ", ")));
     }
-    values.push_back(checkpoint.floats(*tensor, 0, 1)[0]);
-    listed.push_back(fmt::format("{} {:.6g}", other, values.back()));
   }
-  // Damaged values are another check's.
-  if (values.size() < 2 ||
-      !std::ranges::all_of(values, [](float x) { return x > 0 && std::isfinite(x); })) {
+}
+
+// FP8's own scales are left out: engines requantize to the largest, which is right.
+void add_to_sets(const Checkpoint& checkpoint, const StoredWeight& weight, Sets& sets) {
+  const std::string name = canonical_name(weight.module);
+  const auto fusion = std::ranges::find_if(fusions(), [&](const Fusion& one) {
+    return one.fused == leaf_of(name) || std::ranges::count(one.parts, leaf_of(name)) > 0;
+  });
+  const bool is_nvfp4 =
+      weight[WeightPart::global_scale] != nullptr || weight.divides(WeightPart::input_scale);
+  if (fusion == fusions().end() || !is_nvfp4) {
     return;
   }
-  ++survey.examined;
-  if (const double ratio = static_cast<double>(std::ranges::max(values)) / std::ranges::min(values);
-      ratio > 1 + rounding_slack) {
-    survey.add_fault(parent + "*." + scale.part, "fused-scales-differ"_cause,
-                     fmt::format("differs by {:.3g}x: {}", ratio, join(listed, ", ")));
+  for (const WeightPart part : {WeightPart::global_scale, WeightPart::input_scale}) {
+    const StoredTensor* tensor = weight[part];
+    if (tensor == nullptr || !float_coding(tensor->dtype) || tensor->size > (1 << 20)) {
+      continue;
+    }
+    const std::vector<float> scales = read_small(checkpoint, *tensor);
+    if (fusion->fused != leaf_of(name) && scales.size() == 1) {
+      sets[{fmt::format("{}.*{}", parent_of(weight.module), weight.suffix(part)), fusion->fused}]
+          .push_back({std::string(leaf_of(weight.module)), scales[0]});
+    } else if (tensor->shape.size() == 2 && tensor->shape[1] == 2) {  // a stack's gate and up
+      for (size_t i = 0; i < scales.size(); ++i) {
+        sets[{fmt::format("{} of expert {}", weight.named(part)->first, i / 2), fusion->fused}]
+            .push_back({i % 2 == 0 ? "gate" : "up", scales[i]});
+      }
+    }
   }
 }
 
 void observe(const Inspected& inspected, Survey& survey) {
-  const Checkpoint& checkpoint = inspected.checkpoint;
+  const StoredModel& model = inspected.model;
+  Sets sets;
+  std::string_view parent;
   size_t done = 0;
-  for (const auto& entry : checkpoint.tensors) {
-    survey.show_progress(++done, checkpoint.tensors.size());
-    const std::optional<ScaleName> scale = as_scale(checkpoint, entry.first);
-    for (const std::vector<std::string>& leaves : fused_sets) {
-      if (scale && std::ranges::count(leaves, leaf_of(scale->module)) > 0 &&
-          is_global(checkpoint, *scale)) {
-        compare_set(checkpoint, *scale, leaves, survey);
-      }
+  for (const StoredWeight& weight : model.tensors.weights) {
+    survey.show_progress(++done, model.weight_count());
+    // Weights come in the order of their names, so a module's own come together.
+    if (!sets.empty() && !weight.module.starts_with(parent)) {
+      compare(std::exchange(sets, {}), survey);
     }
+    if (sets.empty()) {
+      parent = weight.module.substr(0, weight.module.rfind('.') + 1);
+    }
+    add_to_sets(model.checkpoint, weight, sets);
   }
+  compare(sets, survey);
   survey.summary = survey.examined == 0
                        ? "no projections that engines fuse have global scales"
                        : fmt::format("{} of fused projections each share a global scale",
@@ -82,7 +101,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 }  // namespace
 
 CheckpointCheck checkpoint_fused_scales() {
-  return survey_check("fused-scales", "Projections that engines fuse share their global scales", "",
+  return survey_check("fused-scales", "Projections that engines fuse share their global scales",
                       observe);
 }
 

@@ -1,135 +1,135 @@
-// How far is each quantized matrix from the one that it was made from?
+// How far is each weight from the one that it was made from?
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
+#include <set>
 
 #include "core/errors.hpp"
-#include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "probes/checkpoint/checks.hpp"
-#include "probes/checkpoint/scale_counts.hpp"
+#include "probes/checkpoint/survey.hpp"
 #include "probes/checkpoint/weight_error.hpp"
-#include "probes/common/deviation.hpp"
-#include "probes/common/finding.hpp"
 
 namespace quantgate {
 namespace {
 
 constexpr const char* id = "checkpoint/rel-l2";
 
-// GPTQ and its kin move weights on purpose, by about one more rounding: 1.4 times the floor.
-// Misplaced scales cost 3.5 times.
-constexpr double allowed_floors = 2;
 constexpr size_t tensors_listed = 2000;
 
-struct Pairing {
-  Linear linear;
-  Tile tile;
-  const StoredTensor* original;
+// Smoothing and rotation change the norms of most layers too; so does another model.
+class NormCounts {
+ public:
+  void add(const Weight& weight, const WeightError& error) {
+    if (weight.place.is_norm() && weight.place.region == Region::decoder) {
+      layers_.insert(weight.place.layer);
+      if (error.excess() > 1 && std::isfinite(error.rel_l2)) {
+        changed_.emplace(weight.place.layer, weight.module());
+      }
+    }
+  }
+
+  // Empty unless they differ in most layers.
+  std::string first_changed() const {
+    return 2 * changed_.size() > layers_.size() ? changed_.begin()->second : "";
+  }
+
+ private:
+  std::set<size_t> layers_;
+  std::map<size_t, std::string> changed_;
 };
 
-// Smoothing and rotation change the norms' weights too; so does another model.
-std::string sign_of_other_weights(const Checkpoint& checkpoint, const Checkpoint& source) {
-  if (ModelConfig(checkpoint).transforms_weights) {
+std::string sign_of_other_weights(const StoredModel& model, const StoredModel& original,
+                                  const NormCounts& norms) {
+  if (model.quantization.transforms_weights) {
     return "the config declares a transform";
   }
-  for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (name.ends_with(".pre_quant_scale")) {
-      return "the checkpoint has a pre_quant_scale";
-    }
-    const StoredTensor* other = name.ends_with("norm.weight") ? source.find(name) : nullptr;
-    const size_t count = std::min(element_count(tensor.shape), values_at_once);
-    if (other != nullptr && other->shape == tensor.shape && holds_floats(tensor) &&
-        holds_floats(*other) &&
-        distance(checkpoint.floats(tensor, 0, count), source.floats(*other, 0, count)) >
-            3 * bf16_rounding) {
-      return excerpt(name, 120) + " differs too";
-    }
+  if (std::ranges::any_of(model.tensors.weights, [](const StoredWeight& weight) {
+        return weight[WeightPart::column_scales] != nullptr;
+      })) {
+    return "the checkpoint has a pre_quant_scale";
   }
-  return "";
+  const bool is_converted =
+      (model.checkpoint.ggml == nullptr) != (original.checkpoint.ggml == nullptr);
+  if (const StoredModel& gguf = model.checkpoint.ggml == nullptr ? original : model;
+      is_converted && !is_one_of(gguf.config.model_type, {"llama", "granite", "granitemoe", "qwen2",
+                                                          "qwen2moe", "qwen3", "qwen3moe"})) {
+    return "llama.cpp's converter may reorder this architecture's weights";
+  }
+  const std::string norm = norms.first_changed();
+  return norm.empty()
+             ? ""
+             : fmt::format("the norms of most layers differ, such as {}", excerpt(norm, 120));
 }
 
-bool can_decode(const Linear& linear) {
-  const bool has_its_global_scale =
-      linear.global == nullptr
-          ? !linear.holds_fp4() || linear.scales->dtype != "F8_E4M3"
-          : holds_floats(*linear.global) && element_count(linear.global->shape) == 1;
-  return has_its_global_scale && dtype_bits(linear.elements->dtype) <= 8 &&
-         holds_floats(linear.typed_scales());
-}
-
-std::vector<Pairing> pair_up(const Checkpoint& checkpoint, const Checkpoint& source,
-                             SomeNames& left_out, SomeNames& misshapen) {
-  const ModelConfig config(checkpoint);
-  std::vector<Pairing> pairs;
-  for_each_linear(checkpoint, [&](const Linear& linear) {
-    if (linear.scales == nullptr) {
-      if (!holds_floats(*linear.elements) || dtype_bits(linear.elements->dtype) <= 8) {
-        left_out.add(linear.module);
-      }
-      return;
-    }
-    const StoredTensor* original = source.find(linear.module + ".weight");
-    const std::optional<Tile> tile = linear.likeliest_tile(config);
-    if (!tile || !can_decode(linear) || original == nullptr || !holds_floats(*original) ||
-        dtype_bits(original->dtype) < 16) {
-      left_out.add(linear.module);
-    } else if (original->shape != linear.matrix()) {
-      misshapen.add(linear.module);
-    } else {
-      pairs.push_back({linear, *tile, original});
-    }
-  });
-  return pairs;
-}
-
-Json measure(const Checkpoint& checkpoint, const Checkpoint& source, const Recorder& recorder) {
-  SomeNames left_out;
-  SomeNames misshapen;
-  const std::vector<Pairing> pairs = pair_up(checkpoint, source, left_out, misshapen);
-  if (pairs.empty() && misshapen.count == 0) {
+Json measure(const StoredModel& model, const StoredModel& original, const Recorder& recorder) {
+  const WeightPairing pairing(model, original);
+  const std::vector<ProjectionPair>& pairs = pairing.pairs;
+  if (pairs.empty() && pairing.misshapen.count == 0) {
     throw CheckError(
-        fmt::format("no FP4 or FP8 matrix here has a 16- or 32-bit one of its name in {}; "
-                    "give --against the model that this was made from",
-                    source.folder));
+        fmt::format("no weight here could be paired with one in {}; give --against the model that "
+                    "this was made from",
+                    original.checkpoint.folder));
   }
-  size_t total = 0;
-  for (const Pairing& pair : pairs) {
-    total += pair.original->size;
-  }
-  std::vector<std::string> names(pairs.size());
-  std::vector<double> errors(pairs.size());
-  std::vector<double> floors(pairs.size());
+  std::vector<WeightError> found(pairs.size());
   std::mutex progress;
   size_t done = 0;
-  parallel_for(pairs.size(), std::min<size_t>(available_threads(), 8), [&](size_t i) {
-    const auto& [linear, tile, original] = pairs[i];
-    const WeightError error = weight_error(checkpoint, linear, tile, source, *original);
-    names[i] = linear.module;
-    errors[i] = error.rel_l2;
-    floors[i] = error.floor;
+  read_in_parallel(pairs.size(), [&](size_t i) {
+    found[i] = weight_error(model, original, pairs[i]);
     const std::scoped_lock lock(progress);
-    recorder.show_progress(done += original->size, total);
+    recorder.show_progress(++done, pairs.size());
   });
+  std::vector<std::string> names;
+  std::vector<double> errors;
+  std::vector<double> floors;
+  Json::Object noisy;  // by module: whether the config tells of GPTQ
+  NormCounts norms;
+  size_t unchanged = 0;
+  size_t from_quantized = 0;
+  bool is_a_copy = pairing.misshapen.count == 0;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const Weight weight = model.weight(pairs[i].ours.weight);
+    norms.add(weight, found[i]);
+    const WeightLayout before = original.weight(pairs[i].original.weight).layout;
+    from_quantized += before.is_quantized() ? 1 : 0;
+    is_a_copy = is_a_copy && !(found[i].rel_l2 > 0) && before.format() == weight.layout.format();
+    // Unquantized weights are listed only if they differ, or nothing else is.
+    if (!weight.layout.is_quantized() && found[i].excess() <= 1 &&
+        (!names.empty() || i + 1 < pairs.size())) {
+      ++unchanged;
+      continue;
+    }
+    names.push_back(name_of(weight, pairs[i]));
+    if (found[i].is_noise) {
+      noisy[names.back()] = found[i].noise_is_declared;
+    }
+    errors.push_back(found[i].rel_l2);
+    floors.push_back(found[i].floor);
+  }
+  if (is_a_copy && from_quantized > 0) {
+    throw CheckError(fmt::format(
+        "{} holds these same quantized weights; give --against the model that they were made from",
+        original.checkpoint.folder));
+  }
+  const bool can_lose = model.is_whole();
   return Json::Object{{"modules", names},
                       {"rel_l2", errors},
                       {"format_floor", floors},
-                      {"left_out", left_out.names},
-                      {"left_out_count", left_out.count},
-                      {"misshapen", misshapen.names},
-                      {"other_weights", sign_of_other_weights(checkpoint, source)}};
+                      {"unquantized", unchanged},
+                      {"noisy", noisy},
+                      {"from_quantized", from_quantized},
+                      {"left_out", pairing.left_out.names},
+                      {"left_out_count", pairing.left_out.count},
+                      {"misshapen", pairing.misshapen.names},
+                      {"lost", can_lose ? pairing.lost.names : std::vector<std::string>()},
+                      {"only_in_original", pairing.lost.count + pairing.dropped.count},
+                      {"other_weights", sign_of_other_weights(model, original, norms)}};
 }
 
-struct Row {
+struct Row : WeightError {
   std::string module;
-  double error;
-  double floor;
-
-  // A matrix that the format holds exactly still has its scales rounded.
-  double bound() const { return allowed_floors * std::max(floor, 2 * bf16_rounding); }
-  double excess() const { return std::isfinite(error / bound()) ? error / bound() : INFINITY; }
 };
 
 // The worst first.
@@ -143,10 +143,29 @@ std::vector<Row> rows_of(const Json& seen) {
   std::vector<Row> rows;
   rows.reserve(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    rows.push_back({names[i], errors[i], floors[i]});
+    const Json noise = seen["noisy"][names[i]];
+    rows.push_back({{errors[i], floors[i], !noise.is_null(), noise == Json(true)}, names[i]});
   }
   std::ranges::stable_sort(rows, std::greater(), &Row::excess);
   return rows;
+}
+
+std::string reach_of(const Json& seen) {
+  const auto count = [&](const char* key) { return seen[key].if_integer().value_or(0); };
+  std::string reach = "Weights: every value of every quantized matrix";
+  if (count("left_out_count") > 0) {
+    reach = fmt::format("Weights: all but {} that have another format, or no original, such as {}",
+                        count("left_out_count"), seen.at("left_out").texts().at(0));
+  } else if (count("unquantized") > 0) {
+    reach += fmt::format(", and of {} other tensors", count("unquantized"));
+  }
+  if (count("from_quantized") > 0) {
+    reach += fmt::format(". {} of the originals are quantized themselves", count("from_quantized"));
+  }
+  if (count("only_in_original") > 0) {
+    reach += fmt::format(". {} are in the original alone", count("only_in_original"));
+  }
+  return reach + ".";
 }
 
 Judgement judge(const Observations& observations) {
@@ -167,35 +186,38 @@ Judgement judge(const Observations& observations) {
   std::vector<std::string> table = {"rel-L2  floor"};
   for (const Row& row : std::span(rows).first(std::min(rows.size(), tensors_listed))) {
     tensors.emplace_back(
-        Json::Object{{"name", row.module}, {"rel_l2", row.error}, {"format_floor", row.floor}});
-    table.push_back(fmt::format("{:<7.4f} {:<7.4f} {}", row.error, row.floor, row.module));
+        Json::Object{{"name", row.module}, {"rel_l2", row.rel_l2}, {"format_floor", row.floor}});
+    table.push_back(fmt::format("{:<7.4f} {:<7.4f} {}", row.rel_l2, row.floor, row.module));
   }
   const int64_t left_out = seen.at("left_out_count").integer();
   const std::string figures =
-      fmt::format("rel-L2 {:.3g} beside a floor of {:.3g}", worst.error, worst.floor);
+      fmt::format("rel-L2 {:.3g} beside a floor of {:.3g}", worst.rel_l2, worst.floor);
   Judgement judgement{
       .verdict = Verdict::pass,
       .summary =
           fmt::format("{} at worst, of {}", figures, count_of(rows.size(), "matrix", "matrices")),
-      .metrics = {{"rel_l2", worst.error},
+      .metrics = {{"rel_l2", worst.rel_l2},
                   {"format_floor", worst.floor},
                   {"matrices", static_cast<double>(rows.size())},
                   {"matrices_over_bound", static_cast<double>(over)}},
       .bounds = {{"rel_l2",
-                  {worst.bound(), "twice what rounding the same weights to nearest loses"}}},
+                  {worst.bound(),
+                   fmt::format("{} what rounding the same weights to nearest loses",
+                               worst.is_excused() ? "for GPTQ, four times" : "twice")}}},
       .evidence = {.table = table, .details = {{"tensors", tensors}}},
-      .reach =
-          left_out == 0
-              ? "Weights: every value of every quantized matrix."
-              : fmt::format(
-                    "Weights: all but {} that have another format, or no original, such as {}.",
-                    left_out, seen.at("left_out").texts().at(0))};
+      .reach = reach_of(seen)};
   if (over == 0 && left_out > 0) {
     judgement.verdict = Verdict::inconclusive;
     judgement.summary += fmt::format(
-        ", but {} not compared, such as {}; --against needs FP4 or FP8 matrices with originals of "
-        "the same names, so give it those, or drop it",
+        ", but {} not compared, such as {}, for want of an original or of a layout that can be "
+        "read; give --against the whole model that this was made from, or drop it",
         count_of(left_out, "more was", "more were"), seen.at("left_out").texts().at(0));
+  }
+  // Where some of ours found no original, the original's may only have other names.
+  if (const Json::Array lost = seen["lost"].items_or_none(); !lost.empty() && left_out == 0) {
+    return failed({"missing-tensor"_cause,
+                   lost[0].text() + " is in the original, and not here; export the model again"},
+                  judgement);
   }
   if (over == 0) {
     return judgement;
@@ -203,12 +225,19 @@ Judgement judge(const Observations& observations) {
   const std::string text = fmt::format("{} has {}; {} of {} matrices are over their bound",
                                        worst.module, figures, over, rows.size());
   if (const std::string sign = seen.at("other_weights").text();
-      !sign.empty() && std::isfinite(worst.error)) {
+      !sign.empty() && std::isfinite(worst.rel_l2)) {
     judgement.verdict = Verdict::inconclusive;
     judgement.summary = fmt::format(
         "{}. But {}, so the weights were smoothed or rotated first, or are "
         "another model's; give --against the weights as they were just before quantizing",
         text, sign);
+    return judgement;
+  }
+  if (std::ranges::all_of(rows, [](const Row& row) { return row.excess() <= 1 || row.is_noise; })) {
+    judgement.verdict = Verdict::inconclusive;
+    judgement.summary = text +
+                        ". But their error is spread like the noise that GPTQ leaves, which the "
+                        "config does not tell of; if it was used, drop --against";
     return judgement;
   }
   return failed({"weights-differ"_cause, text}, judgement);
@@ -218,13 +247,14 @@ Judgement judge(const Observations& observations) {
 
 CheckpointCheck checkpoint_rel_l2() {
   return {{.id = id,
-           .description = "Each matrix is as near its original as the format allows",
+           .description = "Each weight is as near its original as the format allows",
+           .revision = 2,
            .judge_revision = 2,
            .judge = judge},
           [](const Inspected& inspected, Recorder& recorder) {
             recorder.observe(id, [&] {
-              return inspected.original
-                         ? measure(inspected.checkpoint, *inspected.original, recorder)
+              return inspected.original != nullptr
+                         ? measure(inspected.model, *inspected.original, recorder)
                          : Json();
             });
           }};

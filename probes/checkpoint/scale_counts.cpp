@@ -3,25 +3,27 @@
 #include <algorithm>
 #include <array>
 
-#include "probes/checkpoint/survey.hpp"
+#include "core/interrupt.hpp"
 #include "reference/minifloat.hpp"
+#include "runners/checkpoint/weight_reader.hpp"
 
 namespace quantgate {
 namespace {
 
 // These are a ninth of an NVFP4 model. Separate tables keep runs of one code from waiting on
 // each other's stores.
-void add_bytes(std::span<const uint8_t> bytes, const std::string& dtype, ScaleCounts& counts) {
+void add_bytes(std::span<const uint8_t> bytes, Coding coding, ScaleCounts& counts) {
   std::array<std::array<uint32_t, 256>, 4> tables{};
   for (size_t i = 0; i < bytes.size(); ++i) {
     ++tables[i % 4][bytes[i]];
   }
-  const MiniFloat& type = dtype == "F8_E5M2" ? e5m2 : e4m3;
+  const MiniFloat& type = coding == Coding::e5m2 ? e5m2 : e4m3;
   for (uint16_t code = 0; code < 256; ++code) {
     if (const size_t times = tables[0][code] + tables[1][code] + tables[2][code] + tables[3][code];
         times > 0) {
-      counts.add(dtype == "F8_E8M0" ? decode_e8m0(static_cast<uint8_t>(code)) : type.decode(code),
-                 times);
+      counts.add(
+          coding == Coding::e8m0 ? decode_e8m0(static_cast<uint8_t>(code)) : type.decode(code),
+          times);
     }
   }
 }
@@ -46,39 +48,26 @@ void ScaleCounts::add(double scale, size_t times) {
   }
 }
 
-void count_scales(const Checkpoint& checkpoint, const Survey& survey,
-                  bool (*wanted)(const ScaleName&, const StoredTensor&),
-                  const std::function<void(const CountedScales&)>& visit) {
-  const auto for_each_wanted = [&](const auto& read) {
-    for (const auto& [name, tensor] : checkpoint.tensors) {
-      if (const auto scale = as_scale(checkpoint, name); scale && wanted(*scale, tensor)) {
-        read(name, *scale, tensor);
-      }
+ScaleCounts count_scales(const Checkpoint& checkpoint, const StoredTensor& tensor,
+                         std::optional<Coding> coding) {
+  ScaleCounts counts;
+  if (!coding) {
+    return counts;
+  }
+  const Plane plane = Plane::flat(tensor, *coding);
+  PlaneReader reader(checkpoint, plane);
+  const size_t step = values_at_once * 32 / plane.bits;
+  for (size_t first = 0; first < plane.rows; first += step) {
+    throw_if_interrupted();
+    const size_t count = std::min(step, plane.rows - first);
+    if (plane.bits == 8) {
+      add_bytes(reader.bytes(first, count), *coding, counts);
+    } else {
+      std::ranges::for_each(reader.read(0, {first, count, 0, 1}),
+                            [&](float x) { counts.add(x, 1); });
     }
-  };
-  size_t total = 0;
-  for_each_wanted([&](const std::string&, const ScaleName&, const StoredTensor& tensor) {
-    total += tensor.size;
-  });
-  size_t done = 0;
-  for_each_wanted([&](const std::string& name, const ScaleName& scale, const StoredTensor& stored) {
-    const Linear linear(checkpoint, scale.module);
-    const StoredTensor tensor = &stored == linear.scales ? linear.typed_scales() : stored;
-    const size_t width = dtype_bits(tensor.dtype) / 8;
-    const size_t values = holds_floats(tensor) ? tensor.size / width : 0;
-    ScaleCounts counts;
-    for (size_t first = 0; first < values; first += values_at_once) {
-      const size_t count = std::min(values_at_once, values - first);
-      if (width == 1) {
-        add_bytes(checkpoint.map(tensor, first, count).bytes(), tensor.dtype, counts);
-      } else {
-        std::ranges::for_each(checkpoint.floats(tensor, first, count),
-                              [&](float x) { counts.add(x, 1); });
-      }
-      survey.show_progress(done += count * width, total);
-    }
-    visit({name, scale, linear, tensor, counts});
-  });
+  }
+  return counts;
 }
 
 }  // namespace quantgate

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
 
-#include "probes/checkpoint/layers.hpp"
+#include "runners/checkpoint/plane.hpp"
 
 namespace quantgate {
 
@@ -23,22 +22,8 @@ struct ScaleCounts {
   void add(double scale, size_t times);
 };
 
-struct CountedScales {
-  const std::string& name;
-  const ScaleName& scale;
-  const Linear& linear;
-  const StoredTensor& tensor;  // with its true type
-  ScaleCounts counts;
-};
-
-class Survey;
-
-// Reads each tensor of scales that is `wanted`, and shows the progress.
-void count_scales(const Checkpoint& checkpoint, const Survey& survey,
-                  bool (*wanted)(const ScaleName&, const StoredTensor&),
-                  const std::function<void(const CountedScales&)>& visit);
-
-// How many values are read at a time.
-inline constexpr size_t values_at_once = size_t{1} << 20;
+// Reads every one. With no coding, the tensor holds no numbers and nothing is counted.
+ScaleCounts count_scales(const Checkpoint& checkpoint, const StoredTensor& tensor,
+                         std::optional<Coding> coding);
 
 }  // namespace quantgate

@@ -1,156 +1,231 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
 #include "probes/checkpoint/scale_counts.hpp"
 #include "probes/checkpoint/survey.hpp"
+#include "runners/checkpoint/weight_reader.hpp"
 
 namespace quantgate {
 namespace {
 
-// Bounds on the largest value that a scale stands for. Weights, keys and values fit FP16; some
-// models' activations do not. Under FP16's smallest value, a whole tensor is as good as zero.
+using enum WeightPart;
+
+// Bounds on the largest value that a scale stands for. Weights, keys and values fit FP16, and
+// Gemma's activations overflow it by far. Under FP16's smallest value, a tensor is as good as zero.
 constexpr double largest_value = 0x1p16;
-constexpr double largest_activation = 0x1p24;
+constexpr double largest_activation = 0x1p18;
+constexpr double largest_gemma_activation = 0x1p24;
 constexpr double smallest_range = 0x1p-24;
 
-// `scales` are those of whole rows of tiles, from `first_row` of the weights on.
-bool zeros_cover_zeros(const Checkpoint& checkpoint, const Linear& linear, Tile tile,
-                       size_t first_row, const std::vector<float>& scales) {
-  const TensorShape shape = *linear.matrix();
-  const size_t across = tile.grid(shape[0], shape[1])[1];
-  const size_t row_bytes = linear.elements->size / shape[0];
-  const size_t width = tile.columns == 0 ? row_bytes : tile.columns * row_bytes / shape[1];
-  const size_t rows = std::min(scales.size() / across * tile.rows, shape[0] - first_row);
-  const MappedBytes window =
-      checkpoint.map(*linear.elements, first_row * row_bytes, rows * row_bytes);
-  const uint8_t magnitude = linear.holds_fp4() ? 0x77 : 0x7F;
-  for (size_t i = 0; i < rows * across; ++i) {
-    const size_t row = i / across;
-    const size_t start = i % across * width;
-    if (scales[row / tile.rows * across + i % across] == 0 &&
-        std::ranges::any_of(
-            window.bytes().subspan(row * row_bytes + start, std::min(width, row_bytes - start)),
-            [&](uint8_t byte) { return (byte & magnitude) != 0; })) {
-      return false;
+// An inverted integer scale stands for far less than an inverted FP8 one.
+constexpr double largest_integer_weight = 0x1p9;
+
+// What a tensor of scales may stand for.
+struct Range {
+  double peak;  // the value that a scale of 1 stands for
+  double bound;
+  bool divides = false;
+
+  double of(const ScaleCounts& counts) const {
+    return peak * (divides ? 1 / counts.least : counts.most);
+  }
+};
+
+// Groups of one row that have this scale, and an element that is not zero.
+size_t count_in_use(const StoredModel& model, const Weight& weight, float scale) {
+  const Plane& plane = weight.layout.elements;
+  const size_t group = std::max<size_t>(weight.layout.tile.columns, 1);
+  WeightReader reader(model, weight);
+  size_t count = 0;
+  for (size_t expert = 0; expert < plane.experts; ++expert) {
+    for (const Window& window :
+         windows_over(plane.rows, plane.columns, !plane.transposed, plane.transposed)) {
+      throw_if_interrupted();
+      const std::vector<float> stored = reader.scales(expert, window);
+      if (std::ranges::count(stored, scale) == 0) {
+        continue;
+      }
+      const std::vector<float> codes = reader.unscaled(expert, window);
+      for (size_t i = 0, counted = SIZE_MAX; i < codes.size(); ++i) {
+        if (stored[i] == scale && codes[i] != 0 && i / group != counted) {
+          counted = i / group;
+          ++count;
+        }
+      }
     }
   }
-  return true;
-}
-
-// Some quantizers give a block of zeros the scale 0, which loses nothing.
-bool zeros_are_harmless(const Checkpoint& checkpoint, const CountedScales& found,
-                        const ModelConfig& config) {
-  const Linear& linear = found.linear;
-  const std::optional<Tile> tile = linear.likeliest_tile(config);
-  if (found.scale.role != ScaleRole::weights || found.counts.zero == found.counts.all || !tile ||
-      tile->rows == 0 || element_count(linear.scales->shape) != found.counts.all) {
-    return false;
-  }
-  const TensorShape shape = *linear.matrix();
-  const TensorShape grid = tile->grid(shape[0], shape[1]);
-  const size_t at_once = std::max<size_t>(values_at_once / (tile->rows * shape[1]), 1);
-  for (size_t first = 0; first < grid[0]; first += at_once) {
-    throw_if_interrupted();
-    const auto scales = checkpoint.floats(found.tensor, first * grid[1],
-                                          std::min(at_once, grid[0] - first) * grid[1]);
-    if (std::ranges::count(scales, 0) > 0 &&
-        !zeros_cover_zeros(checkpoint, linear, *tile, first * tile->rows, scales)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-std::optional<std::string> find_absurdity(const CountedScales& found) {
-  const ScaleCounts& counts = found.counts;
-  const ScaleRole role = found.scale.role;
-  if (counts.most == 0 || found.tensor.dtype == "F8_E4M3") {
-    return std::nullopt;
-  }
-  double reach = found.linear.holds_integers() ? 7 : 448;
-  if (role == ScaleRole::weights_global || found.scale.divides) {
-    reach = 2688;
-  } else if (role == ScaleRole::weights && found.linear.holds_fp4()) {
-    reach = 6;
-  }
-  const double range = reach * (found.scale.divides ? 1 / counts.least : counts.most);
-  if (range >= smallest_range &&
-      range <= (role == ScaleRole::input ? largest_activation : largest_value)) {
-    return std::nullopt;
-  }
-  return fmt::format("{} {:.3g}, which stands for values of up to {:.3g}",
-                     counts.all == 1 ? "is" : "reaches",
-                     found.scale.divides ? counts.least : counts.most, range);
+  return count;
 }
 
 // A fitted global scale puts the largest block at 448, and few others. Even weights drawn evenly
 // from a range have about as many at 416; only clipping piles them up.
-bool is_saturated(const CountedScales& found) {
-  const ScaleCounts& counts = found.counts;
+bool is_saturated(const ScaleCounts& counts) {
   const auto below = static_cast<double>(counts.at_416);
-  return found.tensor.dtype == "F8_E4M3" && 100 * counts.at_448 > counts.all &&
+  return 100 * counts.at_448 > counts.all &&
          static_cast<double>(counts.at_448) > 1.5 * below + 4 * std::sqrt(below) + 8;
 }
 
-void observe(const Inspected& inspected, Survey& survey) {
-  const Checkpoint& checkpoint = inspected.checkpoint;
-  const ModelConfig config(checkpoint);
-  size_t values = 0;
-  bool has_weight_scales = false;
-  const auto any = [](const ScaleName&, const StoredTensor&) { return true; };
-  count_scales(checkpoint, survey, any, [&](const CountedScales& found) {
-    const ScaleCounts& counts = found.counts;
-    const auto add = [&](size_t count, std::string_view cause, const char* what) {
-      if (count > 0) {
-        survey.add_fault(found.name, cause,
-                         counts.all == 1
-                             ? fmt::format("is {}", what)
-                             : fmt::format("is {} in {} of {} places", what, count, counts.all));
+// An RMSNorm's output is at most the root of its width times its largest weight, or one more than
+// that where weights are stored about zero. Infinite if the folder does not tell.
+double largest_after_a_norm(const StoredModel& model) {
+  double largest = -INFINITY;
+  for (const StoredWeight& weight : model.tensors.weights) {
+    const StoredTensor* tensor = weight[elements];
+    if (tensor != nullptr && float_coding(tensor->dtype) && tensor->size <= (1 << 20) &&
+        contains(leaf_of(weight.module), "norm") &&
+        model.place_of(weight.module).region != Region::tower) {
+      for (const float value : read_small(model.checkpoint, *tensor)) {
+        largest = std::max<double>(largest, std::abs(value));
       }
-    };
-    ++survey.examined;
-    values += counts.all;
-    has_weight_scales = has_weight_scales || found.scale.role == ScaleRole::weights ||
-                        found.scale.role == ScaleRole::weights_global;
-    if (counts.all == 0) {
-      survey.add_fault(found.name, "wrong-shape"_cause,
-                       fmt::format("is {} {}, which holds no scale", found.tensor.dtype,
-                                   describe(found.tensor.shape)));
     }
-    add(counts.not_finite, "nan-scale"_cause, "NaN or infinite");
-    // An integer format may put a group's sign in its scale.
-    const bool signed_scale = found.scale.role == ScaleRole::weights &&
-                              found.linear.holds_integers() && found.linear.elements->dtype != "U8";
-    add(signed_scale ? 0 : counts.negative, "negative-scale"_cause, "negative");
-    add(counts.zero > 0 && !zeros_are_harmless(checkpoint, found, config) ? counts.zero : 0,
-        "zero-scale"_cause, "zero");
-    if (const std::optional<std::string> text = find_absurdity(found)) {
-      survey.add_fault(found.name, "absurd-scale"_cause, *text);
-    }
-    add(is_saturated(found) ? counts.at_448 : 0, "saturated-scale"_cause, "saturated at 448");
-  });
-  survey.summary = survey.examined == 0
-                       ? "the folder holds no scales"
-                       : fmt::format("{} in {} are sound", count_of(values, "scale", "scales"),
-                                     count_of(survey.examined, "tensor", "tensors"));
-  if (config.declares_quantization && !has_weight_scales && !checkpoint.tensors.empty()) {
-    survey.doubt = fmt::format(
-        "the config declares {}, and no tensor is a weight scale that quantgate knows; check that "
-        "the export wrote them, or test this format with `quantgate audit`",
-        excerpt(config.method, 80));
   }
+  return largest < 0 || model.config.hidden_size == 0
+             ? INFINITY
+             : std::sqrt(model.config.hidden_size) * (1 + largest);
+}
+
+void add_damage(const NamedTensor& tensor, const ScaleCounts& counts,
+                const std::optional<Range>& range, Faults& faults) {
+  const auto add = [&](size_t count, std::string_view cause, const char* what) {
+    if (count > 0) {
+      faults.push_back({tensor.first, cause,
+                        counts.all == 1
+                            ? fmt::format("is {}", what)
+                            : fmt::format("is {} in {} of {} places", what, count, counts.all)});
+    }
+  };
+  if (counts.all == 0) {
+    faults.push_back({tensor.first, "wrong-shape"_cause,
+                      fmt::format("is {} {}, which holds no scale", tensor.second.dtype,
+                                  describe(tensor.second.shape))});
+  }
+  add(counts.not_finite, "nan-scale"_cause, "NaN or infinite");
+  add(counts.negative, "negative-scale"_cause, "negative");
+  add(counts.zero, "zero-scale"_cause, "zero");
+  if (!range) {
+    add(is_saturated(counts) ? counts.at_448 : 0, "saturated-scale"_cause, "saturated at 448");
+  } else if (const double most = range->of(counts);
+             counts.most > 0 && !(most >= smallest_range && most <= range->bound)) {
+    faults.push_back({tensor.first, "absurd-scale"_cause,
+                      fmt::format("{} {:.3g}, which stands for values of up to {:.3g}",
+                                  counts.all == 1 ? "is" : "reaches",
+                                  range->divides ? counts.least : counts.most, most)});
+  }
+}
+
+class ScaleReader {
+ public:
+  explicit ScaleReader(const StoredModel& model)
+      : model_(model), after_a_norm_(largest_after_a_norm(model)) {}
+
+  void read(const Weight& weight, Faults& faults) {
+    if (weight.stored[scales] != nullptr) {
+      read_block_scales(weight, faults);
+    }
+    if (const NamedTensor* global = weight.stored.named(global_scale)) {
+      read(*global, {2688, largest_value, weight.stored.divides(global_scale)}, faults);
+    }
+    if (const NamedTensor* input = weight.stored.named(input_scale)) {
+      read(*input, range_of_input(weight), faults);
+    }
+  }
+
+  void read(const NamedTensor& tensor, const Range& range, Faults& faults) {
+    add_damage(tensor, count(tensor.second, float_coding(tensor.second.dtype)), range, faults);
+  }
+
+  double activation_bound() const {
+    const std::string& type = model_.config.model_type;
+    return type.empty() || contains(type, "gemma") ? largest_gemma_activation : largest_activation;
+  }
+
+  std::atomic<size_t> tensors = 0;
+  std::atomic<size_t> values = 0;
+
+ private:
+  ScaleCounts count(const StoredTensor& tensor, std::optional<Coding> coding) {
+    const ScaleCounts counts = count_scales(model_.checkpoint, tensor, coding);
+    ++tensors;
+    values += counts.all;
+    return counts;
+  }
+
+  Range range_of_input(const Weight& weight) const {
+    const bool divides = weight.stored.divides(input_scale);
+    double peak = weight.layout.numbers == NumberKind::integers ? 127 : 448;
+    peak = divides || weight.stored[global_scale] != nullptr ? 2688 : peak;
+    // Recipes leave some headroom, and some store a scale of 1 on purpose.
+    const double normed = std::max(4 * after_a_norm_, 2 * peak);
+    const bool is_normed = weight.place.follows_norm() && weight.place.region != Region::tower &&
+                           weight.stored[column_scales] == nullptr;
+    return {peak, is_normed ? std::min(normed, activation_bound()) : activation_bound(), divides};
+  }
+
+  void read_block_scales(const Weight& weight, Faults& faults) {
+    const WeightLayout& layout = weight.layout;
+    const std::optional<Coding> coding = scale_coding(weight.stored);
+    ScaleCounts counts = count(*weight.stored[scales], coding);
+    const bool integers = layout.numbers == NumberKind::integers;
+    // An integer format may put a group's sign in its scale.
+    if (integers || layout.state == WeightLayout::State::not_understood) {
+      counts.negative = 0;
+    }
+    // Quantizers give a block of zeros the scale 0, or 448. Neither loses anything.
+    if (layout.is_readable() && layout.scales && counts.zero > 0 && counts.zero < counts.all &&
+        count_in_use(model_, weight, 0) == 0) {
+      counts.zero = 0;
+    }
+    if (layout.is_readable() && layout.scales && coding == Coding::e4m3 && is_saturated(counts)) {
+      counts.at_448 = std::min(counts.at_448, count_in_use(model_, weight, 448));
+    }
+    std::optional<Range> range =
+        Range{layout.is_fp4() || coding == Coding::e8m0 ? 6. : 448., largest_value};
+    if (integers) {
+      range = {
+          layout.elements.coding == Coding::signed_int ? 7. : (1 << layout.elements.bits) / 2. - .5,
+          largest_integer_weight};
+    }
+    add_damage(*weight.stored.named(scales), counts, coding == Coding::e4m3 ? std::nullopt : range,
+               faults);
+  }
+
+  const StoredModel& model_;
+  double after_a_norm_;
+};
+
+void observe(const Inspected& inspected, Survey& survey) {
+  const StoredModel& model = inspected.model;
+  ScaleReader reader(model);
+  survey.read_weights(
+      model, [&](size_t index, Faults& faults) { reader.read(model.weight(index), faults); });
+  for (const NamedTensor* tensor : model.tensors.activation_scales) {
+    const bool of_output = tensor->first.ends_with("output_scale");
+    Faults faults;
+    reader.read(*tensor, {448, of_output ? reader.activation_bound() : largest_value}, faults);
+    for (const Fault& fault : faults) {
+      survey.add_fault(fault.subject, fault.cause, fault.text);
+    }
+  }
+  survey.examined = reader.tensors;
+  survey.summary = fmt::format("{} in {} are sound", count_of(reader.values, "scale", "scales"),
+                               count_of(survey.examined, "tensor", "tensors"));
+  if (survey.examined == 0) {
+    survey.summary = model.checkpoint.ggml == nullptr
+                         ? "the folder holds no scales"
+                         : "GGUF keeps its scales in its blocks, which checkpoint/values reads";
+  }
+  survey.reach = "Scales: every value, by itself. One that is plausible and wrong needs --against.";
   survey.fix = "quantize it again, and see that calibration reaches every layer and expert";
 }
 
 }  // namespace
 
 CheckpointCheck checkpoint_scales() {
-  return survey_check(
-      "scales", "No scale is NaN, zero, negative, absurd or saturated",
-      "Scales: every value, by itself. One that is plausible and wrong needs --against.", observe);
+  return survey_check("scales", "No scale is NaN, zero, negative, absurd or saturated", observe);
 }
 
 }  // namespace quantgate

@@ -3,17 +3,21 @@
 
 #include <algorithm>
 
-#include "probes/checkpoint/model_config.hpp"
 #include "probes/checkpoint/survey.hpp"
 
 namespace quantgate {
 namespace {
 
 bool mixes_layers(const ModelConfig& config) {
-  const Json::Array types = config.text["layer_types"].items_or_none();
-  const auto sliding = std::ranges::count(types, Json("sliding_attention"));
-  return types.empty() ? config.size("sliding_window_pattern").value_or(1) > 1
-                       : sliding > 0 && sliding < std::ssize(types);
+  // MiMo marks its sliding layers with a 1.
+  for (const auto& [key, mark] : {std::pair{"layer_types", Json("sliding_attention")},
+                                  std::pair{"hybrid_layer_pattern", Json(1)}}) {
+    if (const Json::Array types = config.text[key].items_or_none(); !types.empty()) {
+      const auto sliding = std::ranges::count(types, mark);
+      return sliding > 0 && sliding < std::ssize(types);
+    }
+  }
+  return config.size({"sliding_window_pattern"}) > 1;
 }
 
 bool has_rope_for(const ModelConfig& config, const char* layer_type) {
@@ -35,7 +39,7 @@ bool has_sliding_rope(const ModelConfig& config) {
 }
 
 void observe(const Inspected& inspected, Survey& survey) {
-  const ModelConfig config(inspected.checkpoint);
+  const ModelConfig& config = inspected.model.config;
   if (!mixes_layers(config)) {
     survey.summary = "the config has no sliding-window layers beside full ones";
     return;
@@ -48,12 +52,13 @@ void observe(const Inspected& inspected, Survey& survey) {
   } else if (has_rope_for(config, "full_attention")) {
     survey.add_fault(subject, "sliding-rope"_cause,
                      "have no rope settings, though the full layers have their own");
-  } else if (!inspected.original || !inspected.original->config.is_object()) {
+  } else if (inspected.original == nullptr || !inspected.original->config.whole.is_object() ||
+             inspected.original->checkpoint.ggml != nullptr) {
     survey.judged = false;
     survey.summary = subject +
                      " have no rope settings of their own. That is right for some models, "
                      "such as gpt-oss and Gemma 2; --against compares with the original";
-  } else if (has_sliding_rope(ModelConfig(*inspected.original))) {
+  } else if (has_sliding_rope(inspected.original->config)) {
     survey.add_fault(subject, "sliding-rope"_cause,
                      "have no rope settings of their own, and the original's do");
   } else {
@@ -64,7 +69,7 @@ void observe(const Inspected& inspected, Survey& survey) {
 }  // namespace
 
 CheckpointCheck checkpoint_sliding_rope() {
-  return survey_check("sliding-rope", "Sliding-window layers keep their own rope settings", "",
+  return survey_check("sliding-rope", "Sliding-window layers keep their own rope settings",
                       observe);
 }
 

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <mutex>
+
 #include "core/interrupt.hpp"
+#include "core/parallel.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {
@@ -15,7 +18,7 @@ std::string line_of(const Json& fault) {
   return fault.at("subject").text() + " " + fault.at("text").text();
 }
 
-Judgement judge(const Json& survey, const std::string& reach) {
+Judgement judge(const Json& survey) {
   const Json::Array faults = survey.at("faults").items();
   const double examined = survey.at("examined").number();
   double count = 0;
@@ -31,7 +34,7 @@ Judgement judge(const Json& survey, const std::string& reach) {
   Judgement judgement{.verdict = survey.at("judged").boolean() ? Verdict::pass : Verdict::measured,
                       .summary = survey.at("summary").text(),
                       .metrics = {{"examined", examined}, {"faults", count}},
-                      .reach = reach};
+                      .reach = survey["reach"].text_or("")};
   if (faults.empty()) {
     return judgement;
   }
@@ -65,6 +68,30 @@ void Survey::add_fault(const std::string& subject, std::string_view cause,
   }
 }
 
+void read_in_parallel(size_t count, const std::function<void(size_t)>& task) {
+  parallel_for(count, std::min<size_t>(available_threads(), 8), task);
+}
+
+void Survey::read_weights(const StoredModel& model,
+                          const std::function<void(size_t, Faults&)>& read) {
+  constexpr size_t batch = 2048;  // so that a model of nothing but faults takes little memory
+  std::mutex progress;
+  size_t done = 0;
+  for (size_t first = 0; first < model.weight_count(); first += batch) {
+    std::vector<Faults> found(std::min(batch, model.weight_count() - first));
+    read_in_parallel(found.size(), [&](size_t i) {
+      read(first + i, found[i]);
+      const std::scoped_lock lock(progress);
+      show_progress(++done, model.weight_count());
+    });
+    for (const Faults& faults : found) {
+      for (const Fault& fault : faults) {
+        add_fault(fault.subject, fault.cause, fault.text);
+      }
+    }
+  }
+}
+
 void Survey::show_progress(size_t done, size_t total) const {
   throw_if_interrupted();
   recorder_.show_progress(done, total);
@@ -73,17 +100,16 @@ void Survey::show_progress(size_t done, size_t total) const {
 Json Survey::to_json() const {
   return Json::Object{{"examined", examined}, {"summary", summary}, {"fix", fix},
                       {"judged", judged},     {"faults", faults_},  {"counts", counts_},
-                      {"doubt", doubt}};
+                      {"doubt", doubt},       {"reach", reach}};
 }
 
 CheckpointCheck survey_check(const std::string& name, const std::string& description,
-                             const std::string& reach, void (*observe)(const Inspected&, Survey&),
-                             int64_t revision) {
+                             void (*observe)(const Inspected&, Survey&), int64_t revision) {
   const std::string id = "checkpoint/" + name;
   return {{.id = id,
            .description = description,
-           .revision = revision + 1,  // for a change to what all surveys store
-           .judge = [id, reach](const Observations& seen) { return judge(seen.at(id), reach); }},
+           .revision = revision + 2,  // for a change to what all surveys store
+           .judge = [id](const Observations& seen) { return judge(seen.at(id)); }},
           [id, observe](const Inspected& inspected, Recorder& recorder) {
             recorder.observe(id, [&] {
               Survey survey(recorder);

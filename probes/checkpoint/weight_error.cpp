@@ -4,154 +4,138 @@
 #include <cmath>
 
 #include "core/interrupt.hpp"
-#include "probes/checkpoint/scale_counts.hpp"
-#include "reference/encoding.hpp"
-#include "reference/nvfp4.hpp"
-#include "reference/scale_layout.hpp"
+#include "probes/checkpoint/rounding_error.hpp"
+#include "probes/common/deviation.hpp"
 #include "reference/squared_error.hpp"
 
 namespace quantgate {
 namespace {
 
-// One matrix, read a few rows at a time.
-struct Matrix {
-  const Checkpoint& checkpoint;
-  const Linear& linear;
-  Tile tile;
-  size_t rows;
-  size_t columns;
+// Misplaced scales cost 3.5 times the floor. GPTQ moves weights on purpose, mostly by under 2
+// times, and by more where few inputs calibrated it.
+constexpr double allowed_floors = 2;
+constexpr double allowed_floors_of_noise = 4;
 
-  std::vector<float> elements(size_t first_row, size_t count) const {
-    if (!linear.holds_fp4()) {
-      return checkpoint.floats(*linear.elements, first_row * columns, count * columns);
-    }
-    const MappedBytes window =
-        checkpoint.map(*linear.elements, first_row * columns / 2, count * columns / 2);
-    const std::span<const float> table = values_of(Element::fp4);
-    std::vector<float> values(count * columns);
-    for (size_t i = 0; i < values.size() / 2; ++i) {
-      values[2 * i] = table[window.bytes()[i] & 0xF];
-      values[2 * i + 1] = table[window.bytes()[i] >> 4];
-    }
-    return values;
-  }
+constexpr size_t rows_sampled = 32;
 
-  // Empty unless these rows are NVFP4 with no negative scale, whose sign kernels ignore.
-  std::vector<float> nvfp4_values(size_t first_row, size_t count, float divisor) const {
-    if (!linear.holds_fp4() || linear.typed_scales().dtype != "F8_E4M3" || tile.rows != 1 ||
-        tile.columns != 16 || columns % 16 != 0) {
-      return {};
-    }
-    const auto bytes_of = [&](const StoredTensor& tensor, size_t values_in_a_byte) {
-      const size_t width = columns / values_in_a_byte;
-      return checkpoint.map(tensor, first_row * width, count * width);
-    };
-    const MappedBytes scales = bytes_of(linear.typed_scales(), 16);
-    if (std::ranges::max(scales.bytes()) > 0x7F) {
-      return {};
-    }
-    std::vector<float> values(count * columns);
-    dequantize_nvfp4(bytes_of(*linear.elements, 2).bytes(), scales.bytes(), divisor, values, 1);
-    return values;
-  }
+struct OpenProjection {
+  OpenProjection(const StoredModel& of, const Projection& part)
+      : model(of), projection(part), weight(of.weight(part.weight)), reader(of, weight) {}
 
-  std::vector<float> values(size_t first_row, size_t count) const {
-    const float stored = linear.global == nullptr ? 1 : checkpoint.floats(*linear.global, 0, 1)[0];
-    const float global = linear.global_divides ? 1 / stored : stored;
-    if (std::vector<float> fast =
-            nvfp4_values(first_row, count, linear.global_divides ? stored : 1 / stored);
-        !fast.empty()) {
-      return fast;
-    }
-    const size_t height = tile.rows == 0 ? rows : tile.rows;
-    const size_t width = tile.columns == 0 ? columns : tile.columns;
-    const size_t across = tile.grid(rows, columns)[1];
-    const size_t top = first_row / height;
-    const std::vector<float> scales = checkpoint.floats(
-        linear.typed_scales(), top * across, ((first_row + count - 1) / height - top + 1) * across);
-    std::vector<float> result = elements(first_row, count);
-    for (size_t row = 0; row < count; ++row) {
-      const float* scale = &scales[((first_row + row) / height - top) * across];
-      for (size_t start = 0; start < columns; start += width) {
-        const float factor = *scale++ * global;
-        for (float& value :
-             std::span(result).subspan(row * columns + start, std::min(width, columns - start))) {
-          value *= factor;
-        }
-      }
-    }
-    return result;
-  }
-
-  // What rounding to nearest loses. These formats' errors are relative, so it matters little that
-  // the global scale is fitted to these rows alone.
-  double unavoidable_error(std::vector<float> original) const {
-    const std::string type = linear.typed_scales().dtype;
-    BlockFormat format = linear.elements->dtype == "F8_E5M2" ? plain_fp8_e5m2 : plain_fp8;
-    if (type == "F8_E8M0" && tile.rows == 1) {
-      format = linear.holds_fp4() ? mxfp4 : mxfp8;
-      // Of the three rules in use, the one that loses least.
-      format.scale_rule = linear.holds_fp4() ? ScaleRule::eased_e8m0 : ScaleRule::ceil_e8m0;
-    } else if (linear.holds_fp4()) {
-      format = nvfp4;
-    }
-    std::ranges::replace_if(
-        original, [](float x) { return !std::isfinite(x); }, 0);
-    original.resize(round_up(original.size(), format.group_size));
-    GlobalScales global;
-    if (!is_e8m0(format.scale_rule)) {
-      fit(global, format, original, original.size());
-    }
-    return squared_error(
-        dequantize(quantize(format, original, original.size(), global), original.size(), global),
-        original);
-  }
-};
-
-// Calls visit(first_row, count) on runs of `height` rows, `step` apart.
-template <class Visit>
-void for_each_run(size_t rows, size_t height, size_t step, Visit visit) {
-  for (size_t first = 0; first < rows; first += step) {
+  std::vector<float> read(const Window& window) {
     throw_if_interrupted();
-    visit(first, std::min(height, rows - first));
+    return read_projection(reader, projection, window);
   }
-}
+
+  const StoredModel& model;
+  const Projection& projection;
+  Weight weight;
+  WeightReader reader;
+};
 
 double relative(double error, double norm) {
   return error == 0 ? 0 : std::sqrt(error / norm);
 }
 
+// Of rounding `truth` to the format of `rounded`, on runs of `height` rows that are `step` apart.
+double floor_of(const OpenProjection& rounded, OpenProjection& truth, float largest, size_t height,
+                size_t step) {
+  const size_t rows = truth.projection.rows;
+  double lost = 0;
+  double norm = 0;
+  for (size_t row = 0; row < rows; row += step) {
+    std::vector<float> values =
+        truth.read({row, std::min(height, rows - row), 0, truth.weight.layout.elements.columns});
+    norm += squared_norm(values);
+    lost += rounding_error(rounded.model, rounded.weight, std::move(values), largest);
+  }
+  return relative(lost, norm);
+}
+
+// A wrong scale puts the error of a run of values along those values, where noise has a sixteenth
+// of it. Damage to a part leaves most runs as they should be, and an evenness of 0.6 at most;
+// llm-compressor's GPTQ gave 0.8 or more.
+bool is_like_noise(OpenProjection& ours, OpenProjection& theirs,
+                   const std::vector<Window>& windows) {
+  constexpr size_t run = 16;
+  double error = 0;
+  double along = 0;
+  double sum_of_roots = 0;
+  double norm = 0;
+  for (const Window& window : windows) {
+    const std::vector<float> before = theirs.read(window);
+    const std::vector<float> after = ours.read(window);
+    for (size_t i = 0; i + run <= before.size(); i += run) {
+      const auto truth = std::span(before).subspan(i, run);
+      const auto stored = std::span(after).subspan(i, run);
+      const double own_norm = squared_norm(truth);
+      const double own_error = squared_error(stored, truth);
+      error += own_error;
+      along += own_norm > 0 ? std::pow(dot(stored, truth) - own_norm, 2) / own_norm : 0;
+      sum_of_roots += std::sqrt(own_error * own_norm);
+      norm += own_norm;
+    }
+  }
+  return along < 0.25 * error && sum_of_roots > 0.7 * std::sqrt(error * norm);
+}
+
 }  // namespace
 
-WeightError weight_error(const Checkpoint& quantized, const Linear& linear, Tile tile,
-                         const Checkpoint& source, const StoredTensor& original) {
-  const Matrix matrix{quantized, linear, tile, original.shape[0], original.shape[1]};
-  const size_t height = std::max<size_t>(values_at_once / 4 / matrix.columns, 1);
-  const auto original_rows = [&](size_t first, size_t count) {
-    return source.floats(original, first * matrix.columns, count * matrix.columns);
-  };
+// A matrix that the format holds exactly still has its scales rounded.
+double WeightError::bound() const {
+  return (is_excused() ? allowed_floors_of_noise : allowed_floors) *
+         std::max(floor, 2 * bf16_rounding);
+}
+
+double WeightError::excess() const {
+  return std::isfinite(rel_l2 / bound()) ? rel_l2 / bound() : INFINITY;
+}
+
+WeightError weight_error(const StoredModel& model, const StoredModel& original,
+                         const ProjectionPair& pair) {
+  OpenProjection ours(model, pair.ours);
+  OpenProjection theirs(original, pair.original);
+  const WeightLayout& layout = ours.weight.layout;
+  const WeightLayout& their_layout = theirs.weight.layout;
+  // An unquantized weight beside a quantized original may come from either side of that rounding.
+  OpenProjection& rounded = layout.is_quantized() ? ours : theirs;
+  OpenProjection& truth = layout.is_quantized() ? theirs : ours;
+  const bool needs_largest =
+      rounded.weight.layout.numbers == NumberKind::integers && rounded.weight.layout.tile.rows != 1;
+  const size_t rows = pair.ours.rows;
+  const size_t columns = layout.elements.columns;
   double error = 0;
   double norm = 0;
-  for_each_run(matrix.rows, height, height, [&](size_t first, size_t count) {
-    const std::vector<float> truth = original_rows(first, count);
-    error += squared_error(matrix.values(first, count), truth);
-    norm += squared_norm(truth);
-  });
-  const auto floor_on = [&](size_t run, size_t step) {
-    double lost = 0;
-    double sampled = 0;
-    for_each_run(matrix.rows, run, step, [&](size_t first, size_t count) {
-      const std::vector<float> truth = original_rows(first, count);
-      lost += matrix.unavoidable_error(truth);
-      sampled += squared_norm(truth);
-    });
-    return relative(lost, sampled);
-  };
-  // Quantizing is slower than reading. A sample of rows serves, unless it would count
-  // against the checkpoint.
+  float largest = 0;
+  const std::vector<Window> windows =
+      windows_over(rows, columns, !layout.elements.transposed || !their_layout.elements.transposed,
+                   layout.elements.transposed || their_layout.elements.transposed);
+  for (const Window& window : windows) {
+    const std::vector<float> before = theirs.read(window);
+    error += squared_error(ours.read(window), before);
+    norm += squared_norm(before);
+    for (size_t i = 0; needs_largest && i < before.size(); ++i) {
+      largest = std::max(largest, std::abs(before[i]));
+    }
+  }
   const double rel_l2 = relative(error, norm);
-  const double estimate = floor_on(1, std::max<size_t>(matrix.rows / 32, 1));
-  return {rel_l2, rel_l2 > 1.1 * estimate ? floor_on(height, height) : estimate};
+  if (!rounded.weight.layout.is_quantized()) {
+    return {rel_l2, 0};
+  }
+  // Quantizing is slower than reading. A sample of rows serves, unless it would count against the
+  // checkpoint. One row of a transposed matrix costs as much as many.
+  const size_t run = truth.weight.layout.elements.transposed ? rows_sampled : 1;
+  const double estimate =
+      floor_of(rounded, truth, largest, run, std::max(rows * run / rows_sampled, run));
+  const size_t height = std::max<size_t>(values_at_once * (run > 1 ? 8 : 1) / columns, 1);
+  WeightError found{rel_l2, rel_l2 > 1.1 * estimate
+                                ? floor_of(rounded, truth, largest, height, height)
+                                : estimate};
+  found.is_noise = layout.is_quantized() && found.excess() > 1 &&
+                   rel_l2 <= allowed_floors_of_noise * found.floor &&
+                   is_like_noise(ours, theirs, windows);
+  found.noise_is_declared = ours.weight.scheme != nullptr && ours.weight.scheme->compensates;
+  return found;
 }
 
 }  // namespace quantgate

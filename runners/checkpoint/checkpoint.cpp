@@ -3,15 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <filesystem>
 #include <set>
 
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "core/hub_cache.hpp"
 #include "core/text.hpp"
-#include "reference/encoding.hpp"
+#include "runners/checkpoint/gguf.hpp"
+#include "runners/checkpoint/mapped_bytes.hpp"
 
 namespace quantgate {
 namespace {
@@ -80,7 +81,8 @@ void read_index(const fs::path& path,
 
 // With no index, "model-00002-of-00005.safetensors" still tells of four others.
 void add_siblings(const std::string& name, std::set<std::string>& names) {
-  constexpr size_t tail = std::string_view("00002-of-00005.safetensors").size();
+  const std::string extension = fs::path(name).extension();
+  const size_t tail = std::string_view("00002-of-00005").size() + extension.size();
   const size_t stem = name.size() - std::min(name.size(), tail);
   unsigned number = 0;
   unsigned count = 0;
@@ -88,27 +90,60 @@ void add_siblings(const std::string& name, std::set<std::string>& names) {
   if (name.size() >= tail && std::sscanf(&name[stem], "%5u-of-%5u", &number, &count) == 2 &&
       count < 100000) {
     for (unsigned other = 1; other <= count && number > 0; ++other) {
-      names.insert(fmt::format("{}{:05}-of-{:05}.safetensors", name.substr(0, stem), other, count));
+      names.insert(
+          fmt::format("{}{:05}-of-{:05}{}", name.substr(0, stem), other, count, extension));
     }
   }
 }
 
-// With an index, other files are no part of the model.
-std::set<std::string> shard_names(const fs::path& folder) {
+std::set<std::string> files_ending_in(std::string_view extension, const fs::path& folder) {
   std::set<std::string> names;
-  if (is_file(folder / index_name)) {
-    read_index(folder / index_name,
-               [&](const std::string&, const std::string& shard) { names.insert(shard); });
-    return names;
-  }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     // macOS leaves "._" files beside the real ones.
     if (const std::string name = entry.path().filename();
-        name.ends_with(".safetensors") && !name.starts_with('.') && names.insert(name).second) {
+        name.ends_with(extension) && !name.starts_with('.') && names.insert(name).second) {
       add_siblings(name, names);
     }
   }
   return names;
+}
+
+// With an index, other files are no part of the model.
+std::set<std::string> shard_names(const fs::path& folder) {
+  if (!is_file(folder / index_name)) {
+    return files_ending_in(".safetensors", folder);
+  }
+  std::set<std::string> names;
+  read_index(folder / index_name,
+             [&](const std::string&, const std::string& shard) { names.insert(shard); });
+  return names;
+}
+
+// Of the one model that a folder of GGUF files holds, if it does.
+std::set<std::string> gguf_names(const fs::path& folder) {
+  std::set<std::string> names = files_ending_in(".gguf", folder);
+  std::erase_if(names, [](const std::string& name) { return name.starts_with("mmproj"); });
+  std::set<std::string> of_first;
+  if (!names.empty()) {
+    add_siblings(*of_first.insert(*names.begin()).first, of_first);
+  }
+  if (of_first != names) {
+    throw UsageError(fmt::format("{} holds several GGUF models; give one file, such as {}",
+                                 folder.string(), (folder / *names.begin()).string()));
+  }
+  return names;
+}
+
+void read_safetensors(const std::string& path, const MappedBytes& start, size_t size,
+                      Checkpoint& checkpoint) {
+  const size_t header_size = safetensors_header_size(start.bytes(), size);
+  const size_t data = safetensors_prefix + header_size;
+  const MappedBytes header(path, safetensors_prefix, header_size);
+  read_safetensors_header(header.text(), size - data,
+                          [&](const std::string& name, TensorEntry entry) {
+                            entry.offset += data;
+                            checkpoint.add(name, std::move(entry));
+                          });
 }
 
 void read_shard(const std::string& path, Checkpoint& checkpoint) {
@@ -119,22 +154,11 @@ void read_shard(const std::string& path, Checkpoint& checkpoint) {
         fmt::format("{} is a Git LFS pointer, not the weights; run git lfs pull", path));
   }
   try {
-    const size_t header_size = safetensors_header_size(start.bytes(), size);
-    const size_t data = safetensors_prefix + header_size;
-    const MappedBytes header(path, safetensors_prefix, header_size);
-    read_safetensors_header(
-        header.text(), size - data, [&](const std::string& name, TensorEntry entry) {
-          if (checkpoint.tensors.size() == max_checkpoint_tensors || name.size() > max_name_bytes) {
-            throw DataError(fmt::format("the limits are {} tensors, and {} bytes for a name",
-                                        max_checkpoint_tensors, max_name_bytes));
-          }
-          entry.offset += data;
-          if (!checkpoint.tensors
-                   .try_emplace(name, StoredTensor{std::move(entry), checkpoint.shards.size()})
-                   .second) {
-            checkpoint.repeated_tensors.add(name);
-          }
-        });
+    if (checkpoint.ggml != nullptr) {
+      read_gguf(path, size, checkpoint);
+    } else {
+      read_safetensors(path, start, size, checkpoint);
+    }
   } catch (const DataError& error) {
     throw UsageError(
         fmt::format("cannot read {}: {}; download or export it again", path, error.what()));
@@ -142,19 +166,35 @@ void read_shard(const std::string& path, Checkpoint& checkpoint) {
   checkpoint.total_bytes += size;
 }
 
-void read_folder(Checkpoint& checkpoint) {
-  const fs::path folder = checkpoint.folder;
-  checkpoint.config = read_config(folder / "config.json");
-  checkpoint.modelopt_config = read_config(folder / "hf_quant_config.json");
-  checkpoint.has_index = is_file(folder / index_name);
-  for (const std::string& name : shard_names(folder)) {
-    if (is_file(folder / name)) {
-      read_shard(folder / name, checkpoint);
+void read_shards(const std::set<std::string>& names, Checkpoint& checkpoint) {
+  for (const std::string& name : names) {
+    if (const fs::path path = fs::path(checkpoint.folder) / name; is_file(path)) {
+      read_shard(path, checkpoint);
       checkpoint.shards.push_back(name);
     } else {
       checkpoint.missing_shards.add(name);
     }
   }
+}
+
+// In the Hub's cache every file is a link to its blob.
+void find_dangling_links(Checkpoint& checkpoint) {
+  std::set<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoint.folder)) {
+    if (std::error_code missing; entry.is_symlink() && !entry.exists(missing)) {
+      names.insert(entry.path().filename());
+    }
+  }
+  std::ranges::for_each(names, [&](auto& name) { checkpoint.dangling_links.add(name); });
+}
+
+void read_folder(const std::set<std::string>& shards, Checkpoint& checkpoint) {
+  const fs::path folder = checkpoint.folder;
+  checkpoint.config = read_config(folder / "config.json");
+  checkpoint.modelopt_config = read_config(folder / "hf_quant_config.json");
+  checkpoint.gptq_config = read_config(folder / "quantize_config.json");
+  checkpoint.has_index = is_file(folder / index_name);
+  read_shards(shards, checkpoint);
   if (checkpoint.has_index) {
     read_index(folder / index_name, [&](const std::string& tensor, const std::string& shard) {
       if (checkpoint.find(tensor) == nullptr &&
@@ -165,79 +205,63 @@ void read_folder(Checkpoint& checkpoint) {
   }
 }
 
-template <class Code, class Decode>
-std::vector<float> decoded(std::span<const uint8_t> bytes, Decode decode) {
-  std::vector<float> values(bytes.size() / sizeof(Code));
-  for (size_t i = 0; i < values.size(); ++i) {
-    Code code;  // a tensor need not be aligned
-    std::memcpy(&code, &bytes[i * sizeof code], sizeof code);
-    values[i] = static_cast<float>(decode(code));
+void read_model(const fs::path& path, const std::optional<std::string>& ggml_library,
+                Checkpoint& checkpoint) {
+  std::set<std::string> names;
+  if (fs::is_directory(path)) {
+    checkpoint.folder = path;
+    find_dangling_links(checkpoint);
+    if (names = shard_names(path); !names.empty()) {
+      read_folder(names, checkpoint);
+      return;
+    }
+    names = gguf_names(path);
+  } else if (is_file(path) ? is_gguf(path) : fs::is_symlink(path) && path.extension() == ".gguf") {
+    checkpoint.folder = path.has_parent_path() ? path.parent_path() : ".";
+    add_siblings(*names.insert(path.filename()).first, names);
+  } else {
+    throw UsageError(
+        fmt::format("{} is not a folder or a GGUF file; give the folder that holds config.json and "
+                    "the .safetensors files",
+                    path.string()));
   }
-  return values;
+  if (!names.empty()) {
+    checkpoint.ggml = std::make_shared<GgmlTypes>(ggml_library);
+    read_shards(names, checkpoint);
+  }
 }
 
 }  // namespace
 
-Checkpoint::Checkpoint(const std::string& path) : folder(path) {
+Checkpoint::Checkpoint(const std::string& path, const std::optional<std::string>& ggml_library) {
   try {
-    if (!fs::is_directory(path)) {
-      throw UsageError(
-          fmt::format("{} is not a folder; give the one that holds config.json and the "
-                      ".safetensors files",
-                      path));
-    }
-    read_folder(*this);
+    read_model(resolve_model(path), ggml_library, *this);
   } catch (const fs::filesystem_error& error) {
     throw UsageError(fmt::format("cannot read {}: {}; check its permissions",
                                  error.path1().string(), error.code().message()));
   } catch (const RunError& error) {
     throw UsageError(error.what());
   }
-  if (shards.empty() && missing_shards.count == 0) {
-    throw UsageError(
-        fmt::format("{} has no .safetensors file; give a model's folder, which in the "
-                    "Hub's cache is snapshots/REVISION",
-                    path));
+  if (shards.empty() && missing_shards.count == 0 && dangling_links.count == 0) {
+    throw UsageError(fmt::format(
+        "{} has no .safetensors or .gguf file; give a model's folder, or download its weights",
+        folder));
   }
 }
 
-const StoredTensor* Checkpoint::find(const std::string& name) const {
+const NamedTensor* Checkpoint::find(const std::string& name) const {
   const auto found = tensors.find(name);
-  return found == tensors.end() ? nullptr : &found->second;
+  return found == tensors.end() ? nullptr : &*found;
 }
 
-MappedBytes Checkpoint::map(const StoredTensor& tensor, size_t offset, size_t size) const {
-  if (offset + size > tensor.size) {
-    throw std::out_of_range("a read passes its tensor's end");
+void Checkpoint::add(const std::string& name, TensorEntry entry) {
+  if (tensors.size() == max_checkpoint_tensors || name.size() > max_name_bytes) {
+    throw DataError(fmt::format("the limits are {} tensors, and {} bytes for a name",
+                                max_checkpoint_tensors, max_name_bytes));
   }
-  return {folder + "/" + shards.at(tensor.shard), tensor.offset + offset, size};
-}
-
-bool holds_floats(const StoredTensor& tensor) {
-  constexpr std::array types = {"F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "F8_E8M0"};
-  return std::ranges::count(types, tensor.dtype) > 0;
-}
-
-std::vector<float> Checkpoint::floats(const StoredTensor& tensor, size_t first,
-                                      size_t count) const {
-  const size_t width = dtype_bits(tensor.dtype) / 8;
-  const MappedBytes window = map(tensor, first * width, count * width);
-  const auto by_table = [](Element element) {
-    return [table = values_of(element)](size_t code) { return table[code]; };
-  };
-  if (width > 2) {
-    return width == 8 ? decoded<double>(window.bytes(), std::identity())
-                      : decoded<float>(window.bytes(), std::identity());
+  if (!tensors.try_emplace(name, StoredTensor{std::move(entry), shards.size()}).second) {
+    repeated_tensors.add(name);
   }
-  if (width == 2) {
-    return decoded<uint16_t>(
-        window.bytes(), by_table(tensor.dtype == "F16" ? Element::float16 : Element::bfloat16));
-  }
-  return tensor.dtype == "F8_E8M0"
-             ? decoded<uint8_t>(window.bytes(), decode_e8m0)
-             : decoded<uint8_t>(
-                   window.bytes(),
-                   by_table(tensor.dtype == "F8_E5M2" ? Element::fp8_e5m2 : Element::fp8_e4m3));
 }
 
 }  // namespace quantgate

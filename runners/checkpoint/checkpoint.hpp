@@ -1,12 +1,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/record.hpp"
 #include "core/safetensors.hpp"
-#include "runners/checkpoint/mapped_bytes.hpp"
 
 namespace quantgate {
 
@@ -16,6 +17,8 @@ inline constexpr size_t max_checkpoint_tensors = 500'000;
 struct StoredTensor : TensorEntry {
   size_t shard = 0;  // its offset counts from the start of that file
 };
+
+using NamedTensor = std::pair<const std::string, StoredTensor>;
 
 // The first few of many names.
 struct SomeNames {
@@ -31,33 +34,35 @@ struct SomeNames {
   size_t count = 0;
 };
 
-// A Hugging Face folder. Only its headers are read until a tensor is asked for.
+class GgmlTypes;
+
+// The files of a Hugging Face folder, or of a GGUF model. Only their headers are read here.
 struct Checkpoint {
-  // Throws UsageError if the folder has no weights, or a file in it is damaged.
-  explicit Checkpoint(const std::string& path);
+  // Takes what resolve_model() does. Only GGUF needs `ggml_library`, or else one in a usual place.
+  // Throws UsageError if there are no weights, or a file is damaged.
+  explicit Checkpoint(const std::string& path, const std::optional<std::string>& ggml_library = {});
 
   std::string folder;
-  Json config;           // config.json, or null
+  Json config;           // config.json, or what a GGUF file says in its terms; or null
   Json modelopt_config;  // hf_quant_config.json, or null
+  Json gptq_config;      // quantize_config.json, or null
+  std::shared_ptr<const GgmlTypes> ggml;  // null unless it is GGUF
   std::vector<std::string> shards;
   std::map<std::string, StoredTensor> tensors;
   size_t total_bytes = 0;
 
   bool has_index = false;
+  SomeNames dangling_links;
   SomeNames missing_shards;
   SomeNames missing_tensors;   // that the index puts in a shard that is here
   SomeNames repeated_tensors;  // in two shards
 
-  const StoredTensor* find(const std::string& name) const;
+  const NamedTensor* find(const std::string& name) const;
+  std::string path_of(size_t shard) const { return folder + "/" + shards.at(shard); }
 
-  // Counted from the tensor's first byte.
-  MappedBytes map(const StoredTensor& tensor, size_t offset, size_t size) const;
-
-  // Of a floating-point tensor of 8 bits or more, from value `first` on.
-  std::vector<float> floats(const StoredTensor& tensor, size_t first, size_t count) const;
+  // To the shard that is being read. Throws DataError past the limits.
+  void add(const std::string& name, TensorEntry entry);
 };
-
-bool holds_floats(const StoredTensor& tensor);
 
 // The commit of the Hub's repository, and where that was read; "unknown" if nothing tells.
 Setting revision_of(const Checkpoint& checkpoint);

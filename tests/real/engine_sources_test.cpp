@@ -110,7 +110,7 @@ Names alternatives_in(const std::string& pattern) {
 // `own` has what no table of the product does, and `quoted` are the names in it.
 void expect_to_hold(const std::string& engine, Object own, const Names& quoted) {
   const Dialect& dialect = *find_dialect(engine);
-  const std::string source = read_file(source_path("runners/endpoint/dialects/" + engine + ".cpp"));
+  const std::string source = read_file(source_path("runners/endpoint/engines/" + engine + ".cpp"));
   for (const std::string& name : quoted) {
     EXPECT_THAT(source, testing::HasSubstr('"' + split(name, '.').back() + '"'));
   }

@@ -59,8 +59,9 @@ TEST(RealServer, TheOtherChecksRaiseNoAlarm) {
 
 TEST(RealServer, SolvesSomeOfThePacksAndIsSeenToDropTools) {
   const RealServer server({"--ctx-size", "16384", "--parallel", "4"});
-  const Outcome run =
-      run_recorded({"audit", server.url(), "--scenarios", "20", "--max-tokens", "96"});
+  // This model does loop on some of these, as the requests beside them tip it.
+  const Outcome run = run_recorded({"audit", server.url(), "--scenarios", "20", "--max-tokens",
+                                    "96", "--max-loop-rate", "0.99"});
   EXPECT_EQ(run.record.summary(), "8 checks: 6 measured, 2 skipped") << run.out;
   EXPECT_THAT(run.check("pack/agent").summary, HasSubstr("drops tools"));
   double passed = 0;

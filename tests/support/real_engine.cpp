@@ -54,6 +54,14 @@ std::string kernels_python() {
   return cached("kernels/bin/python");
 }
 
+std::string producers_python() {
+  return cached("producers/bin/python");
+}
+
+std::string original_moe() {
+  return cached("granite-3.1-1b-a400m-instruct");
+}
+
 std::string original_model() {
   return cached("SmolLM2-135M-Instruct");
 }

@@ -17,6 +17,12 @@ std::string served_model();
 // The interpreter that has vLLM, FlashInfer and the quantizers.
 std::string kernels_python();
 
+// The same, with llm-compressor.
+std::string producers_python();
+
+// The small MoE, as the Hub has it.
+std::string original_moe();
+
 // The small model, as the Hub has it.
 std::string original_model();
 

@@ -212,7 +212,7 @@ TEST(BenchlocalGraders, PatternsArePythonsAndCannotHang) {
                                           {R"(^a{,2}$)", "aa\n"},
                                           {R"([\u00e9[]\v)", "[\v"},
                                           {R"((?u)[^]]\])", "a]"}}) {
-    EXPECT_TRUE(benchlocal::Pattern(pattern).is_in(text)) << pattern;
+    EXPECT_TRUE(Pattern(pattern).is_in(text)) << pattern;
   }
   EXPECT_EQ(mode_of(with_assert("struct_output", R"("format_regex", "pattern": "(a+)+$")"),
                     {.content = repeated("a", 60) + "!", .finish_reason = "stop"}),

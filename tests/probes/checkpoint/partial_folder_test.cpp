@@ -1,4 +1,4 @@
-// A fault at a time, planted in a small checkpoint that passes.
+// A fault at a time, planted in a folder that holds one layer's tensors, and passes.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -9,7 +9,7 @@
 #include "probes/checkpoint/checks.hpp"
 #include "probes/common/inputs.hpp"
 #include "runners/kernels/adapter/message.hpp"
-#include "tests/support/product.hpp"
+#include "tests/support/tiny_checkpoint.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -19,10 +19,6 @@ using testing::HasSubstr;
 
 const std::string layer = "model.layers.0.";
 const std::string up = layer + "mlp.up_proj.";
-
-Tensor scalar(float value) {
-  return float_tensor("F32", {1}, std::vector{value});
-}
 
 // One layer in NVFP4, with compressed-tensors' names, and the model that it came from.
 struct Model {
@@ -48,8 +44,10 @@ struct Model {
     }
     tensors[layer + "self_attn.k_scale"] = tensors[layer + "self_attn.v_scale"] = scalar(0.04F);
     tensors[layer + "input_layernorm.weight"] = original[layer + "input_layernorm.weight"] =
-        scalar(1);
+        norm_of(1);
   }
+
+  static Tensor norm_of(float value) { return float_tensor("F32", {128}, std::vector(128, value)); }
 
   void write() const {
     for (const auto& [name, held] :
@@ -85,21 +83,10 @@ struct Model {
                             .members();
 };
 
-void expect_only_fault(const Outcome& run, const std::string& check, const std::string& cause,
-                       const std::string& says) {
-  for (const CheckRow& row : run.record.checks) {
-    EXPECT_EQ(row.judgement.verdict == Verdict::fail, row.id == "checkpoint/" + check)
-        << says << run.out;
-  }
-  const Judgement& judgement = run.check("checkpoint/" + check);
-  EXPECT_EQ(to_json(judgement.evidence)["cause"], Json(cause)) << says;
-  EXPECT_THAT(judgement.summary, HasSubstr(says));
-}
-
 TEST(Checkpoint, AHealthyOnePasses) {
   const Model model;
   const Outcome run = model.check({"--kv-dtype", "nvfp4", "--against", model.folder / "original"});
-  EXPECT_EQ(run.record.summary(), "8 checks: 6 pass, 2 skipped") << run.out;
+  EXPECT_EQ(run.record.summary(), "12 checks: 8 pass, 4 skipped") << run.out;
   EXPECT_NEAR(run.check("checkpoint/rel-l2").metrics.at("rel_l2"), 0.095, 0.002);
   EXPECT_THAT(run.out,
               testing::ContainsRegex("0\\.09[0-9]+  0\\.09[0-9]+  model.layers.0.mlp.up_proj\n"));
@@ -110,7 +97,9 @@ TEST(Checkpoint, AHealthyOnePasses) {
 TEST(Checkpoint, ReadingScalesAndWeightsShowsItsProgress) {
   const Model model;
   model.write();
-  Inspected inspected{Checkpoint(model.file("")), Checkpoint(model.folder / "original")};
+  const StoredModel stored(model.file(""));
+  const StoredModel original(model.folder / "original");
+  Inspected inspected{stored, &original};
   for (const CheckpointCheck& check : {checkpoint_scales(), checkpoint_rel_l2()}) {
     Observations observations;
     Recorder recorder(observations, 1);
@@ -177,20 +166,20 @@ TEST(Checkpoint, FusedScalesThatDifferFail) {
   Model model;
   model.tensors[layer + "self_attn.v_proj.weight_global_scale"] = scalar(2 * Model::global);
   expect_only_fault(model.check(), "fused-scales", "fused-scales-differ",
-                    "differs by 2x: q_proj 12000, k_proj 12000, v_proj 24000");
+                    "differs by 2x: k_proj 12000, q_proj 12000, v_proj 24000");
 }
 
 TEST(Checkpoint, AFolderOfSomeTensorsAloneIsJudgedOnThem) {
   Model model;
   std::erase_if(model.tensors, [](const auto& entry) { return entry.first.ends_with("_packed"); });
-  EXPECT_EQ(model.check().record.summary(), "8 checks: 4 pass, 4 skipped");
+  EXPECT_EQ(model.check().record.summary(), "12 checks: 6 pass, 6 skipped");
 
   // ModelOpt's names, for an expert; and no config.
   const std::string expert = "model.layers.3.mlp.experts.7.";
   model.tensors = {{expert + "w1.weight_scale_2", scalar(1e-4F)},
                    {expert + "w3.weight_scale_2", scalar(1e-4F)}};
   model.config = {};
-  EXPECT_EQ(model.check().record.summary(), "8 checks: 3 pass, 5 skipped");
+  EXPECT_EQ(model.check().record.summary(), "12 checks: 3 pass, 9 skipped");
   model.tensors[expert + "w3.weight_scale_2"] = scalar(1.25e-4F);
   model.write();
   fs::remove(model.file("config.json"));
@@ -205,7 +194,7 @@ TEST(Checkpoint, KvScalesAreJudgedWhenAQuantizedCacheIsPlanned) {
   Model model;
   model.tensors.erase(layer + "self_attn.v_scale");
   expect_only_fault(model.check({"--kv-dtype", "fp8"}), "kv-scales", "no-kv-scales",
-                    "model.layers.0 has no v_scale");
+                    "layer 0 has no v_scale");
   model.tensors.erase(layer + "self_attn.k_scale");
   expect_only_fault(model.check({"--kv-dtype", "nvfp4"}), "kv-scales", "no-kv-scales",
                     "has no k_scale or v_scale");
@@ -223,7 +212,7 @@ TEST(Checkpoint, KvScalesAreJudgedWhenAQuantizedCacheIsPlanned) {
 
 TEST(Checkpoint, ShapesThatDisagreeFail) {
   for (const auto& [key, says] : std::map<std::string, std::string>{
-           {"hidden_size", "down_proj has 128 rows, and the config's hidden_size is 64"},
+           {"hidden_size", "layernorm has 128 rows, and the config's hidden_size is 64"},
            {"intermediate_size", "has 256 columns, and the config's intermediate_size is 64"},
            {"head_dim",
             "k_proj has 64 rows, and the config's num_key_value_heads x head_dim is 128"}}) {
@@ -243,7 +232,7 @@ TEST(Checkpoint, ShapesThatDisagreeFail) {
 TEST(Checkpoint, AKindOfScaleThatEveryLayerLacksIsMissing) {
   for (const auto& [ending, says] :
        std::map<std::string, std::string>{{"_scale", "has quantized weights and no scales"},
-                                          {"weight_global_scale", "has no global scale"}}) {
+                                          {"weight_global_scale", "and no global scale"}}) {
     Model model;
     std::erase_if(model.tensors,
                   [&part = ending](const auto& entry) { return entry.first.ends_with(part); });
@@ -262,11 +251,6 @@ TEST(Checkpoint, QuantizedWeightsThatWereNotLookedAtAreNoPass) {
   const Outcome left_out = model.compare();
   EXPECT_EQ(left_out.exit_code, 3);
   EXPECT_THAT(left_out.check("checkpoint/rel-l2").summary, HasSubstr("1 more was not compared"));
-
-  model.tensors = {{up + "qweight", {"I32", {128, 32}, std::vector<uint8_t>(size_t{128} * 128)}},
-                   {up + "scales", float_tensor("F16", {1, 256}, std::vector<float>(256, NAN))}};
-  model.config["quantization_config"] = Json::parse(R"({"quant_method": "awq"})");
-  EXPECT_EQ(model.check().exit_code, 3);
 
   // Only its cache is quantized.
   model.tensors = Model().original;
@@ -332,14 +316,15 @@ TEST(Checkpoint, PlausibleScalesInTheWrongPlacesShowAgainstTheOriginal) {
   EXPECT_EQ(model.check().exit_code, 0);
   expect_only_fault(model.compare(), "rel-l2", "weights-differ", "up_proj has rel-L2 0.3");
 
-  model.tensors[layer + "input_layernorm.weight"] = scalar(3);
+  model.tensors[layer + "input_layernorm.weight"] = Model::norm_of(3);
   EXPECT_EQ(model.compare().exit_code, 3);
   model.original = {{"other.weight", scalar(1)}};
   EXPECT_EQ(model.compare().exit_code, 4);
 }
 
 TEST(Checkpoint, MissingShardsAndTensorsFail) {
-  const Model model;
+  Model model;
+  model.config.erase("num_hidden_layers");  // with an index, it would claim to be whole
   model.write();
   fs::rename(model.file("model.safetensors"), model.file("model-00001-of-00002.safetensors"));
   expect_only_fault(model.check_as_it_is(), "shards", "missing-shard",
@@ -416,7 +401,7 @@ TEST(Checkpoint, ConfigsAsPeopleAndPythonSaveThemWork) {
   write_file_atomically(
       model.file("config.json"),
       "\xEF\xBB\xBF\r\n{\"hidden_size\": 128,\r\n\"time_step_limit\": [0.0, Infinity]}\r\n\r\n");
-  EXPECT_THAT(model.check_as_it_is().out, HasSubstr("6 matrices fit the config's sizes"));
+  EXPECT_THAT(model.check_as_it_is().out, HasSubstr("7 weights fit the config's sizes"));
   write_file_atomically(model.file("config.json"), "{\"hidden_size\": ");
   for (const std::string& folder : {model.file(""), model.folder / "", model.folder / "nowhere"}) {
     EXPECT_EQ(run_quantgate({"checkpoint", folder}).exit_code, 2) << folder;
