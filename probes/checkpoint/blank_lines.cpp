@@ -39,11 +39,9 @@ BlankLines count_in(WeightReader& reader, const WeightLayout& layout, size_t exp
   for (const Window& window : windows) {
     throw_if_interrupted();
     std::vector<float> values = reader.values(expert, window);
-    if (layout.zero_points) {
-      sum = std::accumulate(values.begin(), values.end(), sum);
-      squares += squared_norm(values);
-      count += static_cast<double>(values.size());
-    }
+    sum = layout.zero_points ? std::accumulate(values.begin(), values.end(), sum) : 0;
+    squares += squared_norm(values);
+    count += static_cast<double>(values.size());
     if (layout.elements.coding == Coding::unsigned_int) {
       std::ranges::transform(values, reader.codes(expert, window), values.begin(),
                              [](float value, float code) { return code == 0 ? 0 : value; });
@@ -63,7 +61,8 @@ BlankLines count_in(WeightReader& reader, const WeightLayout& layout, size_t exp
   return {.rows = static_cast<size_t>(std::ranges::count(rows, blank)),
           .columns = static_cast<size_t>(std::ranges::count(columns, blank)),
           .is_all = std::ranges::count(rows, filled) == 0,
-          .mean_over_rms = squares > 0 ? sum / std::sqrt(squares * count) : 0};
+          .rms = std::sqrt(squares / count),
+          .mean = sum / count};
 }
 
 }  // namespace

@@ -8,9 +8,10 @@ namespace quantgate {
 struct BlankLines {
   size_t rows = 0;
   size_t columns = 0;
-  bool is_all = false;       // as far as it was read
-  bool is_sampled = false;   // and the counts are of the sample
-  double mean_over_rms = 0;  // of a weight with zero points
+  bool is_all = false;      // as far as it was read
+  bool is_sampled = false;  // and the counts are of the sample
+  double rms = 0;
+  double mean = 0;  // only of a weight with zero points
 };
 
 // Reads `sample` rows that are spread over the matrix, or columns if it is stored so. If

@@ -63,6 +63,9 @@ ExpectedSizes::ExpectedSizes(const ModelConfig& config) {
 }
 
 void ExpectedSizes::add_feed_forward(const ModelConfig& config, const Allowed& hidden) {
+  if (config.text["block_auto_adjust_ff_dim"] == Json(true)) {
+    return;  // LFM2 derives another size from the one that it states
+  }
   const size_t shared =
       std::max<size_t>(config.size({"n_shared_experts", "num_shared_experts"}), 1);
   const char* first =

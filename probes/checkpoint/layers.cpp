@@ -69,8 +69,11 @@ std::string kind_of(const LayerContents& layer, std::string_view path) {
     return fmt::format("{}{}{}{}", module, layer.has_experts(), layer.stacked_experts.empty(),
                        layer.has_any({"gate_up_proj"}));
   }
-  return module +
-         (layer.has_under(module + "A_log") || layer.has_under(module + "dt_bias") ? "1" : "0");
+  std::string kind = module;
+  for (const char* sign : {"A_log", "dt_bias", "kv_", "qkv", "query_key_value"}) {
+    kind += !module.empty() && layer.has_under(module + sign) ? sign : "";
+  }
+  return kind;
 }
 
 class Inventory {
@@ -184,6 +187,10 @@ class Inventory {
         }
       }
     }
+    if (layer.paths.contains("self_attn.o_proj") &&
+        !layer.has_any({"q_", "_q", "qkv", "query", "pack", ".wq"})) {
+      lacks(name, "self_attn.q_proj");
+    }
     check_experts(name, layer);
   }
 
@@ -240,7 +247,7 @@ class Inventory {
         ++holders[kind][path];
         layers_of_kind[kind].insert(i);
       }
-      layers_of_kind["0"].insert(i);  // of what lies in the layer itself
+      layers_of_kind[""].insert(i);  // of what lies in the layer itself
     }
     for (const auto& [kind, counts] : holders) {
       const std::set<size_t>& peers = layers_of_kind[kind];

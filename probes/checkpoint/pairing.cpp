@@ -55,6 +55,11 @@ bool is_redundant(const ModulePlace& place, const ModelConfig& config) {
          place.path == "attn.bias";
 }
 
+bool is_of_calibration(const ModulePlace& place) {
+  return contains_any(place.leaf(), {"zero_point", "amax"}) ||
+         is_one_of(place.leaf(), {"k_bias", "v_bias"});
+}
+
 class Matcher {
  public:
   Matcher(const StoredModel& model, const StoredModel& original, WeightPairing& pairing)
@@ -79,10 +84,7 @@ class Matcher {
       const std::vector<Projection> parts = unfuse(model_.config, projection);
       const auto paired = std::ranges::count_if(
           parts, [&](const Projection& part) { return take(weight, part, true); });
-      // What calibration adds beside a weight has no original.
-      if ((parts.empty() || paired < std::ssize(parts)) &&
-          !is_redundant(weight.place, original_.config) &&
-          !contains_any(weight.place.leaf(), {"zero_point", "k_bias", "v_bias", "amax"})) {
+      if ((parts.empty() || paired < std::ssize(parts)) && !needs_no_original(weight)) {
         pairing_.left_out.add(name_of(weight, {projection}));
       }
     }
@@ -95,8 +97,7 @@ class Matcher {
         continue;
       }
       const ModulePlace place = original_.place_of(name);
-      if (!is_redundant(place, model_.config) &&
-          !contains_any(place.leaf(), {"zero_point", "k_bias", "v_bias"})) {
+      if (!is_redundant(place, model_.config) && !is_of_calibration(place)) {
         (place.region == Region::ends || place.region == Region::decoder ? pairing_.lost
                                                                          : pairing_.dropped)
             .add(name);
@@ -105,6 +106,17 @@ class Matcher {
   }
 
  private:
+  // Calibration adds tensors beside a weight, and AutoGPTQ a bias of zeros.
+  bool needs_no_original(const Weight& weight) const {
+    const StoredTensor& tensor = *weight.layout.elements.tensor;
+    if (weight.place.leaf() == "bias" && !weight.layout.is_quantized() &&
+        tensor.size <= 4 * longest_row) {
+      return std::ranges::all_of(read_small(model_.checkpoint, tensor),
+                                 [](float x) { return x == 0; });
+    }
+    return is_redundant(weight.place, original_.config) || is_of_calibration(weight.place);
+  }
+
   bool take(const Weight& weight, Projection projection, bool is_unfused) {
     auto found = originals_.find(projection.name);
     if (found == originals_.end() && weight.place.is_head()) {

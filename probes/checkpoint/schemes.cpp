@@ -75,6 +75,29 @@ class Accounts {
   SomeNames not_understood;
 
  private:
+  // Engines run these as one GEMM, so they refuse a mixture, or load it all as one of the two.
+  void hold_to_fused_peers(const Weight& weight) {
+    const ModulePlace& place = weight.place;
+    const bool is_qkv = is_one_of(place.leaf(), {"q_proj", "k_proj", "v_proj"});
+    if (place.region != Region::decoder || model_.checkpoint.ggml != nullptr ||
+        !weight.layout.is_readable() ||
+        !(is_qkv || is_one_of(place.leaf(), {"gate_proj", "up_proj"}) ||
+          (place.expert && place.is_projection()))) {
+      return;
+    }
+    const std::string format =
+        weight.layout.is_quantized() ? weight.layout.format() : "unquantized";
+    const std::string gemm = fmt::format("{}.{}.{}", place.layer, parent_of(place.path),
+                                         is_qkv || place.leaf() == "down_proj");
+    const auto& [peer, its_format] =
+        formats_by_gemm_.try_emplace(gemm, weight.stored.module, format).first->second;
+    if (format != its_format) {
+      survey_.add_fault(weight.module(), "fused-formats-differ"_cause,
+                        fmt::format("is {}, and engines fuse it with {}, which is {}", format,
+                                    excerpt(peer, 200), its_format));
+    }
+  }
+
   void hold_to_configs(const Weight& weight) {
     const auto& declarations = model_.quantization.declarations;
     if (declarations.empty() && weight.layout.is_quantized() &&
@@ -92,6 +115,7 @@ class Accounts {
         return;
       }
     }
+    hold_to_fused_peers(weight);
   }
 
   static std::optional<Fault> fault_of_quantized(const Weight& weight,
@@ -161,6 +185,7 @@ class Accounts {
   const StoredModel& model_;
   Survey& survey_;
   std::set<std::string> quantized_paths_;
+  std::map<std::string, std::pair<std::string_view, std::string>> formats_by_gemm_;
 };
 
 void observe(const Inspected& inspected, Survey& survey) {

@@ -10,8 +10,11 @@ namespace quantgate {
 
 // Of one weight. A fault's text goes on from its subject: "holds 3 NaNs".
 struct Fault {
+  Fault(std::string of, std::string_view name, std::string words)
+      : subject(std::move(of)), cause(name), text(std::move(words)) {}
+
   std::string subject;
-  std::string_view cause;
+  std::string cause;
   std::string text;
 };
 using Faults = std::vector<Fault>;

@@ -28,6 +28,9 @@ constexpr size_t lines_of_a_matrix = 64;
 // Trained weights have a mean of about 0, and a lost zero point moves it by 3 deviations.
 constexpr double most_mean_over_rms = 0.7;
 
+// A scale that was left at 1 gives 60 or more.
+constexpr double most_rms = 4;
+
 template <class Code>
 size_t count_with_all_of(std::span<const uint8_t> bytes, Code bits) {
   uint32_t count = 0;
@@ -102,6 +105,23 @@ std::string describe(const BlankLines& blank, const Plane& plane) {
   return "";
 }
 
+std::optional<Finding> find_implausible(const BlankLines& seen) {
+  if (seen.rms > most_rms && std::isfinite(seen.rms)) {
+    return Finding(
+        "absurd-weights"_cause,
+        fmt::format("has a root mean square of {:.3g}, where trained weights have under 1",
+                    seen.rms));
+  }
+  if (std::abs(seen.mean) > most_mean_over_rms * seen.rms) {
+    return Finding(
+        "wrong-zero-points"_cause,
+        fmt::format(
+            "has a mean of {:.2f} times its root mean square, where trained weights have about 0",
+            seen.mean / seen.rms));
+  }
+  return std::nullopt;
+}
+
 class ValueReader {
  public:
   explicit ValueReader(const Inspected& inspected)
@@ -150,24 +170,22 @@ class ValueReader {
           {weight.module(), "wrong-shape"_cause, "has a g_idx that names a group with no scale"});
     }
     // A vocabulary is padded with zeros, and a router has too few rows to tell by.
-    const bool must_be_dense = weight.place.region != Region::ends &&
-                               std::min(plane.rows, plane.columns) >= 32 &&
-                               weight.place.leaf() != "gate";
+    const bool must_be_dense =
+        (weight.place.region == Region::decoder || weight.place.region == Region::draft) &&
+        std::min(plane.rows, plane.columns) >= 32 && weight.place.leaf() != "gate";
     for (size_t expert = 0; expert < plane.experts; ++expert) {
       const BlankLines blank = find_blank_lines(
           reader, weight.layout, expert,
           weight.place.is_routed_expert() ? lines_of_an_expert : lines_of_a_matrix, must_be_dense);
-      const auto name = [&] { return name_of(weight, {{.expert = expert}}); };
-      if (const std::string text = must_be_dense || blank.is_all ? describe(blank, plane) : "";
-          !text.empty()) {
-        if (!is_as_in_the_original(index, expert)) {
-          faults.push_back({name(), "zeroed-weights"_cause, text});
-        }
-      } else if (std::abs(blank.mean_over_rms) > most_mean_over_rms && must_be_dense) {
-        faults.push_back({name(), "wrong-zero-points"_cause,
-                          fmt::format("has a mean of {:.2f} times its root mean square, where "
-                                      "trained weights have about 0",
-                                      blank.mean_over_rms)});
+      const std::string zeros = must_be_dense || blank.is_all ? describe(blank, plane) : "";
+      std::optional<Finding> finding;
+      if (!zeros.empty()) {
+        finding = {"zeroed-weights"_cause, zeros};
+      } else if (must_be_dense && model_.is_whole()) {
+        finding = find_implausible(blank);
+      }
+      if (finding && !is_as_in_the_original(index, expert)) {
+        faults.push_back({name_of(weight, {{.expert = expert}}), finding->cause, finding->text});
       }
     }
   }
@@ -177,14 +195,16 @@ class ValueReader {
       return false;
     }
     std::call_once(paired_, [&] { pairs_ = WeightPairing(model_, *original_).pairs; });
-    const auto pairs = std::ranges::equal_range(
-        pairs_, std::pair(index, expert), {},
-        [](const ProjectionPair& pair) { return std::pair(pair.ours.weight, pair.ours.expert); });
+    const auto place_of = [](const ProjectionPair& pair) {
+      return std::pair(pair.ours.weight, pair.ours.expert);
+    };
+    const auto first = std::ranges::lower_bound(pairs_, std::pair(index, expert), {}, place_of);
+    const auto end = std::ranges::upper_bound(pairs_, std::pair(index, expert), {}, place_of);
     // The bound of a format of 2 bits would let those zeros through.
-    return !pairs.empty() && std::ranges::all_of(pairs, [&](const ProjectionPair& pair) {
-      const WeightError error = weight_error(model_, *original_, pair);
-      return error.excess() <= 1 && error.rel_l2 < std::sqrt(most_blank_share);
-    });
+    return first != end && std::all_of(first, end, [&](const ProjectionPair& pair) {
+             const WeightError error = weight_error(model_, *original_, pair);
+             return error.excess() <= 1 && error.rel_l2 < std::sqrt(most_blank_share);
+           });
   }
 
   const StoredModel& model_;
@@ -216,7 +236,7 @@ void observe(const Inspected& inspected, Survey& survey) {
       lines_of_a_matrix, lines_of_an_expert);
   survey.fix = fmt::format("download or quantize it again{}",
                            inspected.original == nullptr
-                               ? ". If the original has the same zeros, --against shows that"
+                               ? ", or give --against to show that the original is the same"
                                : "");
 }
 

@@ -11,6 +11,9 @@
 namespace quantgate {
 namespace {
 
+// Inside a template, Clang 14 leaves the literal for the linker.
+constexpr std::string_view gain_cause = "gain"_cause;
+
 ActivationFormat& activations_of(PagedAttention& call) {
   return call.query_format;
 }
@@ -168,7 +171,7 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
     const double gain = gain_of(output.values, expected.truth);
     std::vector<float> corrected = output.values;
     std::ranges::for_each(corrected, [&](float& x) { x = static_cast<float>(x / gain); });
-    note("gain"_cause, fmt::format("the output is {:.4g} times what it should be", gain),
+    note(gain_cause, fmt::format("the output is {:.4g} times what it should be", gain),
          deviation_of(corrected, expected, shape));
   }
   measured["leads"] = followed;

@@ -12,15 +12,6 @@
 #include "core/files.hpp"
 
 namespace quantgate {
-namespace {
-
-// Below this, changing the page tables costs more than a copy, and stalls other threads too.
-constexpr size_t smallest_mapping = size_t{64} << 10;
-
-// Linux cuts a request to read ahead down to the device's window, which is at least this.
-constexpr size_t read_ahead_step = size_t{128} << 10;
-
-}  // namespace
 
 MappedBytes::MappedBytes(const std::string& path, size_t offset, size_t size) try {
   const File file(path, O_RDONLY);
@@ -31,12 +22,7 @@ MappedBytes::MappedBytes(const std::string& path, size_t offset, size_t size) tr
     throw RunError(
         fmt::format("{} has shrunk; wait until it is written, and run this again", path));
   }
-  if (size < smallest_mapping) {
-    copy_.resize(size);
-    posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_RANDOM);
-    check_system_call(pread(file.descriptor(), copy_.data(), size, static_cast<off_t>(offset)) ==
-                      std::ssize(copy_));
-    bytes_ = copy_;
+  if (size == 0) {
     return;
   }
   const size_t lead = offset % static_cast<size_t>(sysconf(_SC_PAGESIZE));
@@ -45,11 +31,6 @@ MappedBytes::MappedBytes(const std::string& path, size_t offset, size_t size) tr
   check_system_call(start != MAP_FAILED);
   mapping_ = {static_cast<uint8_t*>(start), lead + size};
   bytes_ = mapping_.subspan(lead);
-  // Scales lie between weights eight times their size, which the usual read-around would fetch.
-  madvise(start, mapping_.size(), MADV_RANDOM);
-  for (size_t at = 0; at < mapping_.size(); at += read_ahead_step) {
-    madvise(&mapping_[at], std::min(read_ahead_step, mapping_.size() - at), MADV_WILLNEED);
-  }
 } catch (const std::system_error& error) {
   throw RunError(fmt::format("cannot read {}: {}; check the file", path, error.code().message()));
 }

@@ -4,12 +4,10 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace quantgate {
 
-// A part of a file, mapped for as long as the object lasts. Reading a large file through small ones
-// keeps both resident memory and address space small.
+// A part of a file, mapped for as long as the object lasts.
 class MappedBytes {
  public:
   // Throws RunError if the file cannot be read, or no longer has those bytes.
@@ -25,7 +23,6 @@ class MappedBytes {
 
  private:
   std::span<uint8_t> mapping_;
-  std::vector<uint8_t> copy_;  // in its place, for a few bytes
   std::span<const uint8_t> bytes_;
 };
 

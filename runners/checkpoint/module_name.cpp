@@ -77,16 +77,25 @@ std::optional<Numbered> find_numbered(std::string_view name, std::string_view wo
 
 }  // namespace
 
+std::string_view without_wrappers(std::string_view module) {
+  for (size_t dot = module.find('.');
+       dot != std::string_view::npos &&
+       is_one_of(module.substr(0, dot), {"model", "language_model", "backbone", "transformer"});
+       dot = module.find('.')) {
+    module.remove_prefix(dot + 1);
+  }
+  return module;
+}
+
 std::string canonical_name(std::string_view module) {
+  module = without_wrappers(module);
   std::string name;
   name.reserve(module.size() + 16);
   for (size_t start = 0; start < module.size();) {
     const size_t end = std::min(module.find('.', start), module.size());
     const std::string_view part = module.substr(start, end - start);
     start = end + 1;
-    const bool is_wrapper = name.empty() && end < module.size() &&
-                            is_one_of(part, {"model", "language_model", "backbone", "transformer"});
-    if (!is_wrapper && !(part == "layer" && leaf_of(name) == "gate")) {
+    if (part != "layer" || leaf_of(name) != "gate") {  // Granite's router wraps a layer
       const std::string_view spelling = spelling_after(name, part);
       name.append(name.empty() ? "" : ".").append(spelling);
     }

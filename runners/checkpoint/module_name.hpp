@@ -12,6 +12,9 @@ namespace quantgate {
 // "layers.0.mlp.experts.7.gate_proj" for "model.layers.0.block_sparse_moe.experts.7.w1".
 std::string canonical_name(std::string_view module);
 
+// "layers.0" for "model.language_model.layers.0".
+std::string_view without_wrappers(std::string_view module);
+
 // "up_proj", and "layers.0.mlp", of "layers.0.mlp.up_proj".
 std::string_view leaf_of(std::string_view module);
 std::string_view parent_of(std::string_view module);

@@ -59,16 +59,16 @@ ModulePatterns::ModulePatterns(const std::vector<std::string>& patterns, Syntax 
           .emplace_back("\\A(?:" + pattern.substr(regex_mark.size()) + ")");
       continue;
     }
-    std::string name = canonical_name(pattern);
+    std::string_view name = pattern;
     // "layers.2*" is layer 2 and what is under it, and never layer 20.
     if (syntax == Syntax::globs && name.size() > 1 && name.ends_with('*')) {
-      name.resize(name.size() - (name.ends_with(".*") ? 2 : 1));
-      name = canonical_name(name);
+      name.remove_suffix(name.ends_with(".*") ? 2 : 1);
     }
     if (syntax == Syntax::globs && contains_any(name, {"*", "?", "["})) {
-      globs_.insert(globs_.end(), {name, name + ".*"});
+      const std::string glob(without_wrappers(name));
+      globs_.insert(globs_.end(), {glob, glob + ".*"});
     } else {
-      names_.insert(name);
+      names_.insert(canonical_name(name));
     }
   }
 }
@@ -83,12 +83,12 @@ bool ModulePatterns::names(const ModuleSpellings& module) const {
 }
 
 bool ModulePatterns::matches(const ModuleSpellings& module) const {
-  const auto fits_a_name = [&](const std::string& glob) {
-    return std::ranges::any_of(module.canonical, [&](auto& name) { return fits_glob(glob, name); });
+  const std::string& stored = module.written.front();
+  const std::string bare(without_wrappers(stored));
+  const auto fits = [&](const std::string& glob) {
+    return fits_glob(glob, bare) || fits_glob(glob, stored);
   };
-  const auto finds_a_name = [&](const Pattern& pattern) {
-    return std::ranges::any_of(module.written, [&](auto& name) { return pattern.is_in(name); });
-  };
+  const auto finds = [&](const Pattern& pattern) { return pattern.is_in(stored); };
   // A short entry such as "linear_attn" or "mlp.gate" means that module in every layer.
   const std::string dotted = "." + module.canonical.front() + ".";
   const auto is_inside = [&](const std::string& name) {
@@ -98,18 +98,19 @@ bool ModulePatterns::matches(const ModuleSpellings& module) const {
     return std::any_of(names_.begin(), names_.lower_bound("layers."), is_inside) ||
            std::any_of(names_.lower_bound("layers/"), names_.end(), is_inside);
   };
-  return names(module) || std::ranges::any_of(globs_, fits_a_name) ||
-         std::ranges::any_of(expressions_, finds_a_name) ||
-         std::ranges::any_of(negations_, [&](auto& one) { return one.is_in(module.written[0]); }) ||
+  return names(module) || std::ranges::any_of(globs_, fits) ||
+         std::ranges::any_of(expressions_, finds) || std::ranges::any_of(negations_, finds) ||
          (syntax_ == Syntax::globs && any_inside());
 }
 
 bool ModulePatterns::may_match(const ModuleSpellings& module) const {
-  return syntax_ == Syntax::globs && std::ranges::any_of(written_, [&](const std::string& pattern) {
-           return !pattern.empty() && std::ranges::any_of(module.written, [&](auto& name) {
-             return contains(name, pattern) || fits_glob(pattern, name);
-           });
-         });
+  return std::ranges::any_of(module.written, [&](const std::string& name) {
+    const auto is_part = [&](const std::string& pattern) {
+      return !pattern.empty() && (contains(name, pattern) || fits_glob(pattern, name));
+    };
+    return std::ranges::any_of(expressions_, [&](auto& pattern) { return pattern.is_in(name); }) ||
+           (syntax_ == Syntax::globs && std::ranges::any_of(written_, is_part));
+  });
 }
 
 bool ModulePatterns::mentions(std::string_view word) const {

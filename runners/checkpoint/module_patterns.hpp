@@ -15,7 +15,7 @@ struct ModuleSpellings {
   ModuleSpellings(std::string_view module, const ModulePlace& place);
 
   std::vector<std::string> canonical;
-  std::vector<std::string> written;  // with the prefixes that a regular expression may count on
+  std::vector<std::string> written;  // the stored one first, and all with their prefixes
 };
 
 // A list of modules in a quantization config: its targets, or what it leaves out.
@@ -36,7 +36,7 @@ class ModulePatterns {
   bool names(const ModuleSpellings& module) const;  // with no wildcard
   bool matches(const ModuleSpellings& module) const;
 
-  // Loaders differ: some take any part of a name for a match.
+  // Loaders differ: they match their own names for a module, and some any part of one.
   bool may_match(const ModuleSpellings& module) const;
 
   bool mentions(std::string_view word) const;

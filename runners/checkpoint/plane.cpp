@@ -21,6 +21,9 @@ namespace {
 // Under this many bytes to skip in each line, one read of them all beats a read for each.
 constexpr size_t cheap_gap = 2048;
 
+// Linux cuts a request to read ahead down to the device's window, which is at least this.
+constexpr off_t read_ahead_step = off_t{128} << 10;
+
 // Codes are unpacked past a line's last byte, and then dropped.
 constexpr size_t spare_bytes = 8;
 
@@ -98,6 +101,12 @@ std::vector<float> transpose(const std::vector<float>& values, size_t rows, size
   return result;
 }
 
+File open_shard(const std::string& path) try {
+  return {path, O_RDONLY};
+} catch (const std::system_error& error) {
+  throw RunError(fmt::format("cannot read {}: {}; check the file", path, error.code().message()));
+}
+
 }  // namespace
 
 std::optional<Coding> float_coding(std::string_view dtype) {
@@ -114,18 +123,14 @@ Plane Plane::flat(const StoredTensor& tensor, Coding coding) {
 }
 
 PlaneReader::PlaneReader(const Checkpoint& checkpoint, const Plane& plane)
-    : checkpoint_(checkpoint), plane_(plane) {
+    : checkpoint_(checkpoint),
+      plane_(plane),
+      file_(open_shard(checkpoint.path_of(plane.tensor->shard))) {
   if (plane.bits <= 8 && plane.coding != Coding::ggml) {
     table_ = table_of(plane);
   }
-  const std::string path = checkpoint.path_of(plane.tensor->shard);
-  try {
-    file_.emplace(path, O_RDONLY);
-  } catch (const std::system_error& error) {
-    throw RunError(fmt::format("cannot read {}: {}; check the file", path, error.code().message()));
-  }
   // Scales lie between weights eight times their size, which reading ahead would fetch.
-  posix_fadvise(file_->descriptor(), 0, 0, POSIX_FADV_RANDOM);
+  posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_RANDOM);
 }
 
 void PlaneReader::read_into(uint8_t* place, size_t offset, size_t size) const {
@@ -134,7 +139,7 @@ void PlaneReader::read_into(uint8_t* place, size_t offset, size_t size) const {
     throw std::out_of_range("a read passes its tensor's end");
   }
   for (size_t done = 0; done < size;) {
-    const ssize_t got = pread(file_->descriptor(), place + done, size - done,
+    const ssize_t got = pread(file_.descriptor(), place + done, size - done,
                               static_cast<off_t>(tensor.offset + offset + done));
     if (got <= 0) {
       throw RunError(
@@ -159,6 +164,11 @@ std::span<const uint8_t> PlaneReader::gather(size_t first_line, size_t lines, si
   if (line_bytes - size <= cheap_gap) {
     stride = line_bytes;
     return bytes(offset, (lines - 1) * line_bytes + size);
+  }
+  // The rest of these lines is wanted next, and a disk is slow to give it in slivers.
+  for (size_t at = 0; start == 0 && at < lines * line_bytes; at += read_ahead_step) {
+    posix_fadvise(file_.descriptor(), static_cast<off_t>(plane_.tensor->offset + offset + at),
+                  read_ahead_step, POSIX_FADV_WILLNEED);
   }
   stride = size;
   buffer_.resize(std::max(buffer_.size(), lines * size + spare_bytes));

@@ -60,7 +60,7 @@ class PlaneReader {
 
   const Checkpoint& checkpoint_;
   Plane plane_;
-  std::optional<File> file_;
+  File file_;
   std::vector<uint8_t> buffer_;
   std::array<float, 256> table_{};  // the value of each code of 8 bits or fewer
 };

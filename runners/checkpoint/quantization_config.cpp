@@ -164,10 +164,15 @@ void DeclaredQuantization::read_integers(const Json& config) {
                     {},
                     excludes});
   }
+  std::map<std::string, std::vector<std::string>> patterns_by_settings;
   for (const auto& [key, layer] : members_or_none(config["extra_config"])) {
-    const std::string pattern = contains_any(key, {"*", "\\"}) ? "re:.*" + key : key;
+    patterns_by_settings[layer.dump()].push_back(contains_any(key, {"*", "\\"}) ? "re:.*" + key
+                                                                                : key);
+  }
+  for (const auto& [settings, patterns] : patterns_by_settings) {
+    const Json layer = Json::parse(settings);
     groups_.push_back({integer_scheme(loader, config, layer),
-                       {{pattern}, Syntax::globs},
+                       {patterns, Syntax::globs},
                        {},
                        size_in(layer["bits"]) >= 16});
   }
@@ -196,7 +201,8 @@ Promise DeclaredQuantization::promise(const ModuleSpellings& module,
     }
   }
   // A name counts before a pattern, and a pattern before a class.
-  for (const auto test : {&ModulePatterns::names, &ModulePatterns::matches}) {
+  for (const auto test :
+       {&ModulePatterns::names, &ModulePatterns::matches, &ModulePatterns::may_match}) {
     for (const Group& group : groups_) {
       if (!group.targets.empty() && (group.targets.*test)(module)) {
         return group.excludes ? Promise{.is_excluded = true}

@@ -27,6 +27,7 @@ TEST(CheckpointLayers, WhateverTheConfigImpliesIsMissed) {
            {"shared_expert", "has no shared expert, which the config declares"},
            {R"(3\.self_attn)", "layer 3 has no attention weights"},
            {R"(0\.mlp)", "layer 0 has no feed-forward weights"},
+           {"[qkv]_proj", "layer 3 has no self_attn.q_proj"},
            {"v_proj", "layer 3 has no self_attn.v_proj"},
            {R"(1\.linear_attn\.conv1d)", "layer 1 has no linear_attn.conv1d"},
            {R"(0\.input_layernorm)", "layer 0 has no input_layernorm"},

@@ -100,6 +100,16 @@ TEST(CheckpointSchemes, CompressedTensorsTargetsAreNamesClassesOrPythonsExpressi
   EXPECT_THAT(refused.err, testing::AllOf(HasSubstr("config.json"), HasSubstr("is not valid")));
 }
 
+TEST(CheckpointSchemes, WhatEnginesFuseHasOneFormat) {
+  for (const std::string left_out : {"v_proj", "experts.2"}) {
+    TinyCheckpoint model;
+    model.quantize("^(?!.*" + left_out + ").*layers.*proj", modelopt_nvfp4);
+    model.declare(modelopt(R"("quant_algo": "NVFP4", "ignore": ["*)" + left_out + "*\"]"));
+    expect_only_fault(model.check(), "schemes", "fused-formats-differ",
+                      "is unquantized, and engines fuse it with");
+  }
+}
+
 TEST(CheckpointSchemes, AnotherLibrarysNamesAreNotLoaded) {
   TinyCheckpoint model;
   model.quantize(projections, modelopt_nvfp4);

@@ -27,6 +27,8 @@ TEST(CheckpointValues, DamageShowsWithNoOriginal) {
            {R"(1\.input_layernorm)", [](Tensor& norm) { norm.bytes[8] = norm.bytes[9] = 0xFF; },
             "nan-weight", "1.input_layernorm is NaN or infinite in 1 of 128 places"},
            {R"(2\.post_attention)", zero, "zeroed-weights", "is all zeros, unlike most norms"},
+           {R"(o_proj\.weight_scale_2)", [](Tensor& global) { global = scalar(1); },
+            "absurd-weights", "o_proj has a root mean square of"},
            {"lm_head", zero, "zeroed-weights", "lm_head is all zeros"},
            {R"(2\.mlp\.gate\.)", zero, "zeroed-weights", "2.mlp.gate is all zeros"},
            {R"(1\.mlp\.experts\.2\.up_proj\.weight$)", zero, "zeroed-weights",
@@ -144,8 +146,9 @@ TEST(CheckpointAgainst, GptqsNoiseIsAllowedWhereItIsDeclaredAndNeverHidesAWrongS
 
   model = {};
   model.quantize("o_proj", packed_int4);
-  model.change(R"(o_proj\.weight_scale)",
-               [](Tensor& scales) { std::ranges::rotate(scales.bytes, scales.bytes.begin() + 2); });
+  model.change(R"(o_proj\.weight_scale)", [](Tensor& scales) {
+    std::rotate(scales.bytes.begin(), scales.bytes.begin() + 2, scales.bytes.end());
+  });
   expect_only_fault(with_order(R"("static")"), "rel-l2", "weights-differ", "o_proj has rel-L2 0.2");
 }
 
