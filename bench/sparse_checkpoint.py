@@ -51,13 +51,13 @@ def main() -> None:
                 (f"{module}.input_scale", "F32", []),
             ]
     write_model(folder / "nvfp4", quantized)
-    declared = {"quant_algo": "NVFP4", "ignore": [f"model.layers.{i}.self_attn*" for i in range(61)]}
+    ignore = [f"model.layers.{i}.self_attn*" for i in range(61)]
     config = {
         "hidden_size": hidden,
         "moe_intermediate_size": inner,
         "num_hidden_layers": 61,
         "num_experts": 384,
-        "quantization_config": declared,
+        "quantization_config": {"quant_algo": "NVFP4", "ignore": ignore},
     }
     (folder / "nvfp4/config.json").write_text(json.dumps(config))
     write_model(folder / "original", original)
