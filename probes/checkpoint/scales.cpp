@@ -72,7 +72,7 @@ bool is_saturated(const ScaleCounts& counts) {
 // An RMSNorm's output is at most the root of its width times its largest weight, or one more than
 // that where weights are stored about zero. Infinite if the folder does not tell.
 double largest_after_a_norm(const StoredModel& model) {
-  double largest = -INFINITY;
+  double largest = -1;
   for (const StoredWeight& weight : model.tensors.weights) {
     const StoredTensor* tensor = weight[elements];
     if (tensor != nullptr && float_coding(tensor->dtype) && tensor->size <= (1 << 20) &&
@@ -92,16 +92,16 @@ void add_damage(const NamedTensor& tensor, const ScaleCounts& counts,
                 const std::optional<Range>& range, Faults& faults) {
   const auto add = [&](size_t count, std::string_view cause, const char* what) {
     if (count > 0) {
-      faults.push_back({tensor.first, cause,
-                        counts.all == 1
-                            ? fmt::format("is {}", what)
-                            : fmt::format("is {} in {} of {} places", what, count, counts.all)});
+      faults.emplace_back(tensor.first, cause,
+                          counts.all == 1
+                              ? fmt::format("is {}", what)
+                              : fmt::format("is {} in {} of {} places", what, count, counts.all));
     }
   };
   if (counts.all == 0) {
-    faults.push_back({tensor.first, "wrong-shape"_cause,
-                      fmt::format("is {} {}, which holds no scale", tensor.second.dtype,
-                                  describe(tensor.second.shape))});
+    faults.emplace_back(tensor.first, "wrong-shape"_cause,
+                        fmt::format("is {} {}, which holds no scale", tensor.second.dtype,
+                                    describe(tensor.second.shape)));
   }
   add(counts.not_finite, "nan-scale"_cause, "NaN or infinite");
   add(counts.negative, "negative-scale"_cause, "negative");
@@ -110,10 +110,10 @@ void add_damage(const NamedTensor& tensor, const ScaleCounts& counts,
     add(is_saturated(counts) ? counts.at_448 : 0, "saturated-scale"_cause, "saturated at 448");
   } else if (const double most = range->of(counts);
              counts.most > 0 && !(most >= smallest_range && most <= range->bound)) {
-    faults.push_back({tensor.first, "absurd-scale"_cause,
-                      fmt::format("{} {:.3g}, which stands for values of up to {:.3g}",
-                                  counts.all == 1 ? "is" : "reaches",
-                                  range->divides ? counts.least : counts.most, most)});
+    faults.emplace_back(tensor.first, "absurd-scale"_cause,
+                        fmt::format("{} {:.3g}, which stands for values of up to {:.3g}",
+                                    counts.all == 1 ? "is" : "reaches",
+                                    range->divides ? counts.least : counts.most, most));
   }
 }
 

@@ -26,9 +26,9 @@ void observe_ue8m0(const Inspected& inspected, Survey& survey) {
         count_scales(model.checkpoint, scales->second, float_coding(scales->second.dtype));
     examined += counts.all > 0 ? 1 : 0;
     if (counts.not_power_of_two > 0) {
-      faults.push_back({scales->first, "not-power-of-two"_cause,
-                        fmt::format("is no power of two in {} of {} places, such as {:.6g}",
-                                    counts.not_power_of_two, counts.all, counts.not_a_power)});
+      faults.emplace_back(scales->first, "not-power-of-two"_cause,
+                          fmt::format("is no power of two in {} of {} places, such as {:.6g}",
+                                      counts.not_power_of_two, counts.all, counts.not_a_power));
     }
   });
   survey.examined = examined;

@@ -136,9 +136,9 @@ class ValueReader {
     if (const size_t count = may_be_infinite(weight) ? 0 : count_not_finite(model_, weight);
         count > 0) {
       const Plane& plane = weight.layout.elements;
-      faults.push_back({weight.module(), "nan-weight"_cause,
-                        fmt::format("is NaN or infinite in {} of {} places", count,
-                                    plane.experts * plane.rows * plane.columns)});
+      faults.emplace_back(weight.module(), "nan-weight"_cause,
+                          fmt::format("is NaN or infinite in {} of {} places", count,
+                                      plane.experts * plane.rows * plane.columns));
     }
     const ModulePlace& place = weight.place;
     if (weight.layout.elements.columns > 1 &&
@@ -166,8 +166,8 @@ class ValueReader {
     const Plane& plane = weight.layout.elements;
     WeightReader reader(model_, weight);
     if (!reader.has_every_group()) {
-      faults.push_back(
-          {weight.module(), "wrong-shape"_cause, "has a g_idx that names a group with no scale"});
+      faults.emplace_back(weight.module(), "wrong-shape"_cause,
+                          "has a g_idx that names a group with no scale");
     }
     // A vocabulary is padded with zeros, and a router has too few rows to tell by.
     const bool must_be_dense =
@@ -185,7 +185,7 @@ class ValueReader {
         finding = find_implausible(blank);
       }
       if (finding && !is_as_in_the_original(index, expert)) {
-        faults.push_back({name_of(weight, {{.expert = expert}}), finding->cause, finding->text});
+        faults.emplace_back(name_of(weight, {{.expert = expert}}), finding->cause, finding->text);
       }
     }
   }

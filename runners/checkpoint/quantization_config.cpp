@@ -28,6 +28,11 @@ std::vector<std::string> texts_under(const Json& config, std::initializer_list<c
   return texts;
 }
 
+std::vector<std::string> left_out_of(const Json& config) {
+  return texts_under(config,
+                     {"ignore", "exclude_modules", "modules_to_not_convert", "ignored_layers"});
+}
+
 bool is_class_name(const std::string& target) {
   return !target.empty() && std::isupper(static_cast<unsigned char>(target[0])) != 0 &&
          !contains(target, ".");
@@ -71,8 +76,6 @@ DeclaredQuantization::DeclaredQuantization(std::string from, const Json& config,
   method =
       excerpt((is_modelopts ? "modelopt" : stated) + (format.empty() ? "" : ", " + format), 80);
 
-  std::vector<std::string> left_out = texts_under(
-      config, {"ignore", "exclude_modules", "modules_to_not_convert", "ignored_layers"});
   if (is_modelopts || stated.starts_with("modelopt")) {
     if (stated == "fp8" || config["weight_block_size"].is_array()) {
       read_fp8(config, model);
@@ -89,12 +92,6 @@ DeclaredQuantization::DeclaredQuantization(std::string from, const Json& config,
     coverage = Coverage::routed_experts;
     groups_ = {{mxfp4_scheme(loader), {}, {"Linear"}}};
   } else if (is_one_of(stated, {"awq", "gptq", "auto-round"})) {
-    const bool awq = stated == "awq" || contains(config["packing_format"].text_or(""), "awq");
-    loader = awq ? Loader::awq : Loader::gptq;
-    // Without a list, vLLM works one out from the tensors.
-    coverage = left_out.empty() && members_or_none(config["dynamic"]).empty()
-                   ? Coverage::those_that_are
-                   : Coverage::projections;
     read_integers(config);
   } else {
     loader = stated == "gguf" ? Loader::ggml : Loader::unknown;
@@ -102,7 +99,8 @@ DeclaredQuantization::DeclaredQuantization(std::string from, const Json& config,
                 {},
                 {"Linear", "Embedding"}}};
   }
-  excluded = {left_out, loader == Loader::compressed_tensors ? Syntax::exact : Syntax::globs};
+  excluded = {left_out_of(config),
+              loader == Loader::compressed_tensors ? Syntax::exact : Syntax::globs};
 }
 
 void DeclaredQuantization::read_compressed_tensors(const Json& config) {
@@ -154,6 +152,13 @@ void DeclaredQuantization::read_fp8(const Json& config, const ModelConfig& model
 }
 
 void DeclaredQuantization::read_integers(const Json& config) {
+  const bool awq = lower_case(config["quant_method"].text_or("")) == "awq" ||
+                   contains(config["packing_format"].text_or(""), "awq");
+  loader = awq ? Loader::awq : Loader::gptq;
+  // Without a list, vLLM works one out from the tensors.
+  coverage = left_out_of(config).empty() && members_or_none(config["dynamic"]).empty()
+                 ? Coverage::those_that_are
+                 : Coverage::projections;
   // GPTQModel's overrides, and AutoRound's. The first that matches holds, and exclusions go first.
   for (const auto& [key, layer] : members_or_none(config["dynamic"])) {
     const bool excludes = key.starts_with("-:");

@@ -21,7 +21,8 @@ WeightReader::WeightReader(const StoredModel& model, const Weight& weight)
   if (layout_.global_scales) {
     global_scales_ = read_small(checkpoint, *layout_.global_scales->tensor);
   }
-  if (const StoredTensor* index = weight.stored[WeightPart::group_index]; index && layout_.scales) {
+  if (const StoredTensor* index = weight.stored[WeightPart::group_index];
+      index != nullptr && layout_.scales) {
     group_index_ = read_small(checkpoint, *index);
   }
   if (const StoredTensor* smoothing = weight.stored[WeightPart::column_scales];

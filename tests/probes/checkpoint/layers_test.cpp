@@ -71,6 +71,16 @@ TEST(CheckpointLayers, ATensorOfAnUnknownNameIsMissedByItsPeers) {
   expect_only_fault(model.check(), "layers", "missing-tensor", "layer 2 has no mlp.novelty");
 }
 
+TEST(CheckpointLayers, MiMosSlidingLayersAreKnownByItsOwnPattern) {
+  TinyCheckpoint model;
+  model.text_config.erase("layer_types");
+  model.text_config["hybrid_layer_pattern"] = std::vector{1, 1, 1, 0};
+  TinyCheckpoint original = model;
+  original.text_config["swa_rope_theta"] = 10000;
+  expect_only_fault(model.check_against(original), "sliding-rope", "sliding-rope",
+                    "the original's do");
+}
+
 TEST(CheckpointLayers, ADroppedMtpHeadIsSaid) {
   TinyCheckpoint model;
   model.text_config["mtp_num_hidden_layers"] = 1;
