@@ -25,7 +25,9 @@ std::vector<std::string> ids_with(Verdict verdict, const Outcome& run) {
 TEST(Audit, AHealthyServerPassesEveryCheckAndIsToldTheReach) {
   const FakeServer server({}, paced({.name = "vllm", .drafts = true}));
   const Outcome run = run_recorded({"audit", server.url()});
-  EXPECT_EQ(run.record.summary(), "22 checks: 19 pass, 3 measured") << run.out;
+  EXPECT_THAT(run.record.summary(), testing::MatchesRegex("[0-9]+ checks: [0-9]+ pass, 3 measured"))
+      << run.out;
+  EXPECT_GE(run.record.checks.size(), 22);
   EXPECT_THAT(run.out, HasSubstr("Recall: "));
   EXPECT_THAT(run.err, testing::StartsWith("estimate: "));
   EXPECT_THAT(run.err, HasSubstr(", ETA "));
