@@ -50,8 +50,9 @@ TEST(Dialects, EachIsRecognisedDescribedAndSpokenTo) {
       {"llama.cpp", {{"version", "b9222"}, {"context_tokens", "8192"}, {"kv_dtype", "unknown"}}},
       {"tensorrt-llm", {{"version", "1.3.0"}, {"kv_dtype", "fp8"}, {"context_tokens", "8192"}}},
       {"ollama", {{"version", "0.20.1"}, {"context_tokens", "8192"}}}};
-  const Change thinks = [](const Question& question, Answer& answer) {
-    answer.reasoning = question.is_raw() ? "" : "Let me think.";
+  const Change thinks = [](const Question&, Answer& answer) {
+    // A reply that fills its budget has no room for it.
+    answer.reasoning = answer.finish_reason == "length" ? "" : "Let me think.";
   };
   for (const auto& [name, settings] : engines) {
     const FakeServer server({.answer = thinks}, {.name = name});
