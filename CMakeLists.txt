@@ -45,7 +45,7 @@ function(quantgate_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   list(FILTER sources EXCLUDE REGEX "^kernels/cuda/")  # a program of its own
   if(NOT QUANTGATE_PROGRAM)  # no installed header leads to these, and they need PCRE2
-    list(FILTER sources EXCLUDE REGEX "^(checkpoint/|python_regex)")
+    list(FILTER sources EXCLUDE REGEX "^(checkpoint/|reference_model/|python_regex)")
   endif()
   add_library(quantgate_${name} STATIC ${sources})
   add_library(quantgate::${name} ALIAS quantgate_${name})

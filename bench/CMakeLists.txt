@@ -11,7 +11,8 @@ foreach(name simulated_audits simulated_gates slot_server)
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
 
-add_library(cache_shim MODULE cache_shim.cpp)
+add_library(cache_shim MODULE cache_shim.cpp kernel_shim.cpp)
+target_include_directories(cache_shim PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cache_shim PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(cache_shim PRIVATE -fno-sanitize=all)  # llama-server has no such runtime
 target_link_options(cache_shim PRIVATE -fno-sanitize=all)

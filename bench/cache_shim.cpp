@@ -19,26 +19,12 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/shim.hpp"
+
+using namespace shim;
+
 namespace {
 
-// The start of ggml's structs, as of llama.cpp b9222.
-struct ComputeParams {
-  int thread;
-};
-struct Tensor {
-  int type;
-  void* buffer;
-  std::array<int64_t, 4> sizes;
-  std::array<size_t, 4> strides;
-  int operation;
-  std::array<int32_t, 16> operation_params;
-  int32_t flags;
-  std::array<Tensor*, 10> sources;
-  Tensor* viewed;
-  size_t view_offset;
-  char* data;
-  std::array<char, 64> name;
-};
 constexpr int ggml_f16 = 1;
 
 enum class Format { f16, fp8, fp8_e5m2, nvfp4 };
@@ -54,40 +40,15 @@ enum class Fault {
   far_slots,      // from slot 1,024 on, V's scale is half what it should be
   truncation,     // values are rounded toward zero
   batch_rows,     // sequences that decode together get each other's V in every 4th layer
+  saturation,     // K is clamped at 8
+  swapped_pairs,  // neighbouring values of V change places, in two layers
 };
-constexpr std::array<std::string_view, 9> fault_names = {
-    "none",          "swizzle",   "mild-swizzle", "decode-only", "page-edge",
-    "dropped-scale", "far-slots", "truncation",   "batch-rows"};
+constexpr std::array<std::string_view, 11> fault_names = {
+    "none",      "swizzle",    "mild-swizzle", "decode-only", "page-edge",    "dropped-scale",
+    "far-slots", "truncation", "batch-rows",   "saturation",  "swapped-pairs"};
 
-template <class Choice>
-Choice chosen(const char* variable, std::span<const std::string_view> names) {
-  const char* value = std::getenv(variable);
-  const auto found = value == nullptr ? names.begin() : std::ranges::find(names, value);
-  if (found == names.end()) {
-    std::fprintf(stderr, "%s cannot be '%s'; bench/cache_shim.cpp lists the choices\n", variable,
-                 value);
-    std::_Exit(2);
-  }
-  return static_cast<Choice>(found - names.begin());
-}
 const auto format = chosen<Format>("CACHE_SHIM_FORMAT", format_names);
 const auto fault = chosen<Fault>("CACHE_SHIM_FAULT", fault_names);
-
-struct SmallFloat {
-  int mantissa_bits;
-  int least_exponent;
-  float largest;
-
-  float round(float x, bool toward_zero = false) const {
-    const float size = std::min(std::abs(x), largest);
-    const float step = std::ldexp(1.0F, std::max(std::ilogb(size), least_exponent) - mantissa_bits);
-    return std::copysign((toward_zero ? std::floor(size / step) : std::rint(size / step)) * step,
-                         x);
-  }
-};
-constexpr SmallFloat e4m3{3, -6, 448};
-constexpr SmallFloat e5m2{2, -14, 57344};
-constexpr SmallFloat e2m1{1, 0, 6};
 
 constexpr size_t group_size = 16;
 constexpr size_t groups_a_head = 4;
@@ -171,6 +132,12 @@ void write_rows(const Tensor& cache, bool is_value, int layer) {
     std::vector<float> values(source, source + rows.sizes[0]);
     for (float& x : values) {
       x *= gain(is_value, slots[i], one_row_each);
+      x = fault == Fault::saturation && !is_value ? std::clamp(x, -8.0F, 8.0F) : x;
+    }
+    if (fault == Fault::swapped_pairs && is_value && (layer == 9 || layer == 20)) {
+      for (size_t pair = 0; pair < values.size(); pair += 2) {
+        std::swap(values[pair], values[pair + 1]);
+      }
     }
     if ((fault == Fault::swizzle && is_value) ||
         (fault == Fault::mild_swizzle && sparse_layer && slots[i] >= tokens_a_tile)) {

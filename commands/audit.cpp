@@ -4,6 +4,7 @@
 #include "core/errors.hpp"
 #include "core/flag_table.hpp"
 #include "suites/all_checks.hpp"
+#include "suites/reference_model/observing.hpp"
 
 namespace quantgate {
 
@@ -12,23 +13,43 @@ RunRecord commands::audit(const Invocation& invocation) {
     throw UsageError("audit needs the server's URL; give one like http://localhost:8000");
   }
   Run run("audit", invocation);
-  const Options options = run.options_with_secrets();
-  LiveAudit live(options[flag::url].value_or(""), options);
-  run.tie_to_server(options[flag::url].value_or(""));
+  Options options = run.options_with_secrets();
+  if (invocation.given[flag::score_later]) {
+    options.set_all(flag::score_later, {});
+  }
+  const std::string url = options[flag::url].value_or("");
+  LiveAudit live(url, options);
   Audit& audit = live.audit;
+  audit.has_no_server = reference_model::needs_only_scoring(run.record());
+  if (!audit.has_no_server) {
+    run.tie_to_server(url);
+  }
+  const auto connect = [&] {
+    if (!audit.has_no_server) {
+      return live.connect();
+    }
+    audit.settings = run.record().target;
+    return audit.settings;
+  };
   const std::vector<RunnableCheck> runnable = audit_checks(audit.options.packs);
-  return run.execute(
+  RunRecord record = run.execute(
       {.checks = judges_of(runnable),
-       .connect = [&] { return live.connect(); },
+       .connect = connect,
        .observe = [&](size_t i, Recorder& recorder) { runnable[i].observe(audit, recorder); },
        .usual = usual_audit_checks(audit),
        .announce =
            [&](const std::vector<size_t>& pending) {
-             expect_audit_checks(audit, pending);
-             live.print_estimate();
+             if (!audit.has_no_server) {
+               expect_audit_checks(audit, pending);
+               live.print_estimate();
+             }
            },
        .seconds_left = [&] { return audit.forecast.seconds_left(); }},
-      live.shrinker());
+      audit.has_no_server ? Shrinker() : live.shrinker());
+  if (invocation.advise && !record.partial()) {
+    invocation.advise(live.offer_of_a_reference());
+  }
+  return record;
 }
 
 }  // namespace quantgate

@@ -14,6 +14,9 @@ struct Invocation {
   Options given;
   std::vector<std::string> arguments;  // as typed, if they were
   Digests made_from;                   // what a gate ties the record to
+
+  // Optional. Takes a line for the user, which is shown after the record.
+  std::function<void(const std::string&)> advise;
 };
 
 // For the flags that a gate file gives as words.

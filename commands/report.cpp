@@ -63,7 +63,10 @@ int commands::run_and_report(const std::function<RunRecord(const Invocation&)>& 
                              const Invocation& invocation) {
   const std::vector<ReportFile> reports = report_files(invocation.given);
   const Style style = style_in(invocation.given);
-  const RunRecord record = command(invocation);
+  std::string advice;
+  Invocation advising = invocation;
+  advising.advise = [&](const std::string& line) { advice = line; };
+  const RunRecord record = command(advising);
   Verdict outcome = record.verdict();
   // These come first, since a closed stdout ends the command.
   std::vector<std::string> notes;
@@ -90,6 +93,9 @@ int commands::run_and_report(const std::function<RunRecord(const Invocation&)>& 
     print_note("run record: " + record.path);
   }
   std::ranges::for_each(notes, print_note);
+  if (!advice.empty()) {
+    print_note(advice);
+  }
   if (record.error) {
     print_error(*record.error);
   }

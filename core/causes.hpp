@@ -106,6 +106,14 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {"prefix-cache", "Drift is worst after a cached prefix"},
     {"stored-values", "The cache's values are wrong throughout"},
 
+    // The reference model, which also gives many of the above
+    {"k-scale", "Cached keys are off by one factor"},
+    {"v-scale", "Cached values are off by one factor"},
+    {"rope", "RoPE has another base, or other positions"},
+    {"saturation", "The cache's largest values are clamped"},
+    {"recurrent-state", "A recurrent layer loses its state"},
+    {"unfit-scales", "The checkpoint's scales waste the range"},
+
     // Replies
     {"stop-in-mid-reasoning", "The model stops before it answers"},
     {"empty-output", "The model writes nothing"},

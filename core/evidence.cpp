@@ -53,6 +53,20 @@ constexpr auto fields<ArmRow> = std::tuple(
     Field{"settings", &ArmRow::settings});
 
 template <>
+constexpr auto fields<FingerprintRow> = std::tuple(Field{"mechanism", &FingerprintRow::mechanism},
+                                                   Field{"share", &FingerprintRow::share},
+                                                   Field{"error", &FingerprintRow::error},
+                                                   Field{"explained", &FingerprintRow::explained},
+                                                   Field{"is_named", &FingerprintRow::is_named});
+
+template <>
+constexpr auto fields<MovedToken> = std::tuple(Field{"after", &MovedToken::after},
+                                               Field{"token", &MovedToken::token},
+                                               Field{"reference", &MovedToken::reference},
+                                               Field{"twin", &MovedToken::twin},
+                                               Field{"server", &MovedToken::server});
+
+template <>
 constexpr auto fields<Evidence> = std::tuple(
     Field{"cause", &Evidence::cause}, Field{"symptom", &Evidence::symptom},
     Field{"other_causes", &Evidence::other_causes}, Field{"left_open", &Evidence::left_open},
@@ -73,10 +87,11 @@ constexpr auto fields<Evidence> = std::tuple(
     Field{"source_of_cell", &Evidence::source_of_cell},
     Field{"first_wrong_row", &Evidence::first_wrong_row}, Field{"by_depth", &Evidence::by_depth},
     Field{"by_length", &Evidence::by_length}, Field{"under_load", &Evidence::under_load},
-    Field{"arms", &Evidence::arms}, Field{"kernel", &Evidence::kernel},
-    Field{"planted_cause", &Evidence::planted_cause}, Field{"named_as", &Evidence::named_as},
-    Field{"probes", &Evidence::probes}, Field{"gaps", &Evidence::gaps},
-    Field{"used_a_control", &Evidence::used_a_control});
+    Field{"arms", &Evidence::arms}, Field{"fingerprints", &Evidence::fingerprints},
+    Field{"moved_tokens", &Evidence::moved_tokens}, Field{"gap", &Evidence::gap},
+    Field{"kernel", &Evidence::kernel}, Field{"planted_cause", &Evidence::planted_cause},
+    Field{"named_as", &Evidence::named_as}, Field{"probes", &Evidence::probes},
+    Field{"gaps", &Evidence::gaps}, Field{"used_a_control", &Evidence::used_a_control});
 
 template <class T, class Visit>
 void for_each_field(Visit visit) {

@@ -56,6 +56,24 @@ struct ArmRow {
   std::map<std::string, std::string> settings;
 };
 
+// How much of one mechanism's fingerprint a server carries. 1 is the fault as it was replayed.
+struct FingerprintRow {
+  std::string mechanism;
+  double share = 0;
+  double error = 0;      // the standard one
+  double explained = 0;  // in nats a token
+  bool is_named = false;
+};
+
+// A token's probability by each account.
+struct MovedToken {
+  std::string after;
+  std::string token;
+  double reference = 0;
+  double twin = 0;
+  double server = 0;
+};
+
 // What a judge shows for its verdict. A record has the parts that are set, under these names.
 struct Evidence {
   // Why it failed. See core/findings.hpp.
@@ -103,6 +121,11 @@ struct Evidence {
   std::optional<std::vector<DriftAtLength>> by_length;
   std::optional<Figures> under_load;
   std::optional<std::vector<ArmRow>> arms;
+
+  // Of reference/server.
+  std::optional<std::vector<FingerprintRow>> fingerprints;
+  std::optional<std::vector<MovedToken>> moved_tokens;
+  std::optional<Json::Object> gap;  // the answer that shows it best, for a script
 
   // Of the self-test.
   std::optional<std::string> kernel;

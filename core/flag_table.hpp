@@ -125,6 +125,23 @@ inline const Texts sandbox_url(of_a_server, "--sandbox-url", "[PACK=]URL",
 inline const Integer repeat(of_a_server, "--repeat", "N",
     "Seeds for --request (default 20), or for each scenario (1)", inherited,
     {"pack/*", "replay/request"}, Range{1, 10'000});
+inline const Text reference(of_a_connection, "--reference", "MODEL",
+    "Hold the server to these weights: a folder, a name in the Hub's cache, or a GGUF file",
+    inherited | demands | input | hub_name | changes_on_resume, {"reference/*"});
+inline const Text original(of_a_server, "--against", "MODEL",
+    "The unquantized model, to split the cost of --reference by its source",
+    inherited | demands | input | hub_name | changes_on_resume, {"reference/split"});
+inline const Integer reference_tokens(of_a_server, "--reference-tokens", "N",
+    "The long prompt of --reference (default 3000; 0 for none)", inherited, {"reference/*"},
+    Range{0, 32'768});
+inline const Text reference_python(of_a_connection, "--python", "PATH",
+    "A Python with transformers, or a command that runs one, for --reference", of_the_way | secret);
+inline const Text reference_device(of_a_server, "--reference-device", "NAME",
+    "Where that Python computes, such as cuda (default cpu)", of_the_way);
+inline const Text reference_ggml_lib(of_a_server, "--ggml-lib", "PATH",
+    "libggml.so, or its build or install folder, for a GGUF --reference", of_the_way | input);
+inline const Switch score_later("audit", "--score-later", "",
+    "Record the answers for --reference, and leave the scoring to --resume", of_the_output);
 inline const Text api_key_env(of_a_connection, "--api-key-env", "VARIABLE",
     "Send the API key that this variable holds", of_the_way);
 inline const Texts header(of_a_connection, "--header", "'NAME: VALUE'",

@@ -62,7 +62,7 @@ void observe(const AuditCheck& check, Audit& audit, Recorder& recorder) {
     client.remember("/concurrency", *audit.options.concurrency);
   }
   try {
-    observe_liveness(client, check.observe);
+    audit.has_no_server ? check.observe(client) : observe_liveness(client, check.observe);
   } catch (const CheckError&) {
     audit.forecast.finish(check.id);
     throw;

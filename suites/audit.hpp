@@ -23,6 +23,16 @@ struct PackOptions {
   std::vector<benchlocal::PackFile> files;
 };
 
+struct ReferenceOptions {
+  std::optional<std::string> model;
+  std::optional<std::string> original;
+  std::optional<std::string> ggml_library;
+  std::string python = "python3";
+  std::string device = "cpu";
+  int64_t long_prompt = 3000;
+  bool scores_later = false;
+};
+
 // The user's flags, as docs/audit.md describes them.
 struct AuditOptions {
   Profile profile = Profile::quick;
@@ -39,6 +49,7 @@ struct AuditOptions {
   Json captured;  // the request to replay
   size_t repeat = 20;
   PackOptions packs;
+  ReferenceOptions reference;
 
   bool runs_the_profile() const {
     return has_a_profile || (!captured.is_object() && !packs.wanted);
@@ -59,6 +70,15 @@ struct Audit {
 
   // Optional. Asked of a pack, by its id, after each result: whether the rest can change nothing.
   std::function<bool(const std::string& id, const Observations&)> has_seen_enough;
+
+  // Where this machine has the checkpoint that the server loaded, if it plainly has.
+  std::optional<std::string> served_model;
+
+  // All that is left is to score stored answers, which may be done anywhere.
+  bool has_no_server = false;
+
+  // What ended the scoring, which each check that shares it would meet again.
+  std::string reference_failure;
 
   // What the pending checks will need of the routes, until it has been tried.
   std::vector<std::function<void(AuditClient&)>> route_trials;

@@ -26,6 +26,9 @@
   X(speculation_acceptance) \
   X(speed_checks) \
   X(drift_baseline) \
+  X(reference_server) \
+  X(reference_checkpoint) \
+  X(reference_split) \
   X(pack_checks) \
   X(soak_conversations) \
   X(gpu_checks) \

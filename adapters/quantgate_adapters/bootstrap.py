@@ -35,4 +35,4 @@ if __name__ == "__main__":
     # A container's working folder may hold a checkout named vllm, which is not what is installed.
     sys.path = [entry for entry in sys.path if entry]
     sys.meta_path.insert(0, TextImporter(globals()["SOURCES"]))
-    importlib.import_module(f"{PACKAGE}.server").serve(sys.argv[1])
+    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").serve(*sys.argv[2:])

@@ -69,6 +69,25 @@ Json captured_request(const std::string& path) {
   throw UsageError(fmt::format("{} has no \"messages\"; give the body of a chat request", path));
 }
 
+ReferenceOptions reference_options(const Options& options) {
+  ReferenceOptions chosen{.model = options[flag::reference],
+                          .original = options[flag::original],
+                          .ggml_library = options[flag::reference_ggml_lib],
+                          .scores_later = options[flag::score_later]};
+  chosen.python = options[flag::reference_python].value_or(chosen.python);
+  chosen.device = options[flag::reference_device].value_or(chosen.device);
+  chosen.long_prompt = options[flag::reference_tokens].value_or(chosen.long_prompt);
+  for (const Flag& flag : std::initializer_list<Flag>{
+           flag::original, flag::reference_tokens, flag::reference_python, flag::reference_device,
+           flag::reference_ggml_lib, flag::score_later}) {
+    if (options.has(flag) && !chosen.model) {
+      throw UsageError(
+          fmt::format("{} goes with --reference; give --reference MODEL too", flag.name));
+    }
+  }
+  return chosen;
+}
+
 }  // namespace
 
 Json extra_body_in(const std::string& text) {
@@ -118,7 +137,8 @@ AuditOptions audit_options(const Options& options) {
                       .soak = options[flag::soak],
                       .max_loop_rate = options[flag::max_loop_rate],
                       .drift_tokens = options[flag::drift_tokens],
-                      .packs = pack_options(options)};
+                      .packs = pack_options(options),
+                      .reference = reference_options(options)};
   chosen.drift_rounds = options[flag::drift_rounds].value_or(chosen.drift_rounds);
   if (chosen.concurrency == 1 && !only_packs_run(options)) {
     throw UsageError(

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include "commands/common/audit_options.hpp"
+#include "commands/common/local_server.hpp"
 #include "commands/common/output.hpp"
+#include "commands/common/secret_flags.hpp"
 #include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
@@ -25,6 +27,7 @@ Audit audit_of(const ServerUrl& url, const Options& options) {
 
 LiveAudit::LiveAudit(const std::string& url, Options options)
     : audit(audit_of(ServerUrl(url), options)),
+      url_(url),
       options_(std::move(options)),
       expected_(options_[flag::expect]) {
   check_expectable(expected_);
@@ -50,6 +53,7 @@ Settings LiveAudit::connect() {
     settings["pack " + pack.name] = {pack.revision, "its file"};
   }
   audit.settings = with_declared(without_secrets(settings), options_[flag::declare]);
+  audit.served_model = served_model_here(url_, audit.settings);
   audit.last_counters = audit.endpoint.counters();
   return settings;
 }
@@ -58,6 +62,25 @@ Shrinker LiveAudit::shrinker() const {
   return [this](const RunRecord& record, const CheckRow& check, ShrinkDeadline deadline) {
     return shrink_request(audit, record, check, deadline);
   };
+}
+
+std::string LiveAudit::offer_of_a_reference() const {
+  if (audit.options.reference.model || !audit.served_model) {
+    return "";
+  }
+  Options offer = with_secrets_hidden("audit", {.given = options_}).given;
+  for (const Flag& flag : flags_of("audit")) {
+    if (flag.is(Flag::inherited | Flag::fixed | Flag::transient)) {
+      offer.erase(flag);
+    }
+  }
+  offer.set(flag::only, "reference/*");
+  offer.set(flag::reference, *audit.served_model);
+  if (const std::string python = python_of_server(url_); !python.empty()) {
+    offer.set(flag::reference_python, python);
+  }
+  return "the served model is on this machine; to hold the server to it: " +
+         offer.command_line("audit");
 }
 
 void LiveAudit::print_estimate() const {

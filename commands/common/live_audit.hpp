@@ -25,9 +25,13 @@ class LiveAudit {
   void print_estimate() const;
   Shrinker shrinker() const;
 
+  // For a run without --reference: the command that has it. Empty unless the model is here.
+  std::string offer_of_a_reference() const;
+
   Audit audit;
 
  private:
+  ServerUrl url_;
   Options options_;
   std::map<std::string, std::string> expected_;
 };

@@ -3,8 +3,11 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
+#include "core/errors.hpp"
+#include "core/hub_cache.hpp"
 #include "core/text.hpp"
 
 namespace quantgate {
@@ -37,7 +40,62 @@ std::set<std::string> choices_of_kernels(const RunningServer& server) {
   return choices;
 }
 
+// By the deepest mount that holds it. Empty if none does.
+std::string on_the_host(const RunningServer& container, const std::string& path) {
+  std::string found;
+  size_t deepest = 0;
+  for (const auto& [inside, outside] : container.mounts) {
+    if (inside.size() > deepest && (path + "/").starts_with(inside + "/")) {
+      deepest = inside.size();
+      found = outside + path.substr(deepest);
+    }
+  }
+  return found;
+}
+
+std::vector<std::string> places_of(const std::string& model, const RunningServer& server) {
+  const bool is_absolute = model.starts_with('/');
+  if (!server.is_container()) {
+    return {is_absolute ? model : server.folder + "/" + model, model};
+  }
+  const auto home = server.environment.find("HF_HOME");
+  const std::string hub =
+      (home == server.environment.end() ? "/root/.cache/huggingface" : home->second) + "/hub";
+  return {
+      on_the_host(server, is_absolute ? model : hub + "/models--" + replace_all(model, "/", "--"))};
+}
+
+bool holds_a_model(const std::string& place) try {
+  const std::filesystem::path path = resolve_model(place);
+  std::error_code unreadable;
+  return is_regular_file(path, unreadable) || is_regular_file(path / "config.json", unreadable);
+} catch (const UsageError&) {
+  return false;
+}
+
 }  // namespace
+
+std::optional<std::string> served_model_here(const ServerUrl& url, const Settings& settings) {
+  const std::optional<std::string> model = value_of(settings, "model_path");
+  std::vector<RunningServer> servers = model ? servers_at(url) : std::vector<RunningServer>();
+  // The process on a published port is Docker's proxy, whose paths are not the server's.
+  if (std::ranges::any_of(servers,
+                          [](const RunningServer& one) { return !one.inner_port.empty(); })) {
+    std::erase_if(servers, [](const RunningServer& one) { return one.inner_port.empty(); });
+  }
+  if (servers.empty() || is_a_tunnel(url)) {
+    return std::nullopt;
+  }
+  std::ranges::stable_partition(servers, &RunningServer::is_container);
+  for (const RunningServer& server : servers) {
+    for (const std::string& place : places_of(*model, server)) {
+      if (!place.empty() && holds_a_model(place)) {
+        return std::filesystem::path(place).lexically_normal();
+      }
+    }
+  }
+  return std::nullopt;
+}
 
 std::vector<RunningServer> servers_at(const ServerUrl& url) {
   if (!url.is_loopback()) {
@@ -53,6 +111,25 @@ bool is_a_tunnel(const ServerUrl& url) {
     const std::string name = process.command.empty() ? "" : split(process.command[0], '/').back();
     return name.starts_with("ssh") || name == "kubectl" || name == "socat";
   });
+}
+
+std::string python_of_server(const ServerUrl& url) {
+  static const RE2 of_python(R"((?:.*/)?(?:python[\d.]*|vllm|sglang|trtllm-serve))");
+  std::vector<RunningServer> servers = servers_at(url);
+  std::ranges::stable_partition(servers, &RunningServer::is_container);
+  for (const RunningServer& server : servers) {
+    if (server.command.empty() || !RE2::FullMatch(server.command[0], of_python)) {
+      continue;
+    }
+    if (server.is_container()) {
+      return "docker exec -i " + server.container_id.substr(0, 12) + " python3";
+    }
+    if (server.command[0].starts_with('/') &&
+        server.command[0].find("/python") != std::string::npos) {
+      return server.command[0];
+    }
+  }
+  return "";
 }
 
 Digests digest_of_launch(const ServerUrl& url) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "core/settings.hpp"
 #include "core/user_files.hpp"
 #include "runners/endpoint/server_url.hpp"
 #include "runners/process/running_server.hpp"
@@ -14,6 +16,13 @@ std::vector<RunningServer> servers_at(const ServerUrl& url);
 
 // Another machine's server, which this one's GPUs say nothing of.
 bool is_a_tunnel(const ServerUrl& url);
+
+// Where this machine has the checkpoint that the server loaded: a container's path is mapped to
+// the host's. None unless that is plain.
+std::optional<std::string> served_model_here(const ServerUrl& url, const Settings& settings);
+
+// What --python would take to use the server's own. Empty if it has none that can be seen.
+std::string python_of_server(const ServerUrl& url);
 
 inline constexpr const char* launch_key = "the way that the server was started";
 

@@ -46,6 +46,7 @@ struct Checkpoint {
   Json config;           // config.json, or what a GGUF file says in its terms; or null
   Json modelopt_config;  // hf_quant_config.json, or null
   Json gptq_config;      // quantize_config.json, or null
+  Json gguf_metadata;    // of a GGUF file: its numbers, and the start of each text
   std::shared_ptr<const GgmlTypes> ggml;  // null unless it is GGUF
   std::vector<std::string> shards;
   std::map<std::string, StoredTensor> tensors;

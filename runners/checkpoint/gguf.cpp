@@ -36,7 +36,7 @@ struct OpenParameters {
   void** tensors;
 };
 
-enum ValueType { uint32_value = 4, string_value = 8, array_value = 9 };
+enum ValueType { uint32_value = 4, float32_value = 6, string_value = 8, array_value = 9 };
 
 // Why libggml refused a file is only in its log.
 std::string& last_log_line() {
@@ -54,13 +54,15 @@ GgmlLibrary load(const std::optional<std::string>& location) try {
   throw UsageError(fmt::format("GGUF is read with llama.cpp's library: {}", error.what()));
 }
 
-// Sizes, texts, and an empty array in the place of any array.
+// Numbers, texts, and an empty array in the place of any array.
 Json::Object metadata_of(const GgmlLibrary& ggml, const void* file) {
   Json::Object metadata;
   for (int64_t i = 0; i < ggml.call<int64_t>("gguf_get_n_kv", file); ++i) {
     Json& value = metadata[ggml.call<const char*>("gguf_get_key", file, i)];
     if (const int type = ggml.call<int>("gguf_get_kv_type", file, i); type == uint32_value) {
       value = ggml.call<uint32_t>("gguf_get_val_u32", file, i);
+    } else if (type == float32_value) {
+      value = static_cast<double>(ggml.call<float>("gguf_get_val_f32", file, i));
     } else if (type == string_value) {
       value = excerpt(ggml.call<const char*>("gguf_get_val_str", file, i), 200);
     } else if (type == array_value) {
@@ -105,6 +107,22 @@ TensorShape shape_of(const GgmlLibrary& ggml, const void* tensor) {
   return shape;
 }
 
+std::shared_ptr<void> open_gguf(const GgmlLibrary& ggml, const std::string& path, void*& tensors) {
+  last_log_line().clear();
+  std::shared_ptr<void> file(
+      ggml.call<void*>("gguf_init_from_file", path.c_str(), OpenParameters{true, &tensors}),
+      [&](void* open) {
+        if (open != nullptr) {
+          ggml.call<void>("gguf_free", open);
+          ggml.call<void>("ggml_free", tensors);
+        }
+      });
+  if (file == nullptr) {
+    throw DataError("libggml does not take it for GGUF: " + excerpt(last_log_line(), 200));
+  }
+  return file;
+}
+
 }  // namespace
 
 GgmlTypes::GgmlTypes(const std::optional<std::string>& location) : library_(load(location)) {
@@ -147,23 +165,29 @@ bool is_gguf(const std::string& path) {
   return path.ends_with(".gguf") || magic == "GGUF";
 }
 
+std::vector<std::string> gguf_texts(const Checkpoint& checkpoint, const std::string& key) {
+  const GgmlLibrary& ggml = checkpoint.ggml->library();
+  void* tensors = nullptr;
+  const std::shared_ptr<void> file = open_gguf(ggml, checkpoint.path_of(0), tensors);
+  const auto index = ggml.call<int64_t>("gguf_find_key", file.get(), key.c_str());
+  if (index < 0 || ggml.call<int>("gguf_get_kv_type", file.get(), index) != array_value ||
+      ggml.call<int>("gguf_get_arr_type", file.get(), index) != string_value) {
+    return {};
+  }
+  std::vector<std::string> texts(ggml.call<size_t>("gguf_get_arr_n", file.get(), index));
+  for (size_t i = 0; i < texts.size(); ++i) {
+    texts[i] = ggml.call<const char*>("gguf_get_arr_str", file.get(), index, i);
+  }
+  return texts;
+}
+
 void read_gguf(const std::string& path, size_t file_size, Checkpoint& checkpoint) {
   const GgmlLibrary& ggml = checkpoint.ggml->library();
   void* tensors = nullptr;
-  last_log_line().clear();
-  const std::shared_ptr<void> file(
-      ggml.call<void*>("gguf_init_from_file", path.c_str(), OpenParameters{true, &tensors}),
-      [&](void* open) {
-        if (open != nullptr) {
-          ggml.call<void>("gguf_free", open);
-          ggml.call<void>("ggml_free", tensors);
-        }
-      });
-  if (file == nullptr) {
-    throw DataError("libggml does not take it for GGUF: " + excerpt(last_log_line(), 200));
-  }
+  const std::shared_ptr<void> file = open_gguf(ggml, path, tensors);
   if (checkpoint.config.is_null()) {
-    checkpoint.config = config_of(metadata_of(ggml, file.get()));
+    checkpoint.gguf_metadata = metadata_of(ggml, file.get());
+    checkpoint.config = config_of(checkpoint.gguf_metadata);
   }
   const auto data = ggml.call<size_t>("gguf_get_data_offset", file.get());
   // The tensors come in the file's order.

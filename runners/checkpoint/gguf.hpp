@@ -41,6 +41,9 @@ class GgmlTypes {
 // By its name or, for a blob of Ollama's, its first bytes.
 bool is_gguf(const std::string& path);
 
+// An array of texts in its metadata; empty if it has none. Throws DataError.
+std::vector<std::string> gguf_texts(const Checkpoint& checkpoint, const std::string& key);
+
 // Adds a file's tensors. The first file gives the config. Throws DataError.
 void read_gguf(const std::string& path, size_t file_size, Checkpoint& checkpoint);
 

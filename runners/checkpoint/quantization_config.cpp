@@ -229,6 +229,7 @@ bool DeclaredQuantization::has_only_e8m0_scales() const {
 void DeclaredQuantization::drop_input_scales() {
   for (Group& group : groups_) {
     group.scheme.input_scale = false;
+    group.scheme.activations.clear();
   }
 }
 

@@ -30,6 +30,23 @@ std::optional<Tile> tile_of(const Json& weights) {
   return block_of(weights["block_structure"]);
 }
 
+std::string activations_of(const Json& input) {
+  if (!input.is_object()) {
+    return "";
+  }
+  const size_t group = size_in(input["group_size"]);
+  if (input["type"] != Json("float")) {
+    return fmt::format("int{}", size_in(input["num_bits"]));
+  }
+  if (size_in(input["num_bits"]) == 4) {
+    return group == 32 ? "mxfp4" : "nvfp4";
+  }
+  if (group == 32) {
+    return "mxfp8";
+  }
+  return group == 0 ? "fp8" : "fp8-block";
+}
+
 // By quant_algo, in lower case.
 std::map<std::string, Scheme> modelopt_algorithms() {
   const Scheme nvfp4{.bits = 4, .tile = Tile{1, 16}, .global_scale = true};
@@ -37,26 +54,30 @@ std::map<std::string, Scheme> modelopt_algorithms() {
   const Scheme block_fp8{.bits = 8, .tile = Tile{128, 128}};
   const Scheme int4{.numbers = NumberKind::integers, .bits = 4, .tile = Tile{1, 128}};
   const Scheme int8{.numbers = NumberKind::integers, .bits = 8, .tile = per_channel};
-  const auto with_input = [](Scheme scheme) {
-    scheme.input_scale = true;
+  const auto dynamic = [](Scheme scheme, const char* activations) {
+    scheme.activations = activations;
     return scheme;
   };
-  return {{"fp8", with_input({.bits = 8, .tile = per_tensor})},
-          {"fp8_per_channel_per_token", {.bits = 8, .tile = per_channel}},
-          {"fp8_pb_wo", block_fp8},
-          {"fp8_pb", block_fp8},
-          {"fp8_block_scales", block_fp8},
-          {"mxfp8", {.bits = 8, .tile = Tile{1, 32}, .e8m0_scales = true}},
-          {"nvfp4", with_input(nvfp4)},
-          {"nvfp4_awq", with_input(nvfp4)},
-          {"w4a8_nvfp4_fp8", with_input(nvfp4)},
+  const auto with_input = [&](Scheme scheme, const char* activations) {
+    scheme.input_scale = true;
+    return dynamic(scheme, activations);
+  };
+  return {{"fp8", with_input({.bits = 8, .tile = per_tensor}, "fp8")},
+          {"fp8_per_channel_per_token", dynamic({.bits = 8, .tile = per_channel}, "fp8")},
+          {"fp8_pb_wo", dynamic(block_fp8, "fp8-block")},
+          {"fp8_pb", dynamic(block_fp8, "fp8-block")},
+          {"fp8_block_scales", dynamic(block_fp8, "fp8-block")},
+          {"mxfp8", dynamic({.bits = 8, .tile = Tile{1, 32}, .e8m0_scales = true}, "mxfp8")},
+          {"nvfp4", with_input(nvfp4, "nvfp4")},
+          {"nvfp4_awq", with_input(nvfp4, "nvfp4")},
+          {"w4a8_nvfp4_fp8", with_input(nvfp4, "fp8")},
           {"w4a16_nvfp4", nvfp4},
-          {"mxfp4", mxfp4},
+          {"mxfp4", dynamic(mxfp4, "mxfp4")},
           {"w4a16_mxfp4", mxfp4},
-          {"w4a8_mxfp4_fp8", mxfp4},
+          {"w4a8_mxfp4_fp8", dynamic(mxfp4, "fp8")},
           {"w4a16_awq", int4},
           {"w8a16", int8},
-          {"w8a8_sq_per_channel", with_input(int8)}};
+          {"w8a8_sq_per_channel", with_input(int8, "int8")}};
 }
 
 }  // namespace
@@ -98,7 +119,8 @@ Scheme compressed_tensors_scheme(const Json& group, const Json& config) {
                 .group_index = weights["actorder"] == Json("group"),
                 .compensates = weights["actorder"].is_text(),
                 .may_be_dense = is_one_of(format, {"dense", "fakequant"}) ||
-                                config["quantization_status"] == Json("frozen")};
+                                config["quantization_status"] == Json("frozen"),
+                .activations = activations_of(input)};
   scheme.e8m0_scales = contains_any(weights["scale_dtype"].text_or(""), {"uint8", "e8m0"});
   scheme.name =
       scheme.bits == 0 ? "quantized" : fmt::format("{}{}", floats ? "FP" : "INT", scheme.bits);
@@ -114,7 +136,8 @@ Scheme fp8_scheme(const Json& config) {
           .name = block ? "block FP8" : "FP8",
           .bits = 8,
           .tile = block.value_or(by_channel ? per_channel : per_tensor),
-          .input_scale = config["activation_scheme"] == Json("static")};
+          .input_scale = config["activation_scheme"] == Json("static"),
+          .activations = block ? "fp8-block" : "fp8"};
 }
 
 Scheme mxfp4_scheme(Loader loader) {

@@ -39,6 +39,10 @@ struct Scheme {
   bool group_index = false;
   bool compensates = false;   // for its rounding errors, by moving other weights, as GPTQ does
   bool may_be_dense = false;  // calibrated, and saved before it was compressed
+
+  // What a kernel rounds the layer's input to: nvfp4, mxfp4, mxfp8, int8, fp8, or fp8-block in
+  // groups of 128. Empty for nothing. Without `input_scale`, each token has its own scale.
+  std::string activations;
 };
 
 // `layer` has a quant_algo, and maybe a group_size.

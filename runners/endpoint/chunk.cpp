@@ -131,11 +131,11 @@ class Listing {
  public:
   explicit Listing(GeneratedToken& generated) : generated_(generated) {}
 
-  void add(std::string_view token, const Value& logprob) {
+  void add(std::string_view token, const Value& logprob, std::optional<int64_t> id = {}) {
     std::vector<Candidate>& top = generated_.top;
     if (top.size() < max_candidates) {
       nulls_[top.size()] = logprob.is_null();
-      top.push_back({std::string(token), logprob_of(logprob)});
+      top.push_back({std::string(token), logprob_of(logprob), id});
     }
   }
 
@@ -174,8 +174,11 @@ void read_entries(const Value& entries, size_t most_tokens, std::vector<Generate
       tokens.push_back({std::string(text_of(entry["token"]))});
       read_count(entry["id"], tokens.back().id);
       Listing listing(tokens.back());
-      for_each_item(entry["top_logprobs"],
-                    [&](const Value& one) { listing.add(text_of(one["token"]), one["logprob"]); });
+      for_each_item(entry["top_logprobs"], [&](const Value& one) {
+        std::optional<int64_t> id;
+        read_count(one["id"], id);
+        listing.add(text_of(one["token"]), one["logprob"], id);
+      });
       listing.finish(entry["logprob"]);
     }
   });
@@ -228,9 +231,18 @@ void read_choice(const Value& choice, size_t most_tokens, Reply& reply) {
   for_each_item(delta["tool_calls"], [&](const Value& call) { read_tool_call(call, reply); });
   const size_t first = reply.tokens.size();
   read_logprobs(choice["logprobs"], most_tokens, reply.tokens);
-  for (size_t i = first; i < reply.tokens.size(); ++i) {
-    read_count(choice["token_ids"].at(i - first), reply.tokens[i].id);  // vLLM's
-  }
+  size_t position = first;
+  for_each_item(choice["token_ids"], [&](const Value& item) {  // vLLM's
+    std::optional<int64_t> id;
+    read_count(item, id);
+    if (id && reply.token_ids.size() < most_tokens) {
+      reply.token_ids.push_back(*id);
+    }
+    if (id && position < reply.tokens.size()) {
+      reply.tokens[position].id = id;
+    }
+    ++position;
+  });
   if (const std::string_view reason = text_of(choice["finish_reason"]); !reason.empty()) {
     reply.finish_reason = reason;
   }

@@ -115,7 +115,8 @@ struct Dialect {
   // For going on from the middle of an answer.
   Json::Array (*tokenize)(const TokenQuery&) = nullptr;  // empty if it fails
   Json::Object naming_ids;                               // has a completion name its tokens' ids
-  std::optional<Json::Object> continuing;                // has a last assistant message continued
+  Json::Object listing_ids;                // has its logprobs name each candidate "token_id:N"
+  std::optional<Json::Object> continuing;  // has a last assistant message continued
 
   bool slots_share_context = false;  // so requests in flight together must fit it together
   bool quits_on_floods = false;      // with no finish_reason

@@ -12,6 +12,7 @@ namespace quantgate {
 struct Candidate {
   std::string token;
   double logprob;
+  std::optional<int64_t> id;  // where the engine names it; not stored
 };
 
 struct GeneratedToken {
@@ -49,6 +50,7 @@ struct Reply {
   std::string finish_reason;
   std::string cancelled_because;
   std::vector<GeneratedToken> tokens;  // when logprobs were asked for and given
+  std::vector<int64_t> token_ids;      // where the engine lists them apart; not stored
   std::optional<int64_t> prompt_tokens;
   std::optional<int64_t> completion_tokens;
   std::optional<int64_t> cached_tokens;

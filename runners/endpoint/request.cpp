@@ -72,6 +72,9 @@ PhrasedRequest Phrasing::phrase(const ChatRequest& request) const {
   if (!request.prompt_ids.empty()) {
     overlay(body, dialect->naming_ids);
   }
+  if (request.lists_by_id) {
+    overlay(body, dialect->listing_ids);
+  }
   if (!request.answer_so_far.empty() && dialect->continuing) {
     overlay(body, *dialect->continuing);
   }

@@ -30,6 +30,7 @@ struct ChatRequest {
   // To go on from the middle of an answer: a raw prompt as tokens, or the answer's start in a chat.
   std::vector<int64_t> prompt_ids;
   std::string answer_so_far;
+  bool lists_by_id = false;  // its logprobs name tokens by id, where the engine can
 
   // Where the engine can be told, only requests of one group and one process share a prefix cache,
   // and a cold request reads none of it.

@@ -134,6 +134,9 @@ RunningServer described(const Json& container, const std::string& inner_port) {
                        .image = container["Config"]["Image"].text_or(""),
                        .inner_port = inner_port,
                        .run_flags = run_flags_of(container)};
+  for (const Json& mount : container["Mounts"].items_or_none()) {
+    server.mounts[mount["Destination"].text_or("")] = mount["Source"].text_or("");
+  }
   server.command.insert(server.command.begin(), container["Path"].text_or(""));
   const Json::Array image =
       inspected("docker image inspect " + shell_quote(container["Image"].text_or("")));

@@ -18,8 +18,9 @@ struct RunningServer {
   // Of a container.
   std::string container_id;
   std::string image;
-  std::string inner_port;              // empty on the host's network
-  std::vector<std::string> run_flags;  // for its GPUs, mounts and limits
+  std::string inner_port;                     // empty on the host's network
+  std::vector<std::string> run_flags;         // for its GPUs, mounts and limits
+  std::map<std::string, std::string> mounts;  // the host's path, by the container's
 
   bool is_container() const { return !container_id.empty(); }
 };

@@ -37,13 +37,13 @@ std::optional<double> Forecast::seconds_left() const {
   constexpr int64_t least_prompt_tokens = 1000;
   if (spent_.output_tokens == 0 ||
       (spent_.prompt_tokens > 0 && spent_.prompt_tokens < least_prompt_tokens)) {
-    return std::nullopt;
+    return other_seconds_ > 0 ? std::optional(other_seconds_) : std::nullopt;
   }
   const auto scaled = [](double seconds, int64_t to_come, int64_t spent) {
     return seconds * static_cast<double>(to_come) /
            static_cast<double>(std::max<int64_t>(spent, 1));
   };
-  return scaled(prefill_seconds_, left().prompt_tokens, spent_.prompt_tokens) +
+  return other_seconds_ + scaled(prefill_seconds_, left().prompt_tokens, spent_.prompt_tokens) +
          scaled(decode_seconds_, left().output_tokens, spent_.output_tokens);
 }
 

@@ -24,6 +24,9 @@ class Forecast {
   // `sharing` requests were in flight together.
   void add(const std::string& check, const Reply& reply, size_t sharing);
 
+  // Work that is no request, such as scoring.
+  void expect_seconds(double seconds) { other_seconds_ = seconds; }
+
   Cost left() const;
   std::optional<double> seconds_left() const;
 
@@ -32,6 +35,7 @@ class Forecast {
   Cost spent_;
   double prefill_seconds_ = 0;
   double decode_seconds_ = 0;
+  double other_seconds_ = 0;
 };
 
 }  // namespace quantgate

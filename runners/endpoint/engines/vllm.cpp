@@ -162,6 +162,7 @@ LogFormat log_format() {
           {"attention_backend", R"(Using (?:AttentionBackendEnum\.)?(\w+) attention backend out)"},
           {"moe_backend", arguments + R"('moe_backend': '([\w-]+))"},
           {"moe_backend", R"(Using '?([^' ]+)'? (?:\S+ )?MoE backend)"},
+          {"nvfp4_kernel", R"(Using (\w+) for NVFP4 GEMM)"},
           {"default_sampler", R"(Default .*sampling parameters.*(\{.*\}))"},
       }};
 }
@@ -247,6 +248,7 @@ Dialect vllm_dialect() {
           .takes_ignore_eos = true,
           .tokenize = tokenize_as_vllm,
           .naming_ids = {{"return_token_ids", true}},
+          .listing_ids = {{"return_tokens_as_token_ids", true}},
           .continuing =
               Json::Object{{"continue_final_message", true}, {"add_generation_prompt", false}},
           .launch = launch()};

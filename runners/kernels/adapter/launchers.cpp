@@ -7,33 +7,11 @@
 #include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/kernels/adapter/adapter_backend.hpp"
-#include "runners/kernels/adapter/python_sources.hpp"
+#include "runners/kernels/adapter/python_launch.hpp"
 
 namespace quantgate {
-namespace {
 
 namespace fs = std::filesystem;
-
-// A path may hold spaces. Anything else is a command, such as `docker exec -i vllm python3`.
-std::string python_command(const std::string& given) {
-  std::error_code unreadable;
-  if (fs::is_regular_file(fs::path(given) / "bin/python", unreadable)) {
-    return shell_quote((fs::absolute(given) / "bin/python").string());
-  }
-  if (fs::is_regular_file(given, unreadable)) {
-    return shell_quote(fs::absolute(given).string());
-  }
-  if (trim(given).empty() ||
-      (given.find('/') != std::string::npos && given.find(' ') == std::string::npos)) {
-    throw UsageError(
-        fmt::format("--python '{}' is no file and no virtual environment; give one, or a command "
-                    "that runs Python",
-                    given));
-  }
-  return given;
-}
-
-}  // namespace
 
 std::unique_ptr<KernelBackend> open_exec_backend(const Options& options) {
   return open_adapter({.command = options[flag::backend]->substr(exec_prefix.size()),
@@ -41,15 +19,12 @@ std::unique_ptr<KernelBackend> open_exec_backend(const Options& options) {
                       options);
 }
 
-// The sources go down stdin, so the other side needs no file of ours.
 std::unique_ptr<KernelBackend> open_python_backend(const Options& options) {
-  constexpr std::string_view bootstrap =
-      "import json,sys;SOURCES=json.loads(sys.stdin.buffer.readline());exec(SOURCES['bootstrap'])";
   const std::string name = *options[flag::backend];
+  const PythonLaunch python(options[flag::python].value_or("python3"),
+                            "server " + shell_quote(name));
   return open_adapter(
-      {fmt::format("{} -c {} {}", python_command(options[flag::python].value_or("python3")),
-                   shell_quote(bootstrap), shell_quote(name)),
-       Json(python_sources()).dump() + '\n',
+      {python.command, python.preamble,
        fmt::format("give --python the interpreter that has {}; docker exec needs -i, and no -t",
                    name)},
       options);

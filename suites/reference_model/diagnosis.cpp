@@ -1,0 +1,220 @@
+#include "suites/reference_model/diagnosis.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace quantgate::reference_model {
+namespace {
+
+// Any damage resembles each fault a little, so a name must explain this much of the excess.
+constexpr double least_explained = 0.35;
+constexpr double least_t = 4;
+constexpr double least_lead = 2;
+
+// A replay is kept over a simpler one if it explains this many times as much.
+constexpr double least_gain = 1.1;
+
+// Of the leader's: what another must explain to be searched, or to be named beside it.
+constexpr double worth_searching = 0.4;
+constexpr double worth_naming = 0.3;
+constexpr size_t most_searched = 3;
+constexpr int64_t layer_groups = 4;
+
+double strength(const Suspect& suspect) {
+  const bool is_possible = suspect.replay.mechanism.is_a_factor() || suspect.share.value > 0;
+  return is_possible ? suspect.share.explained() : 0;
+}
+
+class Search {
+ public:
+  Search(const Sample& sample, const Plan& plan, const FirstLook& look, const Positions& positions,
+         Wanted& wanted)
+      : fit(sample, positions, look.draws),
+        plan_(plan),
+        look_(look),
+        positions_(positions),
+        wanted_(wanted) {}
+
+  // None until it has run.
+  std::optional<Suspect> tried(const Replay& replay) {
+    return wanted_.has(plan_.replay(replay, look_.twin), positions_)
+               ? std::optional(Suspect{replay, fit.alone(replay.name())})
+               : std::nullopt;
+  }
+
+  // Where it acts, and then at its own size, since a large fault is not a small one scaled up.
+  Suspect sharpened(Suspect suspect) {
+    const Replay usual = suspect.replay;
+    const std::string& step = usual.mechanism.step;
+    const size_t waiting = wanted_.passes.size();
+    const auto consider = [&](const Replay& replay, double gain) {
+      if (const auto other = tried(replay); other && strength(*other) > gain * strength(suspect)) {
+        suspect = *other;
+      }
+    };
+    if (step == "attention") {
+      consider({usual.mechanism, usual.size, {}, true}, least_gain);
+    }
+    if (step != "rope" && step != "position" && plan_.layers > 1) {
+      const double sign = usual.mechanism.is_a_factor() ? suspect.share.value : 1;
+      if (const std::vector<int64_t> layers = layers_of(usual, sign); !layers.empty()) {
+        consider({usual.mechanism, usual.size, layers, suspect.replay.in_decode_only}, least_gain);
+      }
+    }
+    if (wanted_.passes.size() == waiting) {
+      Replay sized = suspect.replay;
+      sized.size = std::round(100 * sized.size * suspect.share.value) / 100;
+      sized.size = usual.mechanism.is_a_factor() ? std::clamp(sized.size, -4.0, 4.0)
+                                                 : (sized.size > 0.4 ? 1 : sized.size);
+      if (sized.size != 0) {
+        consider(sized, 1);
+      }
+    }
+    return suspect;
+  }
+
+  FingerprintFit fit;
+
+ private:
+  // Each quarter of the depth is replayed, and every fourth layer from each start. A layer is kept
+  // if both of its groups carry the fault. Empty if all or none are, or until those have run.
+  std::vector<int64_t> layers_of(const Replay& usual, double sign) {
+    std::vector<int> votes(plan_.layers);
+    for (const bool by_depth : {true, false}) {
+      std::vector<Replay> groups(std::min(layer_groups, plan_.layers), usual);
+      for (int64_t layer = 0; layer < plan_.layers; ++layer) {
+        const int64_t count = std::ssize(groups);
+        groups[by_depth ? layer * count / plan_.layers : layer % count].layers.push_back(layer);
+      }
+      std::vector<Fingerprint> prints;
+      for (Replay& group : groups) {
+        group.size = std::copysign(std::min(2 * std::abs(usual.size), 1.0), usual.size * sign);
+        if (tried(group)) {
+          prints.push_back({group.name()});
+        }
+      }
+      if (prints.size() < groups.size()) {
+        continue;
+      }
+      const std::vector<Share> shares = fit.together(prints);
+      const double top = std::ranges::max(shares, {}, &Share::explained).value;
+      for (size_t i = 0; i < groups.size(); ++i) {
+        for (const int64_t layer : groups[i].layers) {
+          votes[layer] += shares[i].value > top / 3 && shares[i].t() > 1.5 ? 1 : 0;
+        }
+      }
+    }
+    std::vector<int64_t> kept;
+    for (int64_t layer = 0; layer < plan_.layers; ++layer) {
+      kept.insert(kept.end(), votes[layer] == 2 ? 1 : 0, layer);
+    }
+    return std::ssize(kept) < plan_.layers ? kept : std::vector<int64_t>();
+  }
+
+  const Plan& plan_;
+  const FirstLook& look_;
+  const Positions& positions_;
+  Wanted& wanted_;
+};
+
+void keep_the_best_of_each_cause(std::vector<Suspect>& suspects) {
+  std::ranges::stable_sort(suspects, std::greater(), strength);
+  std::set<std::string> seen;
+  std::erase_if(suspects, [&](const Suspect& one) {
+    return !seen.insert(one.replay.mechanism.cause).second;
+  });
+}
+
+std::string describe_layers(const std::vector<int64_t>& layers) {
+  if (layers.size() > 2 && layers.back() - layers.front() + 1 == std::ssize(layers)) {
+    return fmt::format("layers {} to {}", layers.front(), layers.back());
+  }
+  return fmt::format("layer{} {}", layers.size() == 1 ? "" : "s", fmt::join(layers, ", "));
+}
+
+}  // namespace
+
+std::string describe(const Mechanism& mechanism, double size) {
+  if (mechanism.is_a_factor()) {
+    return replace_all(mechanism.what, "{}", fmt::format("{:.3g}", std::exp(size)));
+  }
+  return size > 0.75
+             ? mechanism.what
+             : fmt::format("{} (at {:.0f}% of its full effect)", mechanism.what, 100 * size);
+}
+
+std::string Suspect::describe() const {
+  return reference_model::describe(replay.mechanism, replay.size * share.value) +
+         (replay.in_decode_only ? ", in decode" : "") +
+         (replay.layers.empty() ? "" : ", most likely in " + describe_layers(replay.layers));
+}
+
+std::vector<FingerprintRow> rows_of(const std::vector<Trace>& traces) {
+  std::vector<FingerprintRow> rows;
+  std::ranges::transform(traces, std::back_inserter(rows), [](const Trace& one) {
+    return FingerprintRow{one.mechanism.cause, one.share.value, one.share.error,
+                          one.share.explained()};
+  });
+  return rows;
+}
+
+Diagnosis::Diagnosis(const Sample& sample, const Plan& plan, const FirstLook& look,
+                     Wanted& wanted) {
+  for (const Part& one : look.parts) {
+    if (one.is_alone && (part == nullptr || one.distances.tokens < part->distances.tokens)) {
+      part = &one;
+    }
+  }
+  const Positions& positions = part != nullptr ? part->positions : look.near;
+  Search search(sample, plan, look, positions, wanted);
+  std::vector<Suspect> suspects;
+  for (const Mechanism& mechanism : plan.mechanisms_for(look.twin)) {
+    if (const std::optional<Suspect> suspect = search.tried({mechanism, mechanism.size})) {
+      suspects.push_back(*suspect);
+    }
+  }
+  if (suspects.empty()) {
+    return;
+  }
+  keep_the_best_of_each_cause(suspects);
+  const double leading = strength(suspects.front());
+  const bool has_tried_all = wanted.passes.empty();
+  for (size_t i = 0; has_tried_all && i < std::min(most_searched, suspects.size()); ++i) {
+    if (strength(suspects[i]) > worth_searching * leading) {
+      suspects[i] = search.sharpened(suspects[i]);
+    }
+  }
+  keep_the_best_of_each_cause(suspects);
+
+  best = suspects.front();
+  std::vector<Fingerprint> prints;
+  std::ranges::transform(suspects, std::back_inserter(prints), [](const Suspect& one) {
+    return Fingerprint{one.replay.name(), one.replay.mechanism.is_a_factor()};
+  });
+  const std::vector<Share> shares = search.fit.together(prints);
+  const Distances distances(sample, positions, look.draws);
+  explained_share =
+      strength(*best) / std::max({distances.server - distances.twin, strength(*best), 1e-9});
+  is_named = explained_share > least_explained && std::abs(best->share.t()) > least_t;
+  rivals = best->replay.mechanism.same_as;
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    const std::string& cause = suspects[i].replay.mechanism.cause;
+    const bool is_rival = i > 0 && strength(suspects[i]) > strength(*best) / 2 &&
+                          search.fit.lead(prints[0].pass, prints[i].pass) < least_lead;
+    const bool is_further = i > 0 && !is_rival && std::abs(shares[i].t()) > least_t &&
+                            shares[i].explained() > worth_naming * strength(*best);
+    if (is_rival) {
+      rivals.push_back(cause);
+    } else if (is_further) {
+      further.push_back({suspects[i].replay, shares[i]});
+    }
+    rows.push_back({cause, shares[i].value, shares[i].error, shares[i].explained(),
+                    is_named && (i == 0 || is_rival)});
+  }
+}
+
+}  // namespace quantgate::reference_model

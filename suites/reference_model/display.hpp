@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/record.hpp"
+#include "suites/reference_model/diagnosis.hpp"
+
+// What reference/server shows for its verdict.
+namespace quantgate::reference_model {
+
+// The distances, whole and by part, as metrics, bounds and a table.
+void show_distances(Judgement& judgement, const Sample& sample, const FirstLook& look);
+
+// The tokens that moved most, and the answer in which a script can see the gap.
+void show_gap(Judgement& judgement, const Sample& sample, const FirstLook& look);
+
+// The conditions that were met, and the size of each fault that is ruled out.
+std::string reach_of(const Sample& sample, const FirstLook& look);
+
+}  // namespace quantgate::reference_model
