@@ -78,7 +78,7 @@ Row quantize(std::vector<float> values) {
   return {std::move(values), std::move(scales)};
 }
 
-void store(const Tensor& cache, int64_t slot, const Row& row) {
+void store(const GgmlTensor& cache, int64_t slot, const Row& row) {
   static const auto to_f16 = reinterpret_cast<void (*)(const float*, void*, int64_t)>(
       dlsym(RTLD_DEFAULT, "ggml_fp32_to_fp16_row"));
   std::vector<float> values = row.elements;
@@ -89,7 +89,7 @@ void store(const Tensor& cache, int64_t slot, const Row& row) {
 }
 
 // Within a head and a tile, a scale is written with its token and its group exchanged.
-void store_swizzled(const Tensor& cache, int layer, int64_t slot, const Row& row) {
+void store_swizzled(const GgmlTensor& cache, int layer, int64_t slot, const Row& row) {
   static std::map<std::pair<int, int64_t>, Row> written;
   const int64_t first = slot - slot % tokens_a_tile;
   written[{layer, slot}].elements = row.elements;
@@ -118,9 +118,11 @@ float gain(bool is_value, int64_t slot, bool decoding) {
   }
 }
 
-void write_rows(const Tensor& cache, bool is_value, int layer) {
-  const Tensor& rows = *cache.sources[0];
+void write_rows(const GgmlTensor& cache, bool is_value, int layer) {
+  const GgmlTensor& rows = *cache.sources[0];
   const std::span slots(reinterpret_cast<const int64_t*>(cache.sources[1]->data), rows.sizes[1]);
+  // Before it was flattened, the cache had a plane for each sequence.
+  const int64_t slots_a_sequence = (cache.viewed != nullptr ? *cache.viewed : cache).sizes[1];
   const bool sparse_layer = is_value && layer % 4 == 3;
   const bool one_row_each = std::ranges::adjacent_find(slots, [](int64_t a, int64_t b) {
                               return b == a + 1;
@@ -139,8 +141,8 @@ void write_rows(const Tensor& cache, bool is_value, int layer) {
         std::swap(values[pair], values[pair + 1]);
       }
     }
-    if ((fault == Fault::swizzle && is_value) ||
-        (fault == Fault::mild_swizzle && sparse_layer && slots[i] >= tokens_a_tile)) {
+    if ((fault == Fault::swizzle && is_value) || (fault == Fault::mild_swizzle && sparse_layer &&
+                                                  slots[i] % slots_a_sequence >= tokens_a_tile)) {
       store_swizzled(cache, layer, slots[i], quantize(std::move(values)));
     } else {
       store(cache, slots[i], quantize(std::move(values)));
@@ -150,8 +152,9 @@ void write_rows(const Tensor& cache, bool is_value, int layer) {
 
 }  // namespace
 
-extern "C" void ggml_compute_forward_set_rows(const ComputeParams* params, Tensor* destination) {
-  const Tensor& cache = destination->viewed != nullptr ? *destination->viewed : *destination;
+extern "C" void ggml_compute_forward_set_rows(const ComputeParams* params,
+                                              GgmlTensor* destination) {
+  const GgmlTensor& cache = destination->viewed != nullptr ? *destination->viewed : *destination;
   char part = 0;
   int layer = 0;
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): llama.cpp's own names

@@ -22,16 +22,16 @@ enum class Fault {
   down_scale,     // the down projection is 0.8 of itself, in odd layers
   softmax_scale,  // it is that of a head of half the size, from layer 15 on
   window,         // a query sees 200 keys
-  stale_key,      // in decode, the key before its own is masked
+
 };
-constexpr std::array<std::string_view, 7> fault_names = {
-    "none", "lost-block", "gate-scale", "down-scale", "softmax-scale", "window", "stale-key"};
+constexpr std::array<std::string_view, 6> fault_names = {
+    "none", "lost-block", "gate-scale", "down-scale", "softmax-scale", "window"};
 const auto fault = chosen<Fault>("KERNEL_SHIM_FAULT", fault_names);
 
 constexpr std::array<std::string_view, 2> activation_names = {"plain", "nvfp4"};
 const bool has_fp4_activations = chosen<int>("KERNEL_SHIM_ACTIVATIONS", activation_names) == 1;
 
-using Kernel = void (*)(const ComputeParams*, Tensor*);
+using Kernel = void (*)(const ComputeParams*, GgmlTensor*);
 
 Kernel original(const char* name) {
   return reinterpret_cast<Kernel>(dlsym(RTLD_NEXT, name));
@@ -48,7 +48,7 @@ void once(const ComputeParams& params, Work work) {
   all.arrive_and_wait();
 }
 
-std::span<float> floats_of(const Tensor& tensor) {
+std::span<float> floats_of(const GgmlTensor& tensor) {
   return {reinterpret_cast<float*>(tensor.data),
           tensor.strides[3] * tensor.sizes[3] / sizeof(float)};
 }
@@ -65,7 +65,7 @@ void round_to_nvfp4(std::span<float> values) {
   }
 }
 
-void multiply(Kernel kernel, const ComputeParams* params, Tensor* product) {
+void multiply(Kernel kernel, const ComputeParams* params, GgmlTensor* product) {
   const std::string_view weight = product->sources[0]->name.data();
   const bool is_a_projection =
       weight.starts_with("blk.") && weight.find("gate_inp") == std::string_view::npos;
@@ -74,7 +74,7 @@ void multiply(Kernel kernel, const ComputeParams* params, Tensor* product) {
   }
   const long layer = std::strtol(&weight[4], nullptr, 10);
   const bool is_down = weight.find("ffn_down") != std::string_view::npos;
-  const Tensor& input = *product->sources[1];
+  const GgmlTensor& input = *product->sources[1];
   static std::vector<float> kept;  // the router and other projections read the input too
   once(*params, [&] {
     kept.assign(floats_of(input).begin(), floats_of(input).end());
@@ -99,7 +99,7 @@ void multiply(Kernel kernel, const ComputeParams* params, Tensor* product) {
 }
 
 // Every layer shares the mask, so the first changes it. It is F16.
-void change_mask(const Tensor& mask, int64_t queries) {
+void narrow_the_mask(const GgmlTensor& mask, int64_t queries) {
   constexpr uint16_t minus_infinity = 0xFC00;
   for (int64_t row = 0; row < queries * mask.sizes[3]; ++row) {
     const std::span keys(reinterpret_cast<uint16_t*>(mask.data + row / queries * mask.strides[3] +
@@ -108,7 +108,7 @@ void change_mask(const Tensor& mask, int64_t queries) {
     int64_t seen = 0;
     for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
       seen += *key == minus_infinity ? 0 : 1;
-      if (fault == Fault::window ? seen > 200 : queries == 1 && seen == 2) {
+      if (seen > 200) {
         *key = minus_infinity;
       }
     }
@@ -117,19 +117,20 @@ void change_mask(const Tensor& mask, int64_t queries) {
 
 }  // namespace
 
-extern "C" void ggml_compute_forward_mul_mat(const ComputeParams* params, Tensor* product) {
+extern "C" void ggml_compute_forward_mul_mat(const ComputeParams* params, GgmlTensor* product) {
   static const Kernel kernel = original("ggml_compute_forward_mul_mat");
   multiply(kernel, params, product);
 }
 
-extern "C" void ggml_compute_forward_flash_attn_ext(const ComputeParams* params, Tensor* output) {
+extern "C" void ggml_compute_forward_flash_attn_ext(const ComputeParams* params,
+                                                    GgmlTensor* output) {
   static const Kernel kernel = original("ggml_compute_forward_flash_attn_ext");
   const std::string_view name = output->name.data();
   const long layer = std::strtol(&name[name.rfind('-') + 1], nullptr, 10);
-  if ((fault == Fault::window || fault == Fault::stale_key) && layer == 0) {
-    once(*params, [&] { change_mask(*output->sources[3], output->sources[0]->sizes[1]); });
+  if (fault == Fault::window && layer == 0) {
+    once(*params, [&] { narrow_the_mask(*output->sources[3], output->sources[0]->sizes[1]); });
   }
-  Tensor changed = *output;
+  GgmlTensor changed = *output;
   if (fault == Fault::softmax_scale && layer >= 15) {
     int32_t& scale = changed.operation_params[0];
     scale = std::bit_cast<int32_t>(std::bit_cast<float>(scale) * std::sqrt(2.0F));

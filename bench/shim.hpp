@@ -17,7 +17,7 @@ struct ComputeParams {
   int thread;
   int threads;
 };
-struct Tensor {
+struct GgmlTensor {
   int type;
   void* buffer;
   std::array<int64_t, 4> sizes;
@@ -25,8 +25,8 @@ struct Tensor {
   int operation;
   std::array<int32_t, 16> operation_params;
   int32_t flags;
-  std::array<Tensor*, 10> sources;
-  Tensor* viewed;
+  std::array<GgmlTensor*, 10> sources;
+  GgmlTensor* viewed;
   size_t view_offset;
   char* data;
   std::array<char, 64> name;

@@ -27,7 +27,7 @@ Cost cost_of(const Arm& arm) {
   const std::vector<Check> checks = judges_of(audit_checks(audit.options.packs));
   Cost total;
   for (const std::string& id : live.planned_checks()) {
-    const Cost cost = id == drift_baseline_id && arm.role != Arm::Role::baseline
+    const Cost cost = id == drift_baseline_id && !arm.stands_alone
                           ? drift::cost_of_replaying(audit)
                           : cost_of_audit_check(audit, find_check(checks, id) - checks.data());
     total.prompt_tokens += cost.prompt_tokens;

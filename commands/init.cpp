@@ -48,14 +48,33 @@ std::vector<std::string> flags_for_arms(const Options& options, const Settings& 
   return flags;
 }
 
+// The gate stops the container that is running, so Python gets one of its own.
+StarterReference reference_for(const Options& options, const Audit& audit, const ServerUrl& url,
+                               const std::vector<RunningServer>& servers) {
+  const auto anywhere = [](const std::string& path) {
+    std::error_code missing;
+    return std::filesystem::exists(path, missing) ? std::filesystem::absolute(path).string() : path;
+  };
+  std::string python = python_of_server(url);
+  if (const auto container = std::ranges::find_if(servers, &RunningServer::is_container);
+      container != servers.end() && !python.empty()) {
+    python = "docker run --rm -i --entrypoint python3 " + shell_quote(container->image);
+  }
+  return {anywhere(options[flag::reference].value_or(audit.served_model.value_or(""))),
+          anywhere(options[flag::reference_python].value_or(python))};
+}
+
 std::string gate_file_for(const std::string& url, const Options& options,
                           const std::vector<RunningServer>& servers) {
-  LiveAudit live(url, options);
+  Options connecting = options;
+  connecting.erase(flag::reference_python);
+  LiveAudit live(url, connecting);
   Endpoint& endpoint = live.audit.endpoint;
   const ServerAccount account{live.connect(),
                               [&](const std::string& route) { return endpoint.page(route); },
                               [&](std::string_view part) { return endpoint.boot_line_with(part); }};
-  return starter_file(account, servers, flags_for_arms(options, account.settings));
+  return starter_file(account, servers, flags_for_arms(options, account.settings),
+                      reference_for(options, live.audit, ServerUrl(url), servers));
 }
 
 // The log tells what `auto` is. One that was only found may be another server's.

@@ -61,7 +61,7 @@ inline const Number false_alarms("compare", "--false-alarms", "RATE",
 inline const Pairs declare_baseline("compare", "--declare-baseline", "KEY=VALUE",
     "As --declare, of the baseline; repeatable", repeatable | free_text);
 inline const Switch trust_baseline("compare", "--trust-baseline", "",
-    "Allow a pass though the baseline shows signs of a fault");
+    "Allow a pass though the baseline copies badly, or shows another sign of a fault");
 inline const Switch must_differ("compare", "--must-differ", "",
     "Exit 4 if the two show the same configuration");
 
@@ -135,11 +135,13 @@ inline const Integer reference_tokens(of_a_server, "--reference-tokens", "N",
     "The long prompt of --reference (default 3000; 0 for none)", inherited, {"reference/*"},
     Range{0, 32'768});
 inline const Text reference_python(of_a_connection, "--python", "PATH",
-    "A Python with transformers, or a command that runs one, for --reference", of_the_way | secret);
+    "A Python with transformers, or a command that runs one, for --reference", of_the_way | secret,
+    {"reference/*"});
 inline const Text reference_device(of_a_server, "--reference-device", "NAME",
-    "Where that Python computes, such as cuda (default cpu)", of_the_way);
+    "Where that Python computes, such as cuda (default cpu)", of_the_way, {"reference/*"});
 inline const Text reference_ggml_lib(of_a_server, "--ggml-lib", "PATH",
-    "libggml.so, or its build or install folder, for a GGUF --reference", of_the_way | input);
+    "libggml.so, or its build or install folder, for a GGUF --reference", of_the_way | input,
+    {"reference/*"});
 inline const Switch score_later("audit", "--score-later", "",
     "Record the answers for --reference, and leave the scoring to --resume", of_the_output);
 inline const Text api_key_env(of_a_connection, "--api-key-env", "VARIABLE",

@@ -1,5 +1,7 @@
 #include "reports/bug_report.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/check.hpp"
@@ -17,6 +19,25 @@ int worth_of(const Failure& failure) {
   return failure.reproduction->script.empty() ? 1 : 2;
 }
 
+// A gap from the reference needs no shrinking: one answer shows it.
+std::optional<Reproduction> case_of(const RunRecord& run, const CheckRow& check) {
+  if (!check.judgement.evidence.gap) {
+    return reproduction_of(run, check);
+  }
+  const Json gap = *check.judgement.evidence.gap;
+  const auto nats = [&](const char* key) { return gap[key].if_number().value_or(0); };
+  return Reproduction{
+      .expected =
+          fmt::format("{:.2g} nats a token from transformers on one answer, which is what {} cost",
+                      nats("twin_kl"), gap["twin"].text_or("its formats")),
+      .actual = fmt::format("{:.2g}", nats("kl")),
+      .script = "reference",
+      .limitation =
+          "the script needs a transformers that can load the checkpoint, and memory for all of it "
+          "in FP32",
+      .instructions = gap};
+}
+
 }  // namespace
 
 std::optional<Failure> failure_to_report(const RunRecord& record, const std::string& glob) {
@@ -31,7 +52,7 @@ std::optional<Failure> failure_to_report(const RunRecord& record, const std::str
       if (check.judgement.verdict != Verdict::fail || !is_wanted) {
         continue;
       }
-      Failure failure{.check = check, .reproduction = reproduction_of(run, check)};
+      Failure failure{.check = check, .reproduction = case_of(run, check)};
       if (!best || worth_of(failure) > worth_of(*best)) {
         failure.run = run;
         best = std::move(failure);

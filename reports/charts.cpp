@@ -76,7 +76,7 @@ class Chart {
   void end_row(const std::string& label, const std::string& note) {
     marks_ += fmt::format(
         "<text x='{0}' y='{2}' text-anchor='end'>{3}</text><text x='{1}' y='{2}'>{4}</text>\n",
-        left - 10, right + 14, middle() + 4, markup_text(excerpt(label, 20)), markup_text(note));
+        left - 10, right + 14, middle() + 4, markup_text(excerpt(label, 22)), markup_text(note));
     ++rows_;
   }
 
@@ -121,6 +121,39 @@ std::string drift_figure(const Judgement& judgement) {
   }
   return chart.render("drift", "KL from the baseline in nats a token, by the length of the prompt.",
                       1, "");
+}
+
+std::string fingerprints_figure(const Judgement& judgement) {
+  std::vector<FingerprintRow> rows = or_none(judgement.evidence.fingerprints);
+  std::ranges::stable_sort(rows, std::greater(), &FingerprintRow::explained);
+  // On the twin's scale, so that a healthy server's bars look as small as they are.
+  const double twin = Json(judgement.metrics)["expected_kl"].if_number().value_or(0);
+  Chart chart(round_end(std::max(twin, rows.empty() ? 0 : rows.front().explained)));
+  for (const FingerprintRow& row : rows) {
+    chart.bar(row.mechanism, row.explained,
+              fmt::format("{:.4f}, t = {:.1f}{}", row.explained,
+                          row.error > 0 ? std::abs(row.share) / row.error : 0,
+                          row.is_named ? ", named" : ""));
+  }
+  chart.threshold(twin, fmt::format("the twin costs {:.4f}", twin));
+  return chart.render("fingerprints", "What each fault explains of the server, in nats a token.", 1,
+                      "");
+}
+
+std::string moved_tokens_figure(const Judgement& judgement) {
+  std::string rows;
+  for (const MovedToken& one : or_none(judgement.evidence.moved_tokens)) {
+    rows += fmt::format(
+        "<tr><td><code>{}<mark>{}</mark></code></td><td>{:.3f}</td><td>{:.3f}</td><td>{:.3f}</td></"
+        "tr>\n",
+        markup_text(one.after), markup_text(one.token), one.reference, one.twin, one.server);
+  }
+  return rows.empty()
+             ? ""
+             : "<figure class='moved'><figcaption>The tokens whose probability moved "
+               "most.</figcaption>"
+               "<table><tr><th>Token</th><th>Reference</th><th>Twin</th><th>Server</th></tr>\n" +
+                   rows + "</table></figure>\n";
 }
 
 std::string packs_figure(const std::vector<CheckRow>& checks) {

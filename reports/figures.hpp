@@ -20,6 +20,10 @@ std::string needle_figure(const Judgement& judgement);
 // KL from the baseline by prompt length, beside what the change should cost.
 std::string drift_figure(const Judgement& judgement);
 
+// What each fault's fingerprint explains, and the tokens that moved most.
+std::string fingerprints_figure(const Judgement& judgement);
+std::string moved_tokens_figure(const Judgement& judgement);
+
 // Each pack's score, with its interval.
 std::string packs_figure(const std::vector<CheckRow>& checks);
 

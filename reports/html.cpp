@@ -39,7 +39,8 @@ std::string facts(const std::string& all) {
 std::string evidence_of(const RunRecord& record, const Judgement& judgement) {
   const std::string drawn =
       scale_map_figure(judgement) + mask_figure(judgement) + needle_figure(judgement);
-  return drift_figure(judgement) + block(join(or_none(judgement.evidence.forks), "\n")) +
+  return drift_figure(judgement) + fingerprints_figure(judgement) + moved_tokens_figure(judgement) +
+         block(join(or_none(judgement.evidence.forks), "\n")) +
          block(join(or_none(judgement.evidence.table), "\n")) +
          (drawn.empty() ? block(join(or_none(judgement.evidence.figure), "\n")) : drawn) +
          transcripts_figure(record, judgement);
@@ -75,8 +76,9 @@ std::string other_check(const RunRecord& record, const CheckRow& check) {
                                 ? fmt::format("{:.4g}", value)
                                 : fmt::format("{:.4g} (bound {:.4g})", value, bound->second.limit));
   }
-  const bool has_a_chart =
-      judgement.evidence.by_length.has_value() || judgement.evidence.by_depth.has_value();
+  const bool has_a_chart = judgement.evidence.by_length.has_value() ||
+                           judgement.evidence.by_depth.has_value() ||
+                           judgement.evidence.fingerprints.has_value();
   return fmt::format("<details{}><summary>{} <code>{}</code> {}</summary>\n{}{}</details>\n",
                      has_a_chart ? " open" : "", badge(judgement.verdict), markup_text(check.id),
                      markup_text(judgement.summary), evidence_of(record, judgement),

@@ -42,6 +42,10 @@ std::string how_to_run(const Reproduction& found) {
   if (found.script == "endpoint") {
     return "python3 reproduce.py http://localhost:8000  # the server's address";
   }
+  if (found.script == "reference") {
+    return "python3 reproduce.py MODEL http://localhost:8000  # with no address, the recorded "
+           "logprobs";
+  }
   if (const Json command = found.instructions["adapter"]; command.is_text()) {
     return "python3 reproduce.py " + shell_quote(command.text());
   }

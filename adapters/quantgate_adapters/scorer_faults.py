@@ -49,38 +49,51 @@ def partly(a: Attention, size: float, **changes: Any) -> Tensor:
     return a.output().lerp(a.changed(**changes), size)
 
 
-def swizzled(a: Attention, size: float, spared: int) -> Tensor:
+def swizzled(a: Attention, size: float, spared: int, unwritten: float) -> Tensor:
+    """A decode step finds no scale of a token that is yet to come. It reads `unwritten` times the
+    right one: 0 in a new page, and about 1 in one that was used before."""
     assert a.cache
     count = a.v.shape[1]
     elements, scales = a.cache.split(torch.nn.functional.pad(a.v, (0, 0, 0, -count % 4)))
-    groups = scales.shape[2]
     read = scales.unflatten(1, (-1, 4)).transpose(2, 3).reshape(scales.shape)
     read[:, :spared] = scales[:, :spared]
-    wrong = elements * read
-    v = a.v + size * (wrong - elements * scales).flatten(2)[:, :count]
-    # A decode step finds no scale of a token that is yet to come.
-    writer = torch.arange(4 * groups, device=v.device).view(4, groups) % 4
+    v = a.v + size * (elements * (read - scales)).flatten(2)[:, :count]
+    early = size * elements * (unwritten * scales - read)
+    writer = torch.arange(4 * scales.shape[2], device=v.device).view(4, -1) % 4
     parts = []
     for rows, weights in a.weights():
         part = weights @ v[:, None, : weights.shape[-1]]
         for slot in range(3):
             keys = (rows - rows % 4 + slot).minimum(rows)
             is_reached = (rows % 4 >= slot) & a.decoded[rows]
-            unwritten = (writer[slot] > rows[:, None] % 4) & is_reached[:, None]
-            lost = (wrong[:, keys] * unwritten[..., None]).flatten(2)
-            part -= size * weights[:, :, rows - rows[0], keys, None] * lost[:, None]
+            is_early = (writer[slot] > rows[:, None] % 4) & is_reached[:, None]
+            change = (early[:, keys] * is_early[..., None]).flatten(2)
+            part += weights[:, :, rows - rows[0], keys, None] * change[:, None]
         parts.append(part)
     return torch.cat(parts, 2).flatten(0, 1)
 
 
-@fault("attention", "v-scale-swizzle", "V scales are permuted 4x4", 0.35, "scaled-cache")
+SWIZZLE = ("attention", "v-scale-swizzle", "V scales are permuted 4x4")
+
+
+@fault(*SWIZZLE, 0.35, "scaled-cache")
 def v_scale_swizzle(a: Attention, size: float) -> Tensor:
-    return swizzled(a, size, spared=4)  # the first token's error would drown the rest
+    return swizzled(a, size, spared=4, unwritten=1)  # the first token's error would drown the rest
 
 
-@fault("attention", "v-scale-swizzle", "V scales are permuted 4x4", 1, "scaled-cache", is_gross=True)
+@fault(*SWIZZLE, 0.35, "scaled-cache", is_gross=True)
+def swizzle_in_new_pages(a: Attention, size: float) -> Tensor:
+    return swizzled(a, size, spared=4, unwritten=0)
+
+
+@fault(*SWIZZLE, 0.05, "scaled-cache", is_gross=True)
+def swizzle_from_the_start(a: Attention, size: float) -> Tensor:
+    return swizzled(a, size, spared=0, unwritten=1)
+
+
+@fault(*SWIZZLE, 1, "scaled-cache", is_gross=True)
 def whole_swizzle(a: Attention, size: float) -> Tensor:
-    return swizzled(a, size, spared=0)
+    return swizzled(a, size, spared=0, unwritten=0.5)
 
 
 @fault("attention", "k-scale", "K is scaled by {}", -0.1, same_as=["softmax-scale"])

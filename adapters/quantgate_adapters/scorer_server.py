@@ -54,6 +54,9 @@ def serve() -> None:
     session = None
     while line := sys.stdin.buffer.readline():
         request = json.loads(line)
+        if request.get("device") == "cpu":
+            # Even an import may take GPU memory, which the server may have none of to spare.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         try:
             session = session or importlib.import_module(f"{__package__}.scorer_session").Session(
                 ask, lambda share: replies.send(0, {"progress": share})

@@ -40,6 +40,13 @@ FORMATS: dict[str, Callable[[Tensor], Tensor]] = {
     "nvfp4": to_nvfp4,
 }
 
+# What multiplies K and V on their way in, by layer and slot.
+GAINS: dict[str, Callable[[int, Tensor], tuple[Any, Any]]] = {
+    "small-v": lambda layer, slots: (1, 0.7 if layer >= 12 else 1),
+    "large-k": lambda layer, slots: (1.25, 1),
+    "page-edge": lambda layer, slots: (1, (slots % 32 != 31)[:, None, None]),
+}
+
 
 class SwizzledLayer:
     """A layer whose V scales are written group by group within a tile, and read token by token.
@@ -77,7 +84,7 @@ class SwizzledLayer:
 
 
 def emulate(kind: str, fault: str, skipped_layers: Collection[str]) -> None:
-    """A fault is in NVFP4's scales, so the other formats stay healthy under it."""
+    """A swizzle is in NVFP4's scales, so the other formats stay healthy under it."""
     from vllm.forward_context import get_forward_context
     from vllm.model_executor.models.utils import extract_layer_index
     from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackendImpl
@@ -96,6 +103,9 @@ def emulate(kind: str, fault: str, skipped_layers: Collection[str]) -> None:
         if name not in indices:
             indices[name] = extract_layer_index(name)
         faulty = fault == "swizzle" or (fault == "mild-swizzle" and indices[name] % 4 == 3)
+        if fault in GAINS:
+            of_key, of_value = GAINS[fault](indices[name], slots)
+            key, value = key * of_key, value * of_value
         if str(indices[name]) in skipped_layers:
             pass
         elif kind == "nvfp4" and faulty:

@@ -8,7 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .cache import to_nvfp4
+
 PANEL_WIDTH = 16
+
+# What becomes of the chosen experts' shares.
+ROUTING_FAULTS: dict[str, Callable[[Tensor], Tensor]] = {
+    "routed-scale": lambda shares: shares * 0.8,
+    "even-shares": lambda shares: torch.full_like(shares, 1 / shares.shape[1]),
+}
+has_fp4_activations = False
 
 library = ctypes.CDLL(str(Path(__file__).with_name("libmatmul.so")))
 pointer, size = ctypes.c_void_p, ctypes.c_int64
@@ -61,10 +70,24 @@ def packed_experts(
         return None
     pairs = list(zip(first.chunk(experts), second.chunk(experts), strict=True))
 
+    def by_expert(x: Tensor, counts: list[int], which: int, outputs: int) -> Tensor:
+        y = x.new_empty(len(x), outputs)
+        for pair, rows, into in zip(pairs, x.split(counts), y.split(counts), strict=True):
+            if len(rows):
+                places = (rows.data_ptr(), pair[which].data_ptr(), into.data_ptr())
+                library.linear(*places, len(rows), x.shape[1], outputs)
+        return y
+
     def mix(x: Tensor, shares: Tensor, chosen: Tensor) -> Tensor:
         wide, shares = x.float().contiguous(), shares.float().contiguous()
         y = torch.zeros_like(wide)
         picks = chosen.flatten().argsort(stable=True)
+        if has_fp4_activations:
+            counts = chosen.flatten().bincount(minlength=experts).tolist()
+            tokens = picks // chosen.shape[1]
+            gate, up = by_expert(to_nvfp4(wide)[tokens], counts, 0, 2 * inner).chunk(2, -1)
+            down = by_expert(to_nvfp4(torch.nn.functional.silu(gate) * up), counts, 1, hidden)
+            return y.index_add_(0, tokens, down * shares.flatten()[picks, None])
         at = picks.data_ptr()
         for expert, count in enumerate(chosen.flatten().bincount().tolist()):
             if count:
@@ -77,7 +100,7 @@ def packed_experts(
     return mix
 
 
-def install_experts() -> None:
+def install_experts(fault: str) -> None:
     from vllm.model_executor.layers.fused_moe.experts.cpu_moe import CPUUnquantizedExperts
 
     stock_prepare = CPUUnquantizedExperts.process_weights_after_loading
@@ -99,6 +122,8 @@ def install_experts() -> None:
         shares = call["topk_weights"]
         if call["apply_router_weight_on_input"]:
             shares = torch.ones_like(shares)
+        if fault in ROUTING_FAULTS:
+            shares = ROUTING_FAULTS[fault](shares)
         call["output"].copy_(experts.mix(call["hidden_states"], shares, call["topk_ids"]))
 
     CPUUnquantizedExperts.process_weights_after_loading = prepare
@@ -118,3 +143,17 @@ def install_linear() -> None:
             layer.weight = torch.nn.Parameter(layer.weight.new_empty(0), requires_grad=False)
 
     utils.dispatch_cpu_unquantized_gemm = dispatch
+
+
+def round_activations() -> None:
+    """To NVFP4, with a global scale of 1, in every projection. Routers and the head are none."""
+    from vllm.model_executor.layers.linear import UnquantizedLinearMethod
+
+    global has_fp4_activations
+    has_fp4_activations = True
+    stock = UnquantizedLinearMethod.apply
+
+    def apply(method: Any, layer: Any, x: Tensor, bias: Tensor | None = None) -> Any:
+        return stock(method, layer, to_nvfp4(x) if layer.prefix.endswith("_proj") else x, bias)
+
+    UnquantizedLinearMethod.apply = apply

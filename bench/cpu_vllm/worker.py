@@ -1,7 +1,11 @@
 """vLLM's CPU worker, with an emulated cache and quicker matrix products.
 
-CACHE_SHIM_FAULT   none (default), swizzle or mild-swizzle, as in bench/cache_shim.cpp
+CACHE_SHIM_FAULT   none (default), swizzle or mild-swizzle, as in bench/cache_shim.cpp, or one of
+                   cache.GAINS
 CPU_VLLM_MATMUL    packed (default), or stock for vLLM's own
+
+KERNEL_SHIM_ACTIVATIONS   plain (default) or nvfp4
+KERNEL_SHIM_FAULT         none (default), or one of matmul.ROUTING_FAULTS
 """
 
 import os
@@ -22,13 +26,15 @@ def chosen(variable: str, *choices: str) -> str:
 class Worker(CPUWorker):  # type: ignore[misc]
     def __init__(self, vllm_config: Any, *arguments: Any, **options: Any) -> None:
         settings = vllm_config.cache_config
-        fault = chosen("CACHE_SHIM_FAULT", "none", "swizzle", "mild-swizzle")
+        fault = chosen("CACHE_SHIM_FAULT", "none", "swizzle", "mild-swizzle", *cache.GAINS)
         if settings.cache_dtype != "auto":
             cache.emulate(settings.cache_dtype, fault, settings.kv_cache_dtype_skip_layers)
             # The engine has logged this by now, and the API server has a copy of its own.
             settings.cache_dtype = "auto"
         if chosen("CPU_VLLM_MATMUL", "packed", "stock") == "packed":
             matmul.install_linear()
+            if chosen("KERNEL_SHIM_ACTIVATIONS", "plain", "nvfp4") == "nvfp4":
+                matmul.round_activations()
             if vllm_config.model_config.is_moe:
-                matmul.install_experts()
+                matmul.install_experts(chosen("KERNEL_SHIM_FAULT", "none", *matmul.ROUTING_FAULTS))
         super().__init__(vllm_config, *arguments, **options)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "commands/common/local_server.hpp"
 #include "commands/common/pack_options.hpp"
@@ -11,6 +12,7 @@
 #include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/flag_table.hpp"
+#include "core/hub_cache.hpp"
 #include "core/text.hpp"
 #include "runners/secrets/credentials.hpp"
 
@@ -83,6 +85,14 @@ ReferenceOptions reference_options(const Options& options) {
     if (options.has(flag) && !chosen.model) {
       throw UsageError(
           fmt::format("{} goes with --reference; give --reference MODEL too", flag.name));
+    }
+  }
+  for (const auto& model : {chosen.model, chosen.original}) {
+    if (std::error_code missing;
+        model && !std::filesystem::exists(resolve_model(*model), missing)) {
+      throw UsageError(fmt::format(
+          "there is no model at {}; give a folder, a GGUF file, or a name in the Hub's cache",
+          *model));
     }
   }
   return chosen;

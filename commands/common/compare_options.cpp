@@ -122,7 +122,10 @@ Ids checks_to_compare(const ComparedRun& baseline, const Ids& also_available,
   };
   std::ranges::for_each(also_available, add);
   for (const Flag& flag : flags_of("compare")) {
-    if (stands_alone(flag) && options.has(flag)) {
+    if (flag.name == flag::reference.name && options.has(flag)) {
+      add(reference_id);
+      add("reference/checkpoint");
+    } else if (stands_alone(flag) && options.has(flag)) {
       add(flag.checks.front());
     }
   }
@@ -167,7 +170,8 @@ Options baseline_audit_options(const std::string& url, const Options& options) {
   Options audit;
   audit.set(flag::url, url);
   for (const Flag& flag : flags_of("compare")) {
-    if (flag.is_for_a_server() && options.has(flag) && flag.name != flag::server_log.name) {
+    if (flag.is_for_a_server() && options.has(flag) && flag.name != flag::server_log.name &&
+        !flag.acts_on(reference_id)) {
       audit.set_all(flag, options.all(flag));
     }
   }

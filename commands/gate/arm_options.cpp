@@ -70,15 +70,22 @@ Options options_of(const GateFile& gate, const Arm& arm, const FlagParser& parse
   Options options = options_in(flags, arm, parse);
   for (const Flag& flag : flags_of(arm.command_name())) {
     if (gate.options.has(flag)) {
-      options.add(flag, gate.options.all(flag));
+      const std::string value = gate.options.last(flag).value_or("");
+      options.add(flag, flag.value_name.empty() ? Words() : Words{with_variables(value)});
     }
   }
-  const bool is_baseline = arm.role == Arm::Role::baseline;
+  for (const Flag& flag : flags_of("compare")) {
+    if (arm.stands_alone && arm.role == Arm::Role::candidate && gate.options.has(flag) &&
+        !options.has(flag)) {
+      throw UsageError(fmt::format("{} needs a baseline; add one, or leave that out",
+                                   replace_all(flag.key(), "-", "_")));
+    }
+  }
   const bool only_drifts = arm.role == Arm::Role::control && arm.knobs.empty();
   for (const std::string& glob : only_drifts ? Words{"drift/*"} : gate.checks) {
-    options.add(flag::only, {is_baseline ? audit_globs({glob}).front() : glob});
+    options.add(flag::only, {arm.stands_alone ? audit_globs({glob}).front() : glob});
   }
-  if (is_baseline) {
+  if (arm.stands_alone) {
     return options;
   }
   const Arm& first = gate.arms.front();
@@ -121,7 +128,9 @@ Words validate_arm(const Arm& arm, bool starts_servers) {
     refuse_other_flags("audit", arm.own_options, saved);
     return saved.side().checks;
   }
-  if (!arm.run.empty()) {
+  if (!arm.run.empty() && arm.stands_alone) {
+    refuse_other_flags("audit", arm.options, SavedRun::load(arm.run));
+  } else if (!arm.run.empty()) {
     refuse_other_flags("compare", arm.options, SavedRun::load(arm.run));
   } else if (starts_servers) {
     for (const auto& [name, value] : arm.env) {

@@ -190,12 +190,12 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
   Options options = arm.options;
   Digests made_from = provenance_of(arm);
   PartOfGate part{.made_from = with_bounds(made_from, options)};
-  if (arm.role == Arm::Role::baseline && !runs_.is_live(arm)) {
+  if (arm.stands_alone && !runs_.is_live(arm)) {
     const ArmRecord saved = saved_record(arm, nullptr);
     check_expected(SavedRun::load_baseline(saved.path).record.target, arm.expect);
     return stored_arm(arm, {runs_.shown(saved.path), to_json(saved.record), part.made_from});
   }
-  if (arm.role != Arm::Role::baseline) {
+  if (!arm.stands_alone) {
     baseline_record(observations);  // before a boot that may take minutes
   }
   if (runs_.is_live(arm)) {
@@ -207,7 +207,7 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
       options.set(flag::server_log, server_.log());
     }
   }
-  if (arm.role == Arm::Role::baseline) {
+  if (arm.stands_alone) {
     options.set(flag::url, server_.url());
   } else {
     const ArmRecord baseline = baseline_record(observations);
@@ -228,9 +228,8 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
       options.add(flag::keep_going);
     }
   }
-  const RunRecord record =
-      run_part(arm.role == Arm::Role::baseline ? commands::audit : commands::compare, options,
-               runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
+  const RunRecord record = run_part(arm.stands_alone ? commands::audit : commands::compare, options,
+                                    runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
   if (runs_.is_live(arm) && record.verdict() != Verdict::fail) {
     try {
       server_.confirm_it_was_ours();

@@ -44,7 +44,7 @@ std::string RunsFolder::output_of(const Arm& arm) const {
   if (is_live(arm)) {
     return path_of(arm.name, ".json");
   }
-  return arm.role == Arm::Role::baseline ? "" : path_of(arm.name, ".judged.json");
+  return arm.stands_alone ? "" : path_of(arm.name, ".judged.json");
 }
 
 std::map<std::string, std::string> RunsFolder::outputs_by_id(const RunRecord& record) const {

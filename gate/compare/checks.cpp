@@ -134,6 +134,9 @@ Judgement judge_basis(const Observations& observations) {
       .evidence = {.details = {{"baseline", baseline.name}, {"outcomes_only", !why.empty()}}}};
   if (why.empty()) {
     judgement.evidence.details["anchor"] = drift::answers_id(observations);
+  } else if (comparison.has_a_reference()) {
+    judgement.summary =
+        fmt::format("compared with {} on outcomes, and held to the reference: {}", against, why);
   } else if (judge_paired_packs(observations).verdict == Verdict::pass) {
     judgement.verdict = Verdict::pass;
     judgement.summary = fmt::format("compared with {}, on outcomes only: {}", against, why);
@@ -142,8 +145,9 @@ Judgement judge_basis(const Observations& observations) {
   } else {
     judgement.verdict = Verdict::inconclusive;
     judgement.summary = fmt::format(
-        "compared on outcomes only, which here can veto but prove no margin: {}. For a pass, let "
-        "the candidate replay a baseline's drift, or run both with --scenarios 600",
+        "compared on outcomes only, which here can veto but prove no margin: {}. For a pass, give "
+        "--reference MODEL, let the candidate replay a baseline's drift, or run both with "
+        "--scenarios 600",
         why);
   }
   if (const std::vector<std::string> undone = left_undone(comparison, observations);

@@ -1,5 +1,7 @@
 #include "gate/compare/comparison.hpp"
 
+#include <algorithm>
+
 namespace quantgate {
 namespace {
 
@@ -27,6 +29,10 @@ ComparedRun side_from_json(const Json& json) {
           json.at("checks").texts(),
           parse_verdict(json.at("drift_verdict").text()),
           {json.at("observations").members()}};
+}
+
+bool RunComparison::has_a_reference() const {
+  return std::ranges::count(checks, reference_id) > 0;
 }
 
 Observations RunComparison::stored() const {

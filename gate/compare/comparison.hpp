@@ -67,10 +67,15 @@ struct RunComparison {
   ComparedRun baseline;
   std::vector<ComparedRun> controls;
 
+  // The candidate is also held to the reference model, which needs no other run to pass it.
+  bool has_a_reference() const;
+
   // Whoever runs the candidate adds it under `candidate_key`.
   Observations stored() const;
   static RunComparison read(const Observations& observations);
 };
+
+inline constexpr const char* reference_id = "reference/server";
 
 inline constexpr const char* compare_prefix = "compare/";
 inline constexpr const char* candidate_key = "compare/candidate";

@@ -1,5 +1,7 @@
 #include "gate/drift/checks.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -50,7 +52,17 @@ Judgements judge_anew(const Observations& observations) {
     return all;
   }
   const drift::ReferenceAnswers reference_answers = drift::read_reference_answers(observations);
-  return judge_drift(drift::gather(reference_answers, observations, comparison));
+  Judgements all = judge_drift(drift::gather(reference_answers, observations, comparison));
+  const bool has_own_bound = comparison.options.max_kl || comparison.options.demands_ratio;
+  if (Judgement& cost = all.at(cost_id); comparison.has_a_reference() && !has_own_bound &&
+                                         cost.verdict == Verdict::inconclusive &&
+                                         !cost.evidence.gaps) {
+    cost.verdict = Verdict::measured;
+    cost.summary = fmt::format("{}; {} decides", cost.summary.substr(0, cost.summary.find("; ")),
+                               reference_id);
+    cost.evidence.forks.reset();
+  }
+  return all;
 }
 
 // Six rows ask in turn about the same observations, and reading them is most of the work.
@@ -66,7 +78,7 @@ Check check_of(const std::string& id, const char* description) {
   return {
       .id = id,
       .description = description,
-      .judge_revision = 3,
+      .judge_revision = 4,
       .judge = [id](const Observations& observations) { return judge_all(observations).at(id); }};
 }
 
@@ -120,8 +132,10 @@ Verdict worst_of_drift(const Observations& observations) {
   try {
     const Judgements all = judge_all(observations);
     const Judgement& cost = all.at(cost_id);
-    const bool is_unjudged = cost.verdict == Verdict::inconclusive && cost.metrics.contains("kl") &&
-                             !cost.metrics.contains("ratio") && !cost.evidence.gaps.has_value();
+    const bool is_unjudged =
+        cost.verdict == Verdict::inconclusive && cost.metrics.contains("kl") &&
+        (!cost.metrics.contains("ratio") || cost.evidence.details.contains(drift::too_coarse)) &&
+        !cost.evidence.gaps.has_value();
     Verdict worst = is_unjudged ? Verdict::measured : cost.verdict;
     for (const Sign& sign : signs) {
       const Verdict verdict = all.at(sign.id).verdict;

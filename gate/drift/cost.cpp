@@ -26,6 +26,9 @@ constexpr double least_share = 1.0 / 3;
 
 constexpr size_t least_prompts = 8;
 
+// K scaled by 0.9 costs a small model 0.013 nats. 4-bit activations make over ten times this noise.
+constexpr double most_noise = 0.01;
+
 struct PartRatio {
   std::string_view cause;
   std::string where;
@@ -76,8 +79,7 @@ void name_the_mechanism(Judgement& judgement, const DriftEvidence& evidence,
   }
   say("stored-values"_cause,
       "No sign ties it to a slot, a length or the decode path, so the cache's values are wrong "
-      "throughout: suspect its scales, as in the V-scale swizzle, which `quantgate probe` tests "
-      "for");
+      "throughout; --reference MODEL may name the fault");
 }
 
 void withhold(Judgement& judgement, const std::string& why) {
@@ -104,12 +106,6 @@ std::string objection_to_passing(const DriftEvidence& evidence, const Expectatio
         "baseline with more --drift-rounds",
         worst->where, worst->ratio.value());
   }
-  if (expected.is_a_ceiling) {
-    return fmt::format(
-        "but it is {}, so a healthy one costs less than that; give a --control of the same format "
-        "that you trust, or set a budget with --max-kl",
-        evidence.candidate.format.shown());
-  }
   if (expected.basis == Basis::control && ratio.high(wrong_pass_chance) < least_share &&
       !evidence.candidate.format.has_eight_bits()) {
     return "that is so much less that the other run is faulty, or the format is not as declared, "
@@ -123,6 +119,16 @@ std::string objection_to_passing(const DriftEvidence& evidence, const Expectatio
                        evidence.reference.name, join(doubts, ", and "));
   }
   return "";
+}
+
+// Why its bound would let a mild fault through. Empty if it would not.
+std::string too_coarse_for(const DriftEvidence& evidence, const Expectation& expected) {
+  const double noise = noise_of(evidence.reference.readings).value_or(0);
+  if (expected.source == "--max-kl" || noise <= most_noise) {
+    return expected.why_only_a_veto;
+  }
+  return fmt::format("{}'s own noise is {:.2g} nats, in which a fault can hide",
+                     evidence.reference.name, noise);
 }
 
 // Why a drift that is over its bound is still no failure. Empty if it is one.
@@ -200,8 +206,19 @@ void decide(Judgement& judgement, const DriftEvidence& evidence, const Expectati
   if (!evidence.is_complete()) {
     return withhold(judgement, "the run stopped before that was decided");
   }
+  const std::string coarse = too_coarse_for(evidence, expected);
+  if (!coarse.empty() && ratio.value() < expected.passes_under()) {
+    if (objection_to_passing(evidence, expected, ratio, worst).empty()) {
+      judgement.evidence.details[too_coarse] = true;
+    }
+    return withhold(judgement, fmt::format("it is under the bound of {:g}, but {}; {}",
+                                           expected.most, coarse, ways_to_a_pass));
+  }
   if (ratio.high(wrong_pass_chance) >= expected.passes_under()) {
     std::string why = excuse(evidence, expected);
+    if (why.empty() && !coarse.empty()) {
+      why = fmt::format("it is not shown to be over that; {}", ways_to_a_pass);
+    }
     if (why.empty() && ratio.value() >= expected.passes_under() &&
         ratio.value() <= expected.fails_over()) {
       why = "the runs list too few logprobs to decide a ratio so near it; let each list 20";

@@ -100,7 +100,7 @@ class Chooser {
       : evidence_(evidence), from_(evidence.reference.format), to_(evidence.candidate.format) {}
 
   std::optional<Expectation> by_same_format(const ReplayedRun& control) {
-    if (!control.format.is(to_) || !is_sound(control, Verdict::measured)) {
+    if (!control.format.is(to_) || !is_sound(control)) {
       return std::nullopt;
     }
     Expectation expected = use(control, 1);
@@ -117,7 +117,7 @@ class Chooser {
       return reject(control, fmt::format("it is {}, which says nothing of what {} costs",
                                          control.format.shown(), to_.shown()));
     }
-    if (!is_sound(control, Verdict::measured)) {
+    if (!is_sound(control)) {
       return std::nullopt;
     }
     Expectation expected = use(control, 1);
@@ -156,7 +156,7 @@ class Chooser {
       return reject(control, fmt::format("it is {}, which quantizes other parts than {} does",
                                          control.format.shown(), to_.shown()));
     }
-    if (!is_sound(control, Verdict::pass)) {
+    if (!is_sound(control)) {
       return std::nullopt;
     }
     const auto apart = [&](double error) { return error * error + *from_.error * *from_.error; };
@@ -167,7 +167,7 @@ class Chooser {
       return reject(control, "it drifts too little above the noise to predict from");
     }
     Expectation expected = use(control, growth);
-    expected.is_a_ceiling = !has_the_same_layers;
+    expected.why_only_a_veto = "such a prediction can be high enough to hide a swizzled cache";
     expected.what =
         fmt::format("what {} ({}) predicts for {}", control.name, control.format.shown(),
                     has_the_same_layers ? to_.shown() : "its coarsest format in every layer");
@@ -185,18 +185,10 @@ class Chooser {
     for (const auto& [name, why] : objections_) {
       objections.push_back(why);
     }
-    std::string control = "a " + to_.shown() + " cache that you trust";
-    std::string format = to_.name.value_or("");
-    if (to_.error && from_.error && from_.has_eight_bits()) {
-      const bool is_wide = *from_.error < KvFormat(Settings{{"kv_dtype", {"q8_0"}}}).error;
-      format = is_wide ? "fp8" : "bf16";
-      control = is_wide ? "an FP8 cache" : "a BF16 cache, at any context that fits";
-    }
     expected.what = fmt::format(
-        "{}; serve {}, run `quantgate compare {} URL --only 'drift/*' --declare kv_dtype={} --out "
-        "control.json`, and add --control control.json. Or set a budget with --max-kl",
+        "{}; {}",
         objections.empty() ? "no control says what it should cost" : join(objections, "; "),
-        control, shell_quote(evidence_.baseline_name), shell_quote(format));
+        ways_to_a_pass);
     return expected;
   }
 
@@ -229,8 +221,8 @@ class Chooser {
   }
 
   // A faulty control would excuse a faulty candidate.
-  bool is_sound(const ReplayedRun& control, Verdict least) {
-    if (control.verdict < least || control.verdict > Verdict::pass) {
+  bool is_sound(const ReplayedRun& control) {
+    if (control.verdict < Verdict::measured || control.verdict > Verdict::pass) {
       reject(control, fmt::format("its own drift is no pass ({})", name_of(control.verdict)));
       return false;
     }
@@ -268,11 +260,12 @@ Expectation first_that_applies(const DriftEvidence& evidence, Chooser& chooser) 
   if (evidence.has_same_format() || !evidence.knows_both_formats()) {
     return from_noise(evidence);
   }
-  // An 8-bit cache has a budget of its own, which no other run has to vouch for.
+  // An 8-bit cache has a budget of its own, unless a run of its format vouches for it.
   const bool is_wide = from.has_eight_bits() && to.has_eight_bits();
   for (const auto way : {&Chooser::by_same_format, &Chooser::by_law}) {
     for (const ReplayedRun& control : evidence.controls) {
-      const bool applies = !is_wide || (way == &Chooser::by_law && to.budget() > eight_bit_budget);
+      const bool applies =
+          !is_wide || way == &Chooser::by_same_format || to.budget() > eight_bit_budget;
       if (auto expected = applies ? (chooser.*way)(control) : std::nullopt) {
         return *expected;
       }
@@ -282,6 +275,7 @@ Expectation first_that_applies(const DriftEvidence& evidence, Chooser& chooser) 
     const double budget = std::max(from.budget(), to.budget());
     Expectation expected = from_budget(evidence, budget, noise_allowance);
     expected.what = "the budget of an 8-bit cache";
+    expected.why_only_a_veto = "that budget has room for a mild fault, such as K scaled by 0.9";
     expected.source =
         fmt::format("{:.2g} nats, and twice the noise; --max-kl sets another", budget);
     return expected;

@@ -10,6 +10,9 @@
 
 namespace quantgate::drift {
 
+inline constexpr const char* ways_to_a_pass =
+    "for a pass, give --reference MODEL, or set a budget with --max-kl";
+
 // What the change from the reference to the candidate should cost.
 struct Expectation {
   enum class Basis { budget, noise, control, cap, none };
@@ -25,8 +28,8 @@ struct Expectation {
   // For some of those. See noise_at().
   std::function<std::vector<double>(const Readings&, bool with_its_error)> costs;
 
-  // A healthy candidate costs less by an unknown share, so this can fail it and cannot pass it.
-  bool is_a_ceiling = false;
+  // If not empty, why it can fail a candidate and cannot pass one.
+  std::string why_only_a_veto;
 
   // How many times too high the ratio may be, or if under 1 too low, only because the candidate
   // lists fewer or more logprobs than its yardstick. Neither verdict may rest on that.

@@ -54,49 +54,79 @@ std::string server_table(const LaunchLine& line, bool tells_its_cache) {
   return text;
 }
 
-std::string launched_arms(const LaunchRecipe& recipe, const Settings& server) {
+// With a reference, a baseline only adds speed and outcomes.
+std::string baseline_table(const std::string& key, const std::string& value, bool is_needed) {
+  return fmt::format("# What you trust{0}.\n{1}[baseline]\n{1}{2} = {3}\n",
+                     is_needed ? "" : ", to compare speed and outcomes with", is_needed ? "" : "# ",
+                     key, quoted(value));
+}
+
+std::string launched_arms(const LaunchRecipe& recipe, const Settings& server,
+                          bool needs_a_baseline) {
   const std::string control = R"(
-# Tells what a 4-bit cache should cost. It runs only for a candidate of under 8 bits.
+# Tells what a 4-bit cache may cost at most. It runs only for a candidate of under 8 bits.
 [[control]]
 kv_dtype = {}
 if_needed = true
 )";
   // q8_0 drifts too little to predict from.
-  const bool has_a_control = agrees("fp8", recipe.eight_bit_cache);
+  const bool has_a_control = needs_a_baseline && agrees("fp8", recipe.eight_bit_cache);
   return fmt::format(
       R"(
-# What you trust. `kv_dtype` goes into the command, and is checked on the server.
-[baseline]
-kv_dtype = {}
-{}
-# What you want to ship. `args` adds flags of its own.
+{}{}
+# What you want to ship. `kv_dtype` goes into the command, and is checked on the server. `args`
+# adds flags of its own.
 [[candidate]]
 kv_dtype = {}
 )",
-      quoted(wide_cache(recipe, server)),
+      baseline_table("kv_dtype", wide_cache(recipe, server), needs_a_baseline),
       has_a_control ? replace_all(control, "{}", quoted(recipe.eight_bit_cache)) : "",
       quoted(candidate_cache(recipe, server)));
 }
 
-std::string running_arms(const std::string& url) {
+std::string running_arms(const std::string& url, bool needs_a_baseline) {
   return fmt::format(
-      R"(# What you trust. An arm is a `url`, a saved `run`, or a `launch` command with {{port}} in it.
-[baseline]
-url = {}
-
+      R"(# An arm is a `url`, a saved `run`, or a `launch` command with {{port}} in it.
+{}
 # What you want to ship. Put in its URL, and declare what its server does not tell.
 [[candidate]]
-url = "http://localhost:8001/v1"
+url = {}
 # declare = {{ kv_dtype = "fp8" }}
 )",
-      quoted(url));
+      baseline_table("url", url, needs_a_baseline),
+      quoted(needs_a_baseline ? "http://localhost:8001/v1" : url));
+}
+
+std::string what_decides(const StarterReference& reference) {
+  if (reference.model.empty()) {
+    return R"(
+# Drift can fail a candidate. To pass one with another cache, give the served checkpoint and a
+# Python with transformers, or else a budget in nats a token.
+# reference = "path/to/model"
+# python = "path/to/python"
+# max_kl = 0.02
+# Leave `checks` out to pair the whole quick audit as well.
+checks = ["drift/*", "termination/short-answers", "speed/single"]
+# drift_tokens = 32768   # the longest context
+# speed_margin = 0.25    # the most speed that may be lost
+)";
+  }
+  return fmt::format(R"(
+# Each arm is held to a plain forward pass of these weights, in a Python with transformers.
+reference = {}
+python = {}
+# Leave `checks` out to run the whole quick audit as well.
+checks = ["reference/*", "termination/short-answers"]
+)",
+                     quoted(reference.model),
+                     quoted(reference.python.empty() ? "python3" : reference.python));
 }
 
 }  // namespace
 
 std::string starter_file(const ServerAccount& account,
                          const std::vector<RunningServer>& on_its_port,
-                         const std::vector<std::string>& flags) {
+                         const std::vector<std::string>& flags, const StarterReference& reference) {
   const Settings& server = account.settings;
   std::string text = "# For `quantgate gate`. The server that this was written from has:\n";
   for (const auto& [name, setting] : server) {
@@ -104,20 +134,15 @@ std::string starter_file(const ServerAccount& account,
       text += fmt::format("#   {} = {}\n", printable(name), printable(excerpt(setting.value, 70)));
     }
   }
-  text += R"(
-# Drift decides a pass. Leave `checks` out to pair the whole quick audit as well.
-checks = ["drift/*", "termination/short-answers", "speed/single"]
-# drift_tokens = 32768   # the longest context
-# speed_margin = 0.25    # the most speed that may be lost
-)";
+  text += what_decides(reference);
   text += flags.empty() ? "\n" : fmt::format("flags = {}\n\n", Json(flags).dump());
   if (const std::optional<LaunchRecipe>& recipe = dialect_of(server).launch) {
     const bool tells_its_cache = recipe->logs_its_cache || value_of(server, "kv_dtype") ||
                                  value_of(server, "kv_dtype_asked");
     text += server_table(launch_line(*recipe, on_its_port, account), tells_its_cache) +
-            launched_arms(*recipe, server);
+            launched_arms(*recipe, server, reference.model.empty());
   } else {
-    text += running_arms(value_of(server, "url").value_or(""));
+    text += running_arms(value_of(server, "url").value_or(""), reference.model.empty());
   }
   return text + R"(
 # A matrix has a candidate for each combination of its knobs' values.

@@ -7,6 +7,7 @@
 #include "core/errors.hpp"
 #include "core/findings.hpp"
 #include "core/text.hpp"
+#include "gate/compare/comparison.hpp"
 #include "gate/drift/checks.hpp"
 #include "gate/matrix/blame.hpp"
 #include "runners/secrets/redaction.hpp"
@@ -50,9 +51,11 @@ Judgement judge_run(const Json& stored) {
   if (run.checks.empty()) {
     throw DataError("its run has no checks");
   }
-  // The first of the worst, or of those the one about drift.
-  const CheckRow& row = *std::ranges::max_element(run.checks, {}, [](const CheckRow& one) {
-    return std::pair(one.judgement.verdict, one.id == cost_id);
+  const std::string deciding =
+      std::ranges::count(run.checks, reference_id, &CheckRow::id) > 0 ? reference_id : cost_id;
+  // The first of the worst, or of those the one that can pass it.
+  const CheckRow& row = *std::ranges::max_element(run.checks, {}, [&](const CheckRow& one) {
+    return std::pair(one.judgement.verdict, one.id == deciding);
   });
   Judgement judgement{.verdict = run.verdict(),
                       .summary = fmt::format("{}: {}", row.id, row.judgement.summary),
@@ -61,7 +64,7 @@ Judgement judge_run(const Json& stored) {
                                    .warnings = Lines(),
                                    .details = {{"record", stored.at("path")}}}};
   Evidence& evidence = judgement.evidence;
-  if (judgement.verdict <= Verdict::pass && row.id != cost_id) {
+  if (judgement.verdict <= Verdict::pass && row.id != deciding) {
     judgement.summary = run.summary();
   }
   if (const std::string cause = cause_of(row.judgement);
@@ -75,7 +78,7 @@ Judgement judge_run(const Json& stored) {
       evidence.figure->push_back(fmt::format("also {}: {}", name_of(its.verdict), other.id));
     }
     std::ranges::copy(or_none(its.evidence.warnings), std::back_inserter(*evidence.warnings));
-    if (other.id == cost_id) {
+    if (other.id == deciding) {
       judgement.reach = its.reach;
       judgement.metrics = its.metrics;
     }

@@ -231,8 +231,12 @@ class ArmReader {
 
   std::vector<Arm> read() {
     add_listed("baseline", Arm::Role::baseline);
-    if (arms_.size() != 1) {
-      throw root_.error("a gate has one [baseline]; add it, with a url, a run or a launch");
+    common_.stands_alone =
+        arms_.empty() && root_.find("reference") != nullptr && root_.find("control") == nullptr;
+    if (arms_.size() != 1 && !common_.stands_alone) {
+      throw root_.error(
+          "a gate has one [baseline]; add it, with a url, a run or a launch, or give a reference "
+          "and no control");
     }
     add_listed("control", Arm::Role::control);
     add_listed("candidate", Arm::Role::candidate);
@@ -243,7 +247,7 @@ class ArmReader {
       std::erase_if(
           arms_, [](const Arm& arm) { return arm.is_only_for_narrow_caches && arm.knobs.empty(); });
     }
-    if (arms_.back().role != Arm::Role::candidate) {
+    if (arms_.empty() || arms_.back().role != Arm::Role::candidate) {
       throw root_.error("there is nothing to judge; add a [[candidate]] or a [matrix]");
     }
     return in_running_order();
@@ -270,6 +274,7 @@ class ArmReader {
       Arm arm = common_;
       arm.name = key;
       arm.role = role;
+      arm.stands_alone = arm.stands_alone || role == Arm::Role::baseline;
       apply(*table, arm);
       complete(arm, common_, *table);
       add(std::move(arm), *table);
@@ -373,10 +378,11 @@ std::string Arm::configuration() const {
 GateFile read_gate_file(const std::string& path) {
   const TomlValue root = TomlValue::read_file(path);
   // Each is the key of the same name, with underscores.
-  const std::vector<Flag> flags = {flag::seed,     flag::profile,      flag::scenarios,
-                                   flag::context,  flag::drift_tokens, flag::drift_rounds,
-                                   flag::thinking, flag::max_kl,       flag::max_ratio,
-                                   flag::margin,   flag::speed_margin};
+  const std::vector<Flag> flags = {
+      flag::seed,         flag::profile,          flag::scenarios,        flag::context,
+      flag::drift_tokens, flag::drift_rounds,     flag::thinking,         flag::max_kl,
+      flag::max_ratio,    flag::margin,           flag::speed_margin,     flag::reference,
+      flag::original,     flag::reference_tokens, flag::reference_python, flag::reference_device};
   Names keys = {"checks", "flags",    "runs",    "trust_baseline", "step",
                 "server", "baseline", "control", "candidate",      "matrix"};
   Options options;

@@ -41,7 +41,10 @@ struct Arm {
   Options options;
   Options own_options;  // those that not all arms have
 
-  std::string command_name() const { return role == Role::baseline ? "audit" : "compare"; }
+  // It is compared with no other: it is the baseline, or the gate has only a reference.
+  bool stands_alone = false;
+
+  std::string command_name() const { return stands_alone ? "audit" : "compare"; }
 
   // `launch` with `args` in it.
   std::string command() const;

@@ -8,6 +8,7 @@
 #include "core/environment.hpp"
 #include "core/flag_table.hpp"
 #include "core/flags.hpp"
+#include "core/hub_cache.hpp"
 #include "runners/secrets/redaction.hpp"
 
 namespace quantgate {
@@ -72,7 +73,11 @@ Digests provenance_of(const Arm& arm) {
     return flag.is_for_a_server() || flag.name == flag::only.name;
   });
   digests[definition_key] =
-      digest_of(Json(Json::Array{arm.role == Arm::Role::baseline, arm.server(), flags}).dump());
+      digest_of(Json(Json::Array{arm.stands_alone, arm.server(), flags}).dump());
+  // An audit may be resumed with its model in another place, but an arm is tied to what that holds.
+  if (const std::optional<std::string> model = options[flag::reference]) {
+    digests["the reference"] = digest_of_path(resolve_model(*model));
+  }
   if (!arm.run.empty()) {
     digests[arm.run] = digest_of_path(arm.run);
     return digests;

@@ -15,21 +15,21 @@ std::vector<int64_t> ids_in(const Json& json) {
   return ids;
 }
 
-Answer answer_from_json(const Json& json) {
-  Answer answer{.name = json.at("name").text(),
-                .prompt = json.at("prompt").text(),
-                .is_sampled = json.at("is_sampled").boolean(),
-                .is_loaded = json.at("is_loaded").boolean(),
-                .is_far = json.at("is_far").boolean(),
-                .resumed_at = static_cast<size_t>(json.at("resumed_at").integer()),
-                .cached_tokens = json.at("cached_tokens").integer(),
-                .prompt_ids = ids_in(json.at("prompt_ids")),
-                .ids = ids_in(json.at("ids")),
-                .pieces = json.at("pieces").texts(),
-                .text = json.at("text").text(),
-                .prompt_tokens = json.at("prompt_tokens").integer(),
-                .lists_by_id = json.at("lists_by_id").boolean(),
-                .generated = json.at("generated").integer()};
+ServedAnswer answer_from_json(const Json& json) {
+  ServedAnswer answer{.name = json.at("name").text(),
+                      .prompt = json.at("prompt").text(),
+                      .is_sampled = json.at("is_sampled").boolean(),
+                      .is_loaded = json.at("is_loaded").boolean(),
+                      .is_far = json.at("is_far").boolean(),
+                      .resumed_at = static_cast<size_t>(json.at("resumed_at").integer()),
+                      .cached_tokens = json.at("cached_tokens").integer(),
+                      .prompt_ids = ids_in(json.at("prompt_ids")),
+                      .ids = ids_in(json.at("ids")),
+                      .pieces = json.at("pieces").texts(),
+                      .text = json.at("text").text(),
+                      .prompt_tokens = json.at("prompt_tokens").integer(),
+                      .lists_by_id = json.at("lists_by_id").boolean(),
+                      .generated = json.at("generated").integer()};
   for (const Json& list : json.at("lists").items()) {
     auto& read = answer.lists.emplace_back();
     for (const auto& [token, logprob] : list.members()) {
@@ -40,7 +40,7 @@ Answer answer_from_json(const Json& json) {
 }
 
 // Empty if the two tokenizers agree on it.
-std::string mismatch_in(const Answer& answer, const Json& read) {
+std::string mismatch_in(const ServedAnswer& answer, const Json& read) {
   if (!answer.prompt_ids.empty()) {
     const std::string decoded = read.at("prompt").text();
     return decoded.find(trim(answer.prompt.substr(0, 40))) != std::string::npos
@@ -61,7 +61,7 @@ std::string numbered(const char* name, size_t number) {
   return fmt::format("{}/{:02}", name, number);
 }
 
-Json to_json(const Answer& answer) {
+Json to_json(const ServedAnswer& answer) {
   return Json::Object{{"name", answer.name},
                       {"prompt", answer.prompt},
                       {"is_sampled", answer.is_sampled},
@@ -83,8 +83,8 @@ size_t rounds_in(const CheckResults& results) {
   return results.observations().under(results.key(answers_name)).size();
 }
 
-std::vector<Answer> answers_of(const CheckResults& results, size_t round) {
-  std::vector<Answer> answers;
+std::vector<ServedAnswer> answers_of(const CheckResults& results, size_t round) {
+  std::vector<ServedAnswer> answers;
   std::ranges::transform(results.at(numbered(answers_name, round)).items(),
                          std::back_inserter(answers), answer_from_json);
   return answers;
@@ -94,7 +94,7 @@ IdentifiedAnswers::IdentifiedAnswers(const CheckResults& results) {
   size_t doubtful = 0;
   for (; results.has(numbered(tokens_name, rounds)); ++rounds) {
     const Json read = results.at(numbered(tokens_name, rounds));
-    for (Answer& answer : answers_of(results, rounds)) {
+    for (ServedAnswer& answer : answers_of(results, rounds)) {
       const Json own = read.at(answer.name);
       generated += answer.generated;
       if (const std::string why = mismatch_in(answer, own); !why.empty()) {

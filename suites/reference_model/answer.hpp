@@ -18,7 +18,7 @@ inline constexpr const char* scores_name = "/reference-model/scores";    // then
 std::string numbered(const char* name, size_t number);
 
 // What the server wrote after one prompt.
-struct Answer {
+struct ServedAnswer {
   std::string name;
   std::string prompt;
   bool is_sampled = false;
@@ -43,18 +43,18 @@ struct Answer {
   int64_t generated = 0;
 };
 
-Json to_json(const Answer& answer);
+Json to_json(const ServedAnswer& answer);
 
 size_t rounds_in(const CheckResults& results);
 
 // As the server gave them.
-std::vector<Answer> answers_of(const CheckResults& results, size_t round);
+std::vector<ServedAnswer> answers_of(const CheckResults& results, size_t round);
 
 // Those of the rounds that the reference's tokenizer has read, with their ids and pieces.
 struct IdentifiedAnswers {
   explicit IdentifiedAnswers(const CheckResults& results);
 
-  std::vector<Answer> sure;
+  std::vector<ServedAnswer> sure;
   size_t rounds = 0;
   int64_t generated = 0;
   std::string mismatch;  // if not empty, why the reference does not read the server's tokens

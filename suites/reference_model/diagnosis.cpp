@@ -15,6 +15,10 @@ constexpr double least_explained = 0.35;
 constexpr double least_t = 4;
 constexpr double least_lead = 2;
 
+// A faulty twin tells nothing unless it has this share more distance, and keeps this much.
+constexpr double least_excess = 0.15;
+constexpr double least_survival = 0.15;
+
 // A replay is kept over a simpler one if it explains this many times as much.
 constexpr double least_gain = 1.1;
 
@@ -29,18 +33,28 @@ double strength(const Suspect& suspect) {
   return is_possible ? suspect.share.explained() : 0;
 }
 
+// A fault that is there in good part is taken to be whole.
+double size_for(const Suspect& suspect, double times) {
+  const double size = std::round(100 * times * suspect.replay.size * suspect.share.value) / 100;
+  if (suspect.replay.mechanism.is_a_factor()) {
+    return std::clamp(size, -4.0, 4.0);
+  }
+  return size > 0.4 ? 1 : size;
+}
+
 class Search {
  public:
-  Search(const Sample& sample, const Plan& plan, const FirstLook& look, const Positions& positions,
-         Wanted& wanted)
+  Search(const Sample& sample, const Plan& plan, const FirstLook& look,
+         const ScoredTokens& positions, Wanted& wanted)
       : fit(sample, positions, look.draws),
+        sample_(sample),
         plan_(plan),
         look_(look),
         positions_(positions),
         wanted_(wanted) {}
 
   // None until it has run.
-  std::optional<Suspect> tried(const Replay& replay) {
+  std::optional<Suspect> tried(const FaultReplay& replay) {
     return wanted_.has(plan_.replay(replay, look_.twin), positions_)
                ? std::optional(Suspect{replay, fit.alone(replay.name())})
                : std::nullopt;
@@ -48,10 +62,10 @@ class Search {
 
   // Where it acts, and then at its own size, since a large fault is not a small one scaled up.
   Suspect sharpened(Suspect suspect) {
-    const Replay usual = suspect.replay;
+    const FaultReplay usual = suspect.replay;
     const std::string& step = usual.mechanism.step;
     const size_t waiting = wanted_.passes.size();
-    const auto consider = [&](const Replay& replay, double gain) {
+    const auto consider = [&](const FaultReplay& replay, double gain) {
       if (const auto other = tried(replay); other && strength(*other) > gain * strength(suspect)) {
         suspect = *other;
       }
@@ -66,10 +80,8 @@ class Search {
       }
     }
     if (wanted_.passes.size() == waiting) {
-      Replay sized = suspect.replay;
-      sized.size = std::round(100 * sized.size * suspect.share.value) / 100;
-      sized.size = usual.mechanism.is_a_factor() ? std::clamp(sized.size, -4.0, 4.0)
-                                                 : (sized.size > 0.4 ? 1 : sized.size);
+      FaultReplay sized = suspect.replay;
+      sized.size = size_for(suspect, 1);
       if (sized.size != 0) {
         consider(sized, 1);
       }
@@ -77,21 +89,46 @@ class Search {
     return suspect;
   }
 
+  // Coarse rounding scrambles much of what a fault does, so that even the right fingerprint
+  // explains only part of the excess. A twin with that fault shows how much is left.
+  struct Survival {
+    double of_the_size = 1;
+    double of_the_excess = 1;
+  };
+  Survival survival_of(const Suspect& suspect) {
+    FaultReplay strong = suspect.replay;
+    strong.size = size_for(suspect, 2);
+    const PassSpec pass = plan_.faulty_twin(strong, look_.twin);
+    if (!look_.twin.is_coarse || !wanted_.passes.empty() || !wanted_.has(pass, positions_)) {
+      return {};
+    }
+    const double twin = Distances(sample_, positions_, look_.draws).twin;
+    const double excess = Distances(sample_, positions_, {pass.name}).twin - twin;
+    const Share share =
+        FingerprintFit(sample_, positions_, look_.draws, pass.name).alone(suspect.replay.name());
+    const double of_the_size = share.value * suspect.replay.size / strong.size;
+    if (excess < least_excess * twin || !(of_the_size > least_survival)) {
+      return {};
+    }
+    return {std::min(of_the_size, 1.0),
+            std::clamp(share.explained() / excess, least_survival, 1.0)};
+  }
+
   FingerprintFit fit;
 
  private:
   // Each quarter of the depth is replayed, and every fourth layer from each start. A layer is kept
   // if both of its groups carry the fault. Empty if all or none are, or until those have run.
-  std::vector<int64_t> layers_of(const Replay& usual, double sign) {
+  std::vector<int64_t> layers_of(const FaultReplay& usual, double sign) {
     std::vector<int> votes(plan_.layers);
     for (const bool by_depth : {true, false}) {
-      std::vector<Replay> groups(std::min(layer_groups, plan_.layers), usual);
+      std::vector<FaultReplay> groups(std::min(layer_groups, plan_.layers), usual);
       for (int64_t layer = 0; layer < plan_.layers; ++layer) {
         const int64_t count = std::ssize(groups);
         groups[by_depth ? layer * count / plan_.layers : layer % count].layers.push_back(layer);
       }
       std::vector<Fingerprint> prints;
-      for (Replay& group : groups) {
+      for (FaultReplay& group : groups) {
         group.size = std::copysign(std::min(2 * std::abs(usual.size), 1.0), usual.size * sign);
         if (tried(group)) {
           prints.push_back({group.name()});
@@ -115,9 +152,10 @@ class Search {
     return std::ssize(kept) < plan_.layers ? kept : std::vector<int64_t>();
   }
 
+  const Sample& sample_;
   const Plan& plan_;
   const FirstLook& look_;
-  const Positions& positions_;
+  const ScoredTokens& positions_;
   Wanted& wanted_;
 };
 
@@ -138,7 +176,7 @@ std::string describe_layers(const std::vector<int64_t>& layers) {
 
 }  // namespace
 
-std::string describe(const Mechanism& mechanism, double size) {
+std::string describe(const KnownFault& mechanism, double size) {
   if (mechanism.is_a_factor()) {
     return replace_all(mechanism.what, "{}", fmt::format("{:.3g}", std::exp(size)));
   }
@@ -148,7 +186,7 @@ std::string describe(const Mechanism& mechanism, double size) {
 }
 
 std::string Suspect::describe() const {
-  return reference_model::describe(replay.mechanism, replay.size * share.value) +
+  return reference_model::describe(replay.mechanism, replay.size * share.value / surviving) +
          (replay.in_decode_only ? ", in decode" : "") +
          (replay.layers.empty() ? "" : ", most likely in " + describe_layers(replay.layers));
 }
@@ -164,15 +202,15 @@ std::vector<FingerprintRow> rows_of(const std::vector<Trace>& traces) {
 
 Diagnosis::Diagnosis(const Sample& sample, const Plan& plan, const FirstLook& look,
                      Wanted& wanted) {
-  for (const Part& one : look.parts) {
+  for (const SamplePart& one : look.parts) {
     if (one.is_alone && (part == nullptr || one.distances.tokens < part->distances.tokens)) {
       part = &one;
     }
   }
-  const Positions& positions = part != nullptr ? part->positions : look.near;
+  const ScoredTokens& positions = part != nullptr ? part->positions : look.near;
   Search search(sample, plan, look, positions, wanted);
   std::vector<Suspect> suspects;
-  for (const Mechanism& mechanism : plan.mechanisms_for(look.twin)) {
+  for (const KnownFault& mechanism : plan.mechanisms_for(look.twin)) {
     if (const std::optional<Suspect> suspect = search.tried({mechanism, mechanism.size})) {
       suspects.push_back(*suspect);
     }
@@ -197,8 +235,10 @@ Diagnosis::Diagnosis(const Sample& sample, const Plan& plan, const FirstLook& lo
   });
   const std::vector<Share> shares = search.fit.together(prints);
   const Distances distances(sample, positions, look.draws);
-  explained_share =
-      strength(*best) / std::max({distances.server - distances.twin, strength(*best), 1e-9});
+  const Search::Survival survival = search.survival_of(*best);
+  const double explained = strength(*best) / survival.of_the_excess;
+  explained_share = explained / std::max({distances.server - distances.twin, explained, 1e-9});
+  best->surviving = survival.of_the_size;
   is_named = explained_share > least_explained && std::abs(best->share.t()) > least_t;
   rivals = best->replay.mechanism.same_as;
   for (size_t i = 0; i < suspects.size(); ++i) {

@@ -14,7 +14,7 @@ constexpr size_t tokens_shown = 8;
 constexpr size_t tokens_before = 8;
 constexpr size_t steps_of_a_gap = 96;
 
-MovedToken moved_at(const Sample& sample, const Position& position, const std::string& twin) {
+MovedToken moved_at(const Sample& sample, const ScoredToken& position, const std::string& twin) {
   const Row reference = probabilities(position, position.reference);
   const Row server = probabilities(position, position.server);
   Row moves{};
@@ -30,9 +30,9 @@ MovedToken moved_at(const Sample& sample, const Position& position, const std::s
           server.at(i)};
 }
 
-Json::Object gap_in(const Sample& sample, const Positions& positions, const FirstLook& look) {
+Json::Object gap_in(const Sample& sample, const ScoredTokens& positions, const FirstLook& look) {
   Json::Array lists;
-  for (const Position* position : positions) {
+  for (const ScoredToken* position : positions) {
     Json::Object list;
     for (size_t i = 0; i < candidates; ++i) {
       if (position->weights.at(i) > 0) {
@@ -42,7 +42,7 @@ Json::Object gap_in(const Sample& sample, const Positions& positions, const Firs
     lists.emplace_back(Json::Object{{"step", position->step}, {"logprobs", list}});
   }
   const Distances distances(sample, positions, look.draws);
-  const Answer& answer = *positions.front()->answer;
+  const ServedAnswer& answer = *positions.front()->answer;
   return {{"prompt_ids", answer.prompt_ids},
           {"ids", answer.ids},
           {"lists", lists},
@@ -70,7 +70,7 @@ void show_distances(Judgement& judgement, const Sample& sample, const FirstLook&
                                 one.twin_kl, one.ratio));
   };
   add("in all", whole);
-  for (const Part& part : look.parts) {
+  for (const SamplePart& part : look.parts) {
     add(part.where, part.distances);
   }
   judgement.evidence.table = table;
@@ -79,14 +79,14 @@ void show_distances(Judgement& judgement, const Sample& sample, const FirstLook&
 }
 
 void show_gap(Judgement& judgement, const Sample& sample, const FirstLook& look) {
-  const auto excess = [&](const Position* one) {
+  const auto excess = [&](const ScoredToken* one) {
     return kl_of(*one, one->reference, one->server) -
            kl_of(*one, one->reference, sample.logits(look.draws.front(), *one));
   };
-  Positions listed = sample.where(&Position::is_listed);
-  std::map<std::string, Positions> by_answer;
+  ScoredTokens listed = sample.where(&ScoredToken::is_listed);
+  std::map<std::string, ScoredTokens> by_answer;
   std::map<std::string, double> excesses;
-  for (const Position* position : listed) {
+  for (const ScoredToken* position : listed) {
     if (position->step < steps_of_a_gap) {
       by_answer[position->answer->name].push_back(position);
       excesses[position->answer->name] += excess(position);
@@ -101,8 +101,9 @@ void show_gap(Judgement& judgement, const Sample& sample, const FirstLook& look)
   const auto shown = listed.begin() + static_cast<ptrdiff_t>(std::min(tokens_shown, listed.size()));
   std::ranges::partial_sort(listed, shown, std::greater(), excess);
   auto& moved = judgement.evidence.moved_tokens.emplace();
-  std::transform(listed.begin(), shown, std::back_inserter(moved),
-                 [&](const Position* one) { return moved_at(sample, *one, look.draws.front()); });
+  std::transform(listed.begin(), shown, std::back_inserter(moved), [&](const ScoredToken* one) {
+    return moved_at(sample, *one, look.draws.front());
+  });
 }
 
 std::string reach_of(const Sample& sample, const FirstLook& look) {
@@ -110,7 +111,7 @@ std::string reach_of(const Sample& sample, const FirstLook& look) {
   size_t longest_answer = 0;
   bool was_loaded = false;
   bool hit_the_cache = false;
-  for (const Answer& answer : sample.answers.sure) {
+  for (const ServedAnswer& answer : sample.answers.sure) {
     longest_prompt = std::max(longest_prompt, answer.prompt_ids.size());
     longest_answer = std::max(longest_answer, answer.ids.size());
     was_loaded = was_loaded || answer.is_loaded;

@@ -15,7 +15,7 @@ constexpr double largest_kl = 10;
 // For the order of sums, and for what kernels keep in 16 bits. BF16 throughout costs about this.
 constexpr double arithmetic_allowance = 0.002;
 
-void centre(const Position& position, Row& row) {
+void centre(const ScoredToken& position, Row& row) {
   const double mean = std::inner_product(row.begin(), row.end(), position.weights.begin(), 0.0);
   std::ranges::for_each(row, [&](double& value) { value -= mean; });
 }
@@ -27,7 +27,7 @@ double margin_of(const Row& from, const Row& to) {
 
 }  // namespace
 
-Row shift_of(const Position& position, const Row& logits) {
+Row shift_of(const ScoredToken& position, const Row& logits) {
   Row shift{};
   std::ranges::transform(logits, position.reference, shift.begin(), std::minus());
   centre(position, shift);
@@ -37,7 +37,7 @@ Row shift_of(const Position& position, const Row& logits) {
   return shift;
 }
 
-double distance_of(const Position& position, const Row& logits) {
+double distance_of(const ScoredToken& position, const Row& logits) {
   if (!position.is_listed) {
     return margin_of(position.reference, logits);
   }
@@ -49,7 +49,7 @@ double distance_of(const Position& position, const Row& logits) {
   return sum;
 }
 
-Row probabilities(const Position& position, const Row& logits) {
+Row probabilities(const ScoredToken& position, const Row& logits) {
   const double best = std::ranges::max(logits);
   Row row{};
   for (size_t i = 0; i < candidates; ++i) {
@@ -60,7 +60,7 @@ Row probabilities(const Position& position, const Row& logits) {
   return row;
 }
 
-double kl_of(const Position& position, const Row& from, const Row& to) {
+double kl_of(const ScoredToken& position, const Row& from, const Row& to) {
   if (!position.is_listed) {
     return margin_of(from, to);
   }
@@ -73,12 +73,12 @@ double kl_of(const Position& position, const Row& from, const Row& to) {
   return std::min(sum, largest_kl);
 }
 
-Distances::Distances(const Sample& sample, const Positions& positions,
+Distances::Distances(const Sample& sample, const ScoredTokens& positions,
                      const std::vector<std::string>& draws)
     : tokens(positions.size()) {
   const double each = 1.0 / static_cast<double>(std::max<size_t>(tokens, 1));
   std::map<size_t, std::pair<double, double>> by_block;
-  for (const Position* position : positions) {
+  for (const ScoredToken* position : positions) {
     const double own = each * distance_of(*position, position->server);
     double twins = 0;
     for (const std::string& draw : draws) {

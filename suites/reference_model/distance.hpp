@@ -7,20 +7,20 @@ namespace quantgate::reference_model {
 
 // Of the logits from the reference's: centred, since only differences matter, and clipped, since
 // one flipped router would else outweigh a thousand tokens.
-Row shift_of(const Position& position, const Row& logits);
+Row shift_of(const ScoredToken& position, const Row& logits);
 
 // Half the weighted square of that, which is about the KL. Where the server gave its choice alone:
 // how far under the reference's best the account's choice is.
-double distance_of(const Position& position, const Row& logits);
+double distance_of(const ScoredToken& position, const Row& logits);
 
-Row probabilities(const Position& position, const Row& logits);
+Row probabilities(const ScoredToken& position, const Row& logits);
 
 // Among the candidates, in nats. As distance_of() where nothing is listed.
-double kl_of(const Position& position, const Row& from, const Row& to);
+double kl_of(const ScoredToken& position, const Row& from, const Row& to);
 
 // The server's distance beside its twin's, on some tokens.
 struct Distances {
-  Distances(const Sample& sample, const Positions& positions,
+  Distances(const Sample& sample, const ScoredTokens& positions,
             const std::vector<std::string>& draws);
 
   size_t tokens = 0;

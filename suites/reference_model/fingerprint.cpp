@@ -29,7 +29,7 @@ double error_of(const std::vector<double>& values) {
   return count > 1 ? std::sqrt(squares * count / (count - 1)) : HUGE_VAL;
 }
 
-Row weights_of(const Position& position) {
+Row weights_of(const ScoredToken& position) {
   if (position.is_listed) {
     return position.weights;
   }
@@ -40,7 +40,7 @@ Row weights_of(const Position& position) {
   return weights;
 }
 
-Row response_of(const Position& position, const Row& logits, const Row& weights) {
+Row response_of(const ScoredToken& position, const Row& logits, const Row& weights) {
   if (position.is_listed) {
     return shift_of(position, logits);
   }
@@ -65,12 +65,13 @@ std::vector<double> solve(const Matrix& a, const std::vector<double>& b,
 
 }  // namespace
 
-FingerprintFit::FingerprintFit(const Sample& sample, Positions positions,
-                               const std::vector<std::string>& twin)
+FingerprintFit::FingerprintFit(const Sample& sample, ScoredTokens positions,
+                               const std::vector<std::string>& twin, const std::string& stand_in)
     : sample_(sample), positions_(std::move(positions)) {
-  for (const Position* position : positions_) {
+  for (const ScoredToken* position : positions_) {
     const Row weights = weights_of(*position);
-    Row& seen = seen_.emplace_back(response_of(*position, position->server, weights));
+    const Row logits = stand_in.empty() ? position->server : sample.logits(stand_in, *position);
+    Row& seen = seen_.emplace_back(response_of(*position, logits, weights));
     for (const std::string& draw : twin) {
       const Row expected = response_of(*position, sample.logits(draw, *position), weights);
       for (size_t i = 0; i < candidates; ++i) {

@@ -24,7 +24,9 @@ struct Fingerprint {
 // The server's shift, less its twin's, by weighted least squares. Errors go by blocks of tokens.
 class FingerprintFit {
  public:
-  FingerprintFit(const Sample& sample, Positions positions, const std::vector<std::string>& twin);
+  // A pass may stand in for the server.
+  FingerprintFit(const Sample& sample, ScoredTokens positions, const std::vector<std::string>& twin,
+                 const std::string& stand_in = "");
 
   // As if it were the only fault. Its share may come out under 0.
   Share alone(const std::string& pass) const;
@@ -42,7 +44,7 @@ class FingerprintFit {
   std::vector<double> products(const Shifts& one, const Shifts& other) const;  // by block
 
   const Sample& sample_;
-  Positions positions_;
+  ScoredTokens positions_;
   Shifts seen_;
   std::vector<Row> roots_;
   mutable std::map<std::string, Shifts> shifts_;

@@ -27,23 +27,26 @@ constexpr size_t late_step = 256;
 struct Condition {
   const char* where;
   std::string_view cause;
-  bool (*holds)(const Position&);
+  bool (*holds)(const ScoredToken&);
 };
 
 constexpr auto conditions = std::to_array<Condition>(
     {{"after the long prompt", "length-step"_cause,
-      [](const Position& p) { return p.answer->is_far; }},
+      [](const ScoredToken& p) { return p.answer->is_far; }},
      {"after a cached prefix", "prefix-cache"_cause,
-      [](const Position& p) { return p.answer->resumed_at > 0 && p.step >= p.answer->resumed_at; }},
-     {"under load", "under-load"_cause, [](const Position& p) { return p.answer->is_loaded; }},
+      [](const ScoredToken& p) {
+        return p.answer->resumed_at > 0 && p.step >= p.answer->resumed_at;
+      }},
+     {"under load", "under-load"_cause, [](const ScoredToken& p) { return p.answer->is_loaded; }},
      {"late in a long answer", "length-step"_cause,
-      [](const Position& p) { return p.step >= late_step; }},
-     {"with one request at a time", "", [](const Position& p) { return !p.answer->is_loaded; }}});
+      [](const ScoredToken& p) { return p.step >= late_step; }},
+     {"with one request at a time", "",
+      [](const ScoredToken& p) { return !p.answer->is_loaded; }}});
 
-std::vector<Part> parts_of(const Sample& sample, const std::vector<std::string>& draws) {
-  std::vector<Part> parts;
+std::vector<SamplePart> parts_of(const Sample& sample, const std::vector<std::string>& draws) {
+  std::vector<SamplePart> parts;
   for (const Condition& condition : conditions) {
-    const Positions positions = sample.where(condition.holds);
+    const ScoredTokens positions = sample.where(condition.holds);
     const Distances own(sample, positions, draws);
     const Distances rest(sample, sample.where(std::not_fn(condition.holds)), draws);
     if (own.blocks >= 3 && rest.blocks >= 3) {
@@ -61,15 +64,15 @@ std::vector<std::string> names_of_draws(const Plan& plan, const Twin& twin) {
   return names;
 }
 
-Replay usual(const Mechanism& mechanism) {
+FaultReplay usual(const KnownFault& mechanism) {
   return {mechanism, mechanism.size};
 }
 
 // Notes all that is missing at once, so that the passes share each layer's load.
 bool has_twins(const Sample& sample, const Plan& plan, Wanted& wanted) {
-  std::vector<const Answer*> all;
-  std::vector<const Answer*> near;
-  for (const Answer& answer : sample.answers.sure) {
+  std::vector<const ServedAnswer*> all;
+  std::vector<const ServedAnswer*> near;
+  for (const ServedAnswer& answer : sample.answers.sure) {
     all.push_back(&answer);
     near.insert(near.end(), answer.is_far ? 0 : 1, &answer);
   }
@@ -80,13 +83,13 @@ bool has_twins(const Sample& sample, const Plan& plan, Wanted& wanted) {
     }
   }
   if (const Twin& twin = plan.twins.candidates.front(); plan.twins.candidates.size() == 1) {
-    for (const Mechanism& mechanism : plan.mechanisms_for(twin)) {
+    for (const KnownFault& mechanism : plan.mechanisms_for(twin)) {
       if (!mechanism.is_gross) {
         wanted.has(plan.replay(usual(mechanism), twin), near);
       }
     }
     if (twin.has_global_scales) {
-      std::erase_if(near, [](const Answer* one) { return !one->name.starts_with("0."); });
+      std::erase_if(near, [](const ServedAnswer* one) { return !one->name.starts_with("0."); });
       wanted.has(with_fitting_scales(twin), near);
     }
   }
@@ -95,10 +98,10 @@ bool has_twins(const Sample& sample, const Plan& plan, Wanted& wanted) {
 
 }  // namespace
 
-bool Wanted::has(const PassSpec& pass, const std::vector<const Answer*>& answers) {
-  std::vector<const Answer*> lacking;
+bool Wanted::has(const PassSpec& pass, const std::vector<const ServedAnswer*>& answers) {
+  std::vector<const ServedAnswer*> lacking;
   std::ranges::copy_if(answers, std::back_inserter(lacking),
-                       [&](const Answer* one) { return !sample_.has_run(pass.name, *one); });
+                       [&](const ServedAnswer* one) { return !sample_.has_run(pass.name, *one); });
   if (!lacking.empty() &&
       std::ranges::none_of(passes, [&](const auto& one) { return one.first.name == pass.name; })) {
     passes.emplace_back(pass, lacking);
@@ -106,9 +109,9 @@ bool Wanted::has(const PassSpec& pass, const std::vector<const Answer*>& answers
   return lacking.empty();
 }
 
-bool Wanted::has(const PassSpec& pass, const Positions& positions) {
-  std::vector<const Answer*> answers;
-  for (const Position* position : positions) {
+bool Wanted::has(const PassSpec& pass, const ScoredTokens& positions) {
+  std::vector<const ServedAnswer*> answers;
+  for (const ScoredToken* position : positions) {
     if (answers.empty() || answers.back() != position->answer) {
       answers.push_back(position->answer);
     }
@@ -130,12 +133,13 @@ std::optional<FirstLook> FirstLook::take(const Sample& sample, const Plan& plan,
   };
   const Twin twin = std::ranges::min(plan.twins.candidates, {}, misfit);
   const std::vector<std::string> draws = names_of_draws(plan, twin);
-  FirstLook look{twin, draws, sample.where([](const Position& one) { return !one.answer->is_far; }),
+  FirstLook look{twin, draws,
+                 sample.where([](const ScoredToken& one) { return !one.answer->is_far; }),
                  Distances(sample, sample.where(), draws)};
   look.is_over = look.whole.low(false_alarm_tail) > ratio_bound;
   look.parts = parts_of(sample, draws);
   const FingerprintFit fit(sample, look.near, draws);
-  for (const Mechanism& mechanism : plan.mechanisms_for(twin)) {
+  for (const KnownFault& mechanism : plan.mechanisms_for(twin)) {
     if (mechanism.is_gross || !wanted.has(plan.replay(usual(mechanism), twin), look.near)) {
       continue;
     }
@@ -155,7 +159,7 @@ double FirstLook::mild() const {
 }
 
 bool FirstLook::shows_a_fault() const {
-  return is_over || std::ranges::any_of(parts, &Part::is_over) ||
+  return is_over || std::ranges::any_of(parts, &SamplePart::is_over) ||
          std::ranges::any_of(traces, &Trace::is_shown);
 }
 
@@ -166,7 +170,7 @@ std::string FirstLook::left_open() const {
   if (whole.high(wrong_pass_tail) >= ratio_bound) {
     return fmt::format("it may be over the bound of {:g}", ratio_bound);
   }
-  for (const Part& part : parts) {
+  for (const SamplePart& part : parts) {
     if (part.distances.ratio > part_bound) {
       return fmt::format("it is {:.1f} times as far {}", part.distances.ratio, part.where);
     }

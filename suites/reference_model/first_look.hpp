@@ -20,27 +20,27 @@ class Wanted {
   explicit Wanted(const Sample& sample) : sample_(sample) {}
 
   // Whether it has run there. If not, it is noted.
-  bool has(const PassSpec& pass, const std::vector<const Answer*>& answers);
-  bool has(const PassSpec& pass, const Positions& positions);
+  bool has(const PassSpec& pass, const std::vector<const ServedAnswer*>& answers);
+  bool has(const PassSpec& pass, const ScoredTokens& positions);
 
-  std::vector<std::pair<PassSpec, std::vector<const Answer*>>> passes;
+  std::vector<std::pair<PassSpec, std::vector<const ServedAnswer*>>> passes;
 
  private:
   const Sample& sample_;
 };
 
 // The tokens of one condition, in which a fault may be thinned out by the rest.
-struct Part {
+struct SamplePart {
   std::string where;       // "under load"
   std::string_view cause;  // of a fault that is there alone
-  Positions positions;
+  ScoredTokens positions;
   Distances distances;
   bool is_over = false;
   bool is_alone = false;  // in that: the other tokens are sound
 };
 
 struct Trace {
-  Mechanism mechanism;
+  KnownFault mechanism;
   Share share;  // alone
   bool is_shown = false;
   bool is_ruled_out = false;  // at any size that is more than mild
@@ -56,10 +56,10 @@ struct FirstLook {
 
   Twin twin;  // the one that fits best, where there are several
   std::vector<std::string> draws;
-  Positions near;  // not after the long prompt, which would double the cost of each replay
+  ScoredTokens near;  // not after the long prompt, which would double the cost of each replay
   Distances whole;
   bool is_over = false;
-  std::vector<Part> parts;
+  std::vector<SamplePart> parts;
   std::vector<Trace> traces;
 
   bool shows_a_fault() const;

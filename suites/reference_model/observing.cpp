@@ -3,16 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
-#include <filesystem>
-#include <numeric>
 
 #include "core/hub_cache.hpp"
 #include "core/text.hpp"
 #include "core/user_files.hpp"
-#include "runners/reference_model/scorer.hpp"
-#include "suites/reference_model/diagnosis.hpp"
+#include "suites/reference_model/next_step.hpp"
 #include "suites/reference_model/recording.hpp"
+#include "suites/reference_model/scoring.hpp"
 
 namespace quantgate::reference_model {
 namespace {
@@ -72,134 +69,16 @@ Json plan_for(AuditClient& client, const Scorer& scorer) {
   return plan;
 }
 
-Json sequence_of(const Answer& answer, const Sample& sample) {
-  std::vector<int64_t> ids = answer.prompt_ids;
-  ids.insert(ids.end(), answer.ids.begin(), answer.ids.end() - 1);
-  std::vector<size_t> scored(answer.ids.size());
-  std::iota(scored.begin(), scored.end(), answer.prompt_ids.size() - 1);
-  std::vector<size_t> decoded(scored.begin() + 1, scored.end());
-  std::erase(decoded, scored.front() + answer.resumed_at);
-  return Json::Object{{"ids", ids},
-                      {"scored", scored},
-                      {"decoded", decoded},
-                      {"candidates", sample.candidates_of(answer)}};
+Scorer::Launch launch_of(const ReferenceOptions& options, const std::optional<std::string>& model) {
+  return {model.value_or(""), options.python, options.device, options.ggml_library};
 }
-
-class Scoring {
- public:
-  Scoring(AuditClient& client, const std::string& model)
-      : scorer({model, client.audit().options.reference.python,
-                client.audit().options.reference.device,
-                client.audit().options.reference.ggml_library}),
-        client_(client) {}
-
-  Scorer scorer;
-
-  void identify(size_t round) {
-    Json::Array asked;
-    const std::vector<Answer> answers = answers_of(client_, round);
-    for (Answer answer : answers) {
-      answer.lists.clear();
-      asked.push_back(to_json(answer));
-    }
-    const Json::Array read = scorer.ask("identify", {{"answers", asked}}).at("answers").items();
-    Json::Object by_name;
-    for (size_t i = 0; i < answers.size(); ++i) {
-      by_name[answers[i].name] = read.at(i);
-    }
-    client_.remember(numbered(tokens_name, round), by_name);
-  }
-
-  void run(const Sample& sample, const Wanted& wanted) {
-    std::vector<const Answer*> answers;
-    Json::Array sequences;
-    Json::Array passes;
-    for (const auto& [pass, lacking] : wanted.passes) {
-      std::vector<size_t> indices;
-      for (const Answer* answer : lacking) {
-        indices.push_back(std::ranges::find(answers, answer) - answers.begin());
-        if (indices.back() == answers.size()) {
-          answers.push_back(answer);
-          sequences.push_back(sequence_of(*answer, sample));
-        }
-      }
-      passes.push_back(
-          with_default(with_default(pass.fields, "name", pass.name), "sequences", indices));
-    }
-    const auto start = std::chrono::steady_clock::now();
-    const auto seconds = [&] {
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    };
-    const int64_t listed = client_.at(route_name).at("listed").integer();
-    const Json scores = scorer.ask(
-        "score",
-        {{"sequences", sequences}, {"passes", passes}, {"listed", listed > 0 ? listed : 20}},
-        [&](double share) {
-          client_.audit().forecast.expect_seconds(share > 0.01 ? seconds() * (1 - share) / share
-                                                               : 0);
-          client_.show_progress(static_cast<size_t>(1000 * share), 1000);
-        });
-    client_.audit().forecast.expect_seconds(0);
-    store(scores, answers, passes, seconds());
-  }
-
- private:
-  void store(const Json& scores, const std::vector<const Answer*>& answers,
-             const Json::Array& passes, double seconds) {
-    Json::Object candidates;
-    Json::Object logits;
-    for (const Json& pass : passes) {
-      const std::string name = pass.at("name").text();
-      Json::Object by_answer;
-      for (const Json& index : pass.at("sequences").items()) {
-        const std::string& answer = answers.at(index.integer())->name;
-        by_answer[answer] = as_text(scores.at("logits").at(name)[index.dump()].items_or_none());
-        if (name == reference_pass) {
-          candidates[answer] = as_text(scores.at("candidates").at(index.dump()));
-        }
-      }
-      logits[name] = by_answer;
-    }
-    const size_t number = client_.observations().under(client_.key(scores_name)).size();
-    client_.remember(numbered(scores_name, number),
-                     Json::Object{{"candidates", candidates},
-                                  {"logits", logits},
-                                  {"spellings", candidates.empty() ? Json(Json::Object())
-                                                                   : scores.at("spellings")},
-                                  {"seconds", seconds}});
-  }
-
-  AuditClient& client_;
-};
-
-// What is to be done next.
-struct Step {
-  Step(const Sample& sample, const Plan& plan) : wanted(sample) {
-    if (!sample.answers.mismatch.empty() || sample.answers.sure.empty()) {
-      return;
-    }
-    const std::optional<FirstLook> look = FirstLook::take(sample, plan, wanted);
-    if (!look || !wanted.passes.empty()) {
-      return;
-    }
-    if (look->shows_a_fault()) {
-      const Diagnosis asking(sample, plan, *look, wanted);
-    } else {
-      wants_a_round =
-          !look->left_open().empty() && sample.answers.rounds < plan.twins.most_rounds();
-    }
-  }
-
-  Wanted wanted;
-  bool wants_a_round = false;
-};
 
 bool is_finished(const AuditClient& client) {
   if (!client.has(plan_name) || !client.has(numbered(tokens_name, 0))) {
     return false;
   }
   const Sample sample(client);
-  const Step step(sample, Plan(client.at(plan_name)));
+  const NextStep step(sample, Plan(client.at(plan_name)));
   return step.wanted.passes.empty() &&
          (!step.wants_a_round ||
           (client.audit().has_no_server && sample.answers.rounds == rounds_in(client)));
@@ -217,9 +96,10 @@ void record_for_later(AuditClient& client) {
 }
 
 void record_and_score(AuditClient& client) {
-  Scoring scoring(client, client.audit().options.reference.model.value_or(""));
-  const Json stored = client.remember(plan_name, plan_for(client, scoring.scorer));
-  if (stored.at("weights") != Json(scoring.scorer.weights().digest())) {
+  const ReferenceOptions& options = client.audit().options.reference;
+  Scorer scorer(launch_of(options, options.model));
+  const Json stored = client.remember(plan_name, plan_for(client, scorer));
+  if (stored.at("weights") != Json(scorer.weights().digest())) {
     throw CheckError("--reference has other weights than the run began with; give it those again");
   }
   const Plan plan(stored);
@@ -229,18 +109,18 @@ void record_and_score(AuditClient& client) {
     }
     record_round(client, round);
     if (!client.has(numbered(tokens_name, round))) {
-      scoring.identify(round);
+      identify_tokens(client, scorer, round);
     }
     while (true) {
       const Sample sample(client);
-      const Step step(sample, plan);
+      const NextStep step(sample, plan);
       if (step.wanted.passes.empty() && !step.wants_a_round) {
         return;
       }
       if (step.wanted.passes.empty()) {
         break;
       }
-      scoring.run(sample, step.wanted);
+      run_passes(client, scorer, sample, step.wanted);
     }
   }
 }
@@ -288,8 +168,8 @@ void observe_split(AuditClient& client) {
     wanted.passes.clear();
     if (look && !wanted.has(is_original ? plan.plain(original_pass) : with_no_cache(look->twin),
                             look->near)) {
-      Scoring(client, (is_original ? options.original : options.model).value_or(""))
-          .run(sample, wanted);
+      Scorer scorer(launch_of(options, is_original ? options.original : options.model));
+      run_passes(client, scorer, sample, wanted);
     }
   }
 }

@@ -16,7 +16,7 @@ PassSpec pass_of(const std::string& name, const Twin& twin, Json::Object changes
 
 }  // namespace
 
-std::string Replay::name() const {
+std::string FaultReplay::name() const {
   return fmt::format("{} {:.3f} [{}]{}", mechanism.name, size, fmt::join(layers, ","),
                      in_decode_only ? " decode" : "");
 }
@@ -40,7 +40,7 @@ Plan::Plan(const Json& stored)
   }
 }
 
-std::vector<Mechanism> Plan::mechanisms_for(const Twin& twin) const {
+std::vector<KnownFault> Plan::mechanisms_for(const Twin& twin) const {
   const auto is_met = [&](const std::string& need) {
     if (need == "speculation") {
       return may_speculate;
@@ -48,8 +48,8 @@ std::vector<Mechanism> Plan::mechanisms_for(const Twin& twin) const {
     return need == "scaled-cache" ? twin.cache.find("fp4") != std::string::npos
                                   : !twin.cache.empty() && twin.cache != "q8_0";
   };
-  std::vector<Mechanism> possible;
-  std::ranges::copy_if(mechanisms, std::back_inserter(possible), [&](const Mechanism& one) {
+  std::vector<KnownFault> possible;
+  std::ranges::copy_if(mechanisms, std::back_inserter(possible), [&](const KnownFault& one) {
     return std::ranges::all_of(one.needs, is_met);
   });
   return possible;
@@ -61,7 +61,7 @@ PassSpec Plan::plain(const std::string& name) const {
            {"ranks_all", name == reference_pass}}};
 }
 
-PassSpec Plan::replay(const Replay& replay, const Twin& twin) const {
+PassSpec Plan::replay(const FaultReplay& replay, const Twin& twin) const {
   const Json::Object fault{{"mechanism", replay.mechanism.name},
                            {"size", replay.size},
                            {"layers", replay.layers.empty() ? Json() : Json(replay.layers)},
@@ -69,6 +69,12 @@ PassSpec Plan::replay(const Replay& replay, const Twin& twin) const {
                            {"cache", twin.cache},
                            {"page", page}};
   return {replay.name(), {{"fault", fault}, {"is_exact", false}, {"ranks_all", false}}};
+}
+
+PassSpec Plan::faulty_twin(const FaultReplay& fault, const Twin& twin) const {
+  PassSpec pass = pass_of(fault.name() + " rounded", twin, {{"draw", 2}});
+  pass.fields["fault"] = replay(fault, twin).fields.at("fault");
+  return pass;
 }
 
 std::vector<PassSpec> Plan::draws(const Twin& twin) const {

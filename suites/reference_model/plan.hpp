@@ -8,7 +8,7 @@
 namespace quantgate::reference_model {
 
 // As scorer_faults.py defines it.
-struct Mechanism {
+struct KnownFault {
   std::string name;
   std::string step;
   std::string cause;
@@ -23,8 +23,8 @@ struct Mechanism {
 };
 
 // A mechanism at some size, in some layers.
-struct Replay {
-  Mechanism mechanism;
+struct FaultReplay {
+  KnownFault mechanism;
   double size = 0;
   std::vector<int64_t> layers;  // empty: all
   bool in_decode_only = false;
@@ -44,17 +44,20 @@ struct Plan {
   explicit Plan(const Json& stored);
 
   Twins twins;
-  std::vector<Mechanism> mechanisms;
+  std::vector<KnownFault> mechanisms;
   int64_t layers = 0;
   int64_t page = 0;
   bool may_speculate = false;
   std::string doubt;  // if not empty, why the reference may be another model than is served
 
   // Those that can be at work in a server like this twin.
-  std::vector<Mechanism> mechanisms_for(const Twin& twin) const;
+  std::vector<KnownFault> mechanisms_for(const Twin& twin) const;
 
   PassSpec plain(const std::string& name) const;
-  PassSpec replay(const Replay& replay, const Twin& twin) const;
+  PassSpec replay(const FaultReplay& replay, const Twin& twin) const;
+
+  // The same, with the twin's rounding too.
+  PassSpec faulty_twin(const FaultReplay& replay, const Twin& twin) const;
 
   // A known twin is drawn twice, since one draw of its rounding is noisy.
   std::vector<PassSpec> draws(const Twin& twin) const;

@@ -55,7 +55,7 @@ size_t sure_steps(const Reply& reply) {
          reply.tokens.begin();
 }
 
-void add_reply(const Reply& reply, Answer& answer) {
+void add_reply(const Reply& reply, ServedAnswer& answer) {
   answer.generated += reply.tokens_written();
   answer.text += reply.content;
   if (reply.tokens.empty()) {
@@ -102,7 +102,7 @@ class Round {
     const size_t load = audit_.fitting_together(audit_.load(), room_for_a_prompt + long_answer / 2);
     ask(together, std::min<size_t>(load, audit_.count("slots").value_or(load)));
     Json::Array stored;
-    for (const Answer& answer : answers_) {
+    for (const ServedAnswer& answer : answers_) {
       stored.push_back(to_json(answer));
     }
     return stored;
@@ -129,10 +129,10 @@ class Round {
     // Sampled prose does not loop, and is less certain, which tells more. But a sampled token says
     // nothing without its logprobs.
     const bool is_sampled = passage.kind == "prose" && route_.listed > 0;
-    Answer answer{.name = fmt::format("{}.{:02}", number_, answers_.size()),
-                  .prompt = passage.prompt + (route_.takes_ids ? "" : "\n\n" + passage.lead),
-                  .is_sampled = is_sampled,
-                  .prompt_ids = ids_of(passage)};
+    ServedAnswer answer{.name = fmt::format("{}.{:02}", number_, answers_.size()),
+                        .prompt = passage.prompt + (route_.takes_ids ? "" : "\n\n" + passage.lead),
+                        .is_sampled = is_sampled,
+                        .prompt_ids = ids_of(passage)};
     requests_.push_back({.prompt = answer.prompt,
                          .max_tokens = tokens,
                          .temperature = is_sampled ? 1.0 : 0.0,
@@ -173,7 +173,7 @@ class Round {
   // The second part finds the first in the prefix cache, and the reference reads both as one.
   void ask_in_two_parts(size_t index) {
     ask({index}, 1);
-    Answer& answer = answers_[index];
+    ServedAnswer& answer = answers_[index];
     if (!route_.takes_ids || std::ssize(answer.ids) != requests_[index].max_tokens) {
       return;
     }
@@ -190,7 +190,7 @@ class Round {
                            [&](size_t i) { return requests_[i]; });
     audit_.chat(batch, concurrency, [&](size_t i, const Json&, const Reply& reply) {
       audit_.forecast.add(client_.id(), reply, std::min(concurrency, batch.size()));
-      Answer& answer = answers_[indices[i]];
+      ServedAnswer& answer = answers_[indices[i]];
       answer.is_loaded = concurrency > 1;
       answer.prompt_tokens = reply.prompt_tokens.value_or(0);
       answer.cached_tokens = reply.cached_tokens.value_or(0);
@@ -202,7 +202,7 @@ class Round {
   Audit& audit_;
   size_t number_;
   Route route_;
-  std::vector<Answer> answers_;
+  std::vector<ServedAnswer> answers_;
   std::vector<ChatRequest> requests_;
 };
 

@@ -47,7 +47,7 @@ Sample::Sample(const CheckResults& results) : answers(results) {
     read(scores);
   }
   const int64_t listed = results.at(route_name).at("listed").integer();
-  for (const Answer& answer : answers.sure) {
+  for (const ServedAnswer& answer : answers.sure) {
     if (has_run(reference_pass, answer)) {
       add_positions(answer, listed);
     }
@@ -69,20 +69,23 @@ void Sample::read(const Json& scores) {
   }
 }
 
-void Sample::add_positions(const Answer& answer, size_t listed) {
+void Sample::add_positions(const ServedAnswer& answer, size_t listed) {
   const std::vector<int64_t> tokens = candidates_of(answer);
   if (tokens.size() != answer.ids.size() * candidates) {
     throw DataError("the reference's tokens do not fit the answer " + answer.name);
   }
   for (size_t step = 0; step < answer.ids.size(); ++step) {
     const auto& list = answer.lists[step];
-    Position position{&answer, step, blocks_ + step / block_tokens};
+    ScoredToken position{&answer, step, blocks_ + step / block_tokens};
     position.is_listed = list.size() > 1;
     position.reference = logits(reference_pass, position);
     std::copy_n(&tokens[step * candidates], candidates, position.tokens.begin());
+    // vLLM lists a sampled token however far down it is.
+    const std::string chosen =
+        answer.lists_by_id ? std::to_string(answer.ids[step]) : answer.pieces[step];
     double floor = 0;
     for (const auto& [token, logprob] : list) {
-      floor = std::min(floor, logprob);
+      floor = token == chosen ? floor : std::min(floor, logprob);
     }
     size_t readable = 0;
     for (size_t i = 0; i < candidates; ++i) {
@@ -107,9 +110,9 @@ void Sample::add_positions(const Answer& answer, size_t listed) {
   blocks_ += 1 + answer.ids.size() / block_tokens;
 }
 
-Positions Sample::where(const std::function<bool(const Position&)>& is_wanted) const {
-  Positions found;
-  for (const Position& position : positions_) {
+ScoredTokens Sample::where(const std::function<bool(const ScoredToken&)>& is_wanted) const {
+  ScoredTokens found;
+  for (const ScoredToken& position : positions_) {
     if (!is_wanted || is_wanted(position)) {
       found.push_back(&position);
     }
@@ -117,18 +120,18 @@ Positions Sample::where(const std::function<bool(const Position&)>& is_wanted) c
   return found;
 }
 
-bool Sample::has_run(const std::string& pass, const Answer& answer) const {
+bool Sample::has_run(const std::string& pass, const ServedAnswer& answer) const {
   return logits_.contains(pass) && logits_.at(pass).contains(answer.name);
 }
 
-bool Sample::has_run(const std::string& pass, const Positions& positions) const {
-  const Answer* last = nullptr;
-  return std::ranges::all_of(positions, [&](const Position* one) {
+bool Sample::has_run(const std::string& pass, const ScoredTokens& positions) const {
+  const ServedAnswer* last = nullptr;
+  return std::ranges::all_of(positions, [&](const ScoredToken* one) {
     return std::exchange(last, one->answer) == one->answer || has_run(pass, *one->answer);
   });
 }
 
-Row Sample::logits(const std::string& pass, const Position& position) const {
+Row Sample::logits(const std::string& pass, const ScoredToken& position) const {
   if (!has_run(pass, *position.answer)) {
     throw DataError("the scores lack the pass " + pass);
   }
@@ -149,7 +152,7 @@ Row Sample::logits(const std::string& pass, const Position& position) const {
   return row;
 }
 
-std::vector<int64_t> Sample::candidates_of(const Answer& answer) const {
+std::vector<int64_t> Sample::candidates_of(const ServedAnswer& answer) const {
   return candidates_.contains(answer.name) ? candidates_.at(answer.name) : std::vector<int64_t>();
 }
 

@@ -13,8 +13,8 @@ inline constexpr size_t candidates = 10;
 using Row = std::array<double, candidates>;
 
 // One generated token.
-struct Position {
-  const Answer* answer = nullptr;
+struct ScoredToken {
+  const ServedAnswer* answer = nullptr;
   size_t step = 0;
   size_t block = 0;  // of neighbouring tokens, whose errors go together
   std::array<int64_t, candidates> tokens{};
@@ -24,7 +24,7 @@ struct Position {
   bool is_listed = false;  // else the server's row has its choice on top, and says no more
 };
 
-using Positions = std::vector<const Position*>;
+using ScoredTokens = std::vector<const ScoredToken*>;
 
 // Every account of the server's tokens. Throws DataError.
 class Sample {
@@ -36,16 +36,16 @@ class Sample {
   const IdentifiedAnswers answers;
 
   // Those that the reference has scored.
-  Positions where(const std::function<bool(const Position&)>& is_wanted = {}) const;
+  ScoredTokens where(const std::function<bool(const ScoredToken&)>& is_wanted = {}) const;
 
-  bool has_run(const std::string& pass, const Answer& answer) const;
-  bool has_run(const std::string& pass, const Positions& positions) const;
+  bool has_run(const std::string& pass, const ServedAnswer& answer) const;
+  bool has_run(const std::string& pass, const ScoredTokens& positions) const;
 
   // Its logits there. None is under the last that a list as long as the server's would have.
-  Row logits(const std::string& pass, const Position& position) const;
+  Row logits(const std::string& pass, const ScoredToken& position) const;
 
   // As stored: ten ids a step. Empty until the reference has run.
-  std::vector<int64_t> candidates_of(const Answer& answer) const;
+  std::vector<int64_t> candidates_of(const ServedAnswer& answer) const;
 
   std::string spelling(int64_t token) const;
 
@@ -54,13 +54,13 @@ class Sample {
 
  private:
   void read(const Json& scores);
-  void add_positions(const Answer& answer, size_t listed);
+  void add_positions(const ServedAnswer& answer, size_t listed);
 
   std::map<std::string, std::map<std::string, std::vector<int64_t>>> logits_;  // by pass and answer
   std::map<std::string, std::vector<int64_t>> candidates_;
   std::map<std::string, std::string> spellings_;
   std::set<std::string> broken_;
-  std::vector<Position> positions_;
+  std::vector<ScoredToken> positions_;
   size_t blocks_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "tests/support/real_engine.hpp"
 #include "tests/support/tiny_checkpoint.hpp"
+#include "tests/support/tiny_models.hpp"
 
 namespace quantgate::test {
 namespace {
@@ -61,6 +62,41 @@ void expect_quantized_moes_to_be_sound(const std::string& folder) {
   }
 }
 
+// The same tokens' logits by the original, by the served weights, and by their twins.
+void expect_to_be_a_reference(const std::string& folder, const std::string& name) {
+  SCOPED_TRACE(name);
+  const std::string original = split(name, '-')[0];
+  Json::Array ids;
+  for (int i = 0; i < 72; ++i) {
+    ids.emplace_back(3 + i * 37 % 490);
+  }
+  const auto open = [&](const std::string& model) {
+    fs::copy(original_model() + "/tokenizer.json", folder + model, fs::copy_options::skip_existing);
+    return Scorer(launch_of(folder + model));
+  };
+  Scorer served = open(name);
+  Json::Object formats;
+  for (const std::string& format : served.weights().activation_formats()) {
+    formats[format] = format;
+  }
+  const Json::Object twin = {{"activations", formats}};
+  const Json scores = score(served, {ids},
+                            {pass("plain"), pass("twin", {{"twin", twin}}),
+                             pass("fitting", {{"twin", with_default(twin, "fits_scales", true)}})});
+  EXPECT_GT(apart(scores, "twin", "plain"), 0);
+  EXPECT_NEAR(apart(scores, "twin", "plain") / apart(scores, "fitting", "plain"), 1, 0.4);
+
+  Scorer unquantized = open(original);
+  const Json::Array best =
+      score(unquantized, {ids}, {pass("plain")}).at("candidates").at("0").items();
+  const Json::Array own = scores.at("candidates").at("0").items();
+  size_t kept = 0;
+  for (size_t first = 0; first < best.size(); first += 10) {
+    kept += std::ranges::count(std::span(own).subspan(first, 10), best[first]);
+  }
+  EXPECT_GT(kept, 56) << "of 64 best tokens are among its ten best";
+}
+
 TEST(RealCheckpoints, OfEveryProducerAreSoundAndAtTheirFormatsFloors) {
   const TempFolder temporary;
   const std::string folder = temporary / "";
@@ -78,6 +114,10 @@ TEST(RealCheckpoints, OfEveryProducerAreSoundAndAtTheirFormatsFloors) {
   }
   EXPECT_EQ(made, 34);
   expect_quantized_moes_to_be_sound(folder);
+  for (const char* name : {"smol-ct-nvfp4", "granite-modelopt-nvfp4", "qwen35-modelopt-mixed",
+                           "deepseek-ct-block", "gptoss-ct-nvfp4"}) {
+    expect_to_be_a_reference(folder, name);
+  }
 
   // A defect of llm-compressor's: vLLM fuses these two, and it does not know that.
   expect_only_fault(run_recorded({"checkpoint", folder + "qwen35-ct-gated-delta"}), "fused-scales",

@@ -13,6 +13,7 @@ Outcome run_example(const std::string& name) {
   return run_recorded({"gate", source_path("examples/" + name), "--runs", runs / ""},
                       {{"PATH", engine_folder() + "/bin:/usr/bin:/bin"},
                        {"MODEL", served_model()},
+                       {"PYTHON", kernels_python()},
                        {"CACHE_SHIM", CACHE_SHIM}});
 }
 
@@ -21,16 +22,17 @@ TEST(RealGate, PassesAnEightBitCache) {
   EXPECT_EQ(run.record.verdict(), Verdict::pass) << run.out << run.err;
   const Judgement& arm = run.check("arm/q8_0");
   EXPECT_GT(arm.metrics.at("kl"), 0.001);
-  EXPECT_GT(arm.metrics.at("decoded"), 0.8);
-  EXPECT_THAT(arm.reach, HasSubstr("alone and under load; cold and cached"));
+  EXPECT_NEAR(arm.metrics.at("ratio"), 1, 0.2);
+  EXPECT_THAT(arm.reach, HasSubstr("answers of up to 512, with load and with a cache hit"));
 }
 
-TEST(RealGate, CatchesTheMildSwizzle) {
+TEST(RealGate, NamesTheMildSwizzleInOneBoot) {
   const Outcome run = run_example("swizzle.toml");
-  EXPECT_EQ(run.record.summary(), "4 checks: 1 fail, 3 measured") << run.out << run.err;
+  EXPECT_EQ(run.record.summary(), "2 checks: 1 fail, 1 measured") << run.out << run.err;
   const Judgement& arm = run.check("arm/nvfp4");
-  EXPECT_THAT(arm.summary, HasSubstr("V-scale swizzle"));
-  EXPECT_LE(arm.metrics.at("generated_tokens"), 5000);
+  EXPECT_EQ(arm.evidence.cause, "v-scale-swizzle") << arm.summary;
+  EXPECT_THAT(arm.summary, HasSubstr("layers 3, 7, 11, 15"));
+  EXPECT_LE(arm.metrics.at("generated_tokens"), 1500);
 }
 
 }  // namespace

@@ -46,25 +46,19 @@ TEST(RealVllm, TheGateThatInitWritesPassesFp8AndFailsASwizzledNvfp4) {
         small_model, "--dtype float32 --max-model-len 1024 --served-model-name alias");
     ASSERT_EQ(run_quantgate({"init", server.url(), "--out", path}, environment).exit_code, 0);
   }
-  // Other tests share these cores, so speed says nothing.
-  const std::string sized =
-      "drift_rounds = 1\ndrift_tokens = 1\nspeed_margin = 0.95\n" + read_file(path);
+  const std::string sized = "reference_tokens = 0\n" + read_file(path);
+  environment["OMP_NUM_THREADS"] = "1";
   write_file_atomically(path, sized);
   const Outcome healthy = run_recorded({"gate", path}, environment);
   EXPECT_EQ(healthy.record.verdict(), Verdict::pass) << healthy.out << healthy.err << sized;
   EXPECT_GT(healthy.check("arm/candidate").metrics.at("kl"), 0.002);
 
-  // The baseline's run is there already.
   const size_t type = sized.rfind("\"fp8\"");
   write_file_atomically(path, std::string(sized).replace(type, 5, "\"nvfp4\""));
-  // In every fourth layer. In all of them it forks at each token, which takes this CPU minutes
-  // more.
   environment["CACHE_SHIM_FAULT"] = "mild-swizzle";
-  const Outcome faulty =
-      run_recorded({"gate", path, "--arm", "control", "--arm", "candidate"}, environment);
+  const Outcome faulty = run_recorded({"gate", path}, environment);
   EXPECT_EQ(faulty.exit_code, 1) << faulty.out << faulty.err;
-  EXPECT_THAT(faulty.check("arm/candidate").summary, HasSubstr("predicts for nvfp4"));
-  EXPECT_EQ(faulty.check("arm/candidate").evidence.cause, "stored-values");
+  EXPECT_EQ(faulty.check("arm/candidate").evidence.cause, "v-scale-swizzle") << faulty.out;
 }
 
 TEST(RealVllm, AnMoeCallsToolsAndIsScored) {

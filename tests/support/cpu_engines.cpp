@@ -9,6 +9,8 @@
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "runners/endpoint/http.hpp"
+#include "tests/support/product.hpp"
+#include "tests/support/real_engine.hpp"
 
 namespace quantgate::test {
 
@@ -29,6 +31,13 @@ CpuEngine CpuEngine::ollama(Environment environment) {
                       {"OLLAMA_NUM_PARALLEL", "4"},
                       {"OLLAMA_CONTEXT_LENGTH", "2048"}});
   return {"exec " + shell_quote(cache_folder()) + "/ollama/bin/ollama serve", environment};
+}
+
+CpuEngine CpuEngine::tiny(const std::string& model, const std::string& words) {
+  return {fmt::format("exec {} -B {} serve {} {{port}} {}", shell_quote(kernels_python()),
+                      shell_quote(source_path("tests/support/tiny_models.py")), shell_quote(model),
+                      words),
+          {}};
 }
 
 CpuEngine::CpuEngine(const std::string& command, Environment environment) {

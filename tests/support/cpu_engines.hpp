@@ -18,6 +18,9 @@ class CpuEngine {
   // With the small model, as `smol` and no other.
   static CpuEngine ollama(Environment environment = {});
 
+  // One of tiny_models.py, which has the words.
+  static CpuEngine tiny(const std::string& model, const std::string& words = "");
+
   const std::string& url() const { return url_; }
   std::string log() const { return folder_ / "log"; }
 

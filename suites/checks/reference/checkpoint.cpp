@@ -19,12 +19,12 @@ Judgement judge(const CheckResults& results) {
   const Plan plan(results.at(plan_name));
   const Twin& twin = plan.twins.candidates.front();
   const std::string fitting = with_fitting_scales(twin).name;
-  const Positions positions =
-      sample.where([&](const Position& one) { return sample.has_run(fitting, *one.answer); });
+  const ScoredTokens positions =
+      sample.where([&](const ScoredToken& one) { return sample.has_run(fitting, *one.answer); });
   if (positions.empty()) {
-    return {Verdict::skipped, plan.twins.candidates.size() == 1 && !twin.has_global_scales
-                                  ? "the server's formats take no scale from the checkpoint"
-                                  : "there is no twin to go by; see reference/server"};
+    return {Verdict::measured, plan.twins.candidates.size() == 1 && !twin.has_global_scales
+                                   ? "the server's formats take no scale from the checkpoint"
+                                   : "there is no twin to go by; see reference/server"};
   }
   const double own = Distances(sample, positions, {twin.name}).twin_kl;
   const double best = Distances(sample, positions, {fitting}).twin_kl;

@@ -19,7 +19,7 @@ namespace {
 
 size_t broken_lists(const Sample& sample) {
   size_t count = 0;
-  for (const Answer& answer : sample.answers.sure) {
+  for (const ServedAnswer& answer : sample.answers.sure) {
     count += std::ranges::count_if(answer.lists, [](const auto& list) {
       return std::ranges::any_of(list, [](const auto& entry) { return !(entry.second < 0.01); });
     });
@@ -29,7 +29,7 @@ size_t broken_lists(const Sample& sample) {
 
 void name_the_fault(Judgement& judgement, const Diagnosis& diagnosis) {
   std::string& summary = judgement.summary;
-  const Part* part = diagnosis.part;
+  const SamplePart* part = diagnosis.part;
   if (part != nullptr) {
     summary += fmt::format(", and {:.1f} times {}, where alone it is off", part->distances.ratio,
                            part->where);

@@ -27,7 +27,7 @@ Judgement judge(const CheckResults& results) {
   // No passes stands for the server.
   const auto cost = [&](const std::vector<std::string>& passes) {
     double sum = 0;
-    for (const Position* one : look->near) {
+    for (const ScoredToken* one : look->near) {
       const Row original = sample.logits(original_pass, *one);
       sum += passes.empty() ? kl_of(*one, original, one->server) : 0;
       for (const std::string& pass : passes) {
