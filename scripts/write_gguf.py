@@ -1,4 +1,4 @@
-"""Write a SmolLM2 instruction model as an F32 GGUF file.
+"""Write a SmolLM2 or Granite MoE instruction model as an F32 GGUF file.
 
 conda-forge's llama.cpp ships no converter, and llama.cpp's own needs PyTorch.
 """
@@ -30,17 +30,25 @@ def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    if config["model_type"] == "granitemoe":
+        writer.add_expert_count(config["num_local_experts"])
+        writer.add_expert_used_count(config["num_experts_per_tok"])
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     tokenizer = read_json(folder / "tokenizer.json")
     vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     tokens = sorted(vocabulary, key=vocabulary.get)
     merges = tokenizer["model"]["merges"]
 
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smollm" if config["model_type"] == "llama" else "refact")
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
@@ -59,16 +67,22 @@ def interleave_rotary_rows(weight: NDArray[np.float32], heads: int) -> NDArray[n
 
 
 def add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    is_dense = config["model_type"] == "llama"
+    architecture = gguf.MODEL_ARCH.LLAMA if is_dense else gguf.MODEL_ARCH.GRANITE_MOE
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for name, stored in load_file(folder / "model.safetensors").items():
         weight = stored.astype(np.float32)
+        if "input_linear" in name:
+            for part, half in zip(("gate", "up"), np.split(weight, 2, axis=1), strict=True):
+                writer.add_tensor(f"blk.{name.split('.')[2]}.ffn_{part}_exps.weight", half.copy())
+            continue
         if name.endswith("q_proj.weight"):
             weight = interleave_rotary_rows(weight, config["num_attention_heads"])
         elif name.endswith("k_proj.weight"):
             weight = interleave_rotary_rows(weight, config["num_key_value_heads"])
         gguf_name = names.get_name(name, try_suffixes=(".weight",))
         if gguf_name is None:
-            raise SystemExit(f"tensor {name} is not part of a Llama model; use a SmolLM2 model")
+            raise SystemExit(f"tensor {name} has no place; use SmolLM2 or Granite MoE")
         writer.add_tensor(gguf_name, weight)
 
 
@@ -81,7 +95,7 @@ def main() -> None:
 
     folder = args.folder
     config = read_json(folder / "config.json")
-    writer = gguf.GGUFWriter(args.output, "llama")
+    writer = gguf.GGUFWriter(args.output, config["model_type"])
     writer.add_name(args.name)
     add_shape(writer, config)
     add_tokenizer(writer, folder, config)

@@ -147,6 +147,11 @@ def window(a: Attention, size: float) -> Tensor:
     return partly(a, size, window=min((a.window or 256) // 2, 128))
 
 
+@fault("attention", "window", "Distant keys are not seen", 1, is_gross=True)
+def wider_window(a: Attention, size: float) -> Tensor:
+    return partly(a, size, window=2 * a.window if a.window else 256)
+
+
 @fault("attention", "keys-dropped", "Distant keys are lost, but the first", 0.5, is_gross=True)
 def middle_dropped(a: Attention, size: float) -> Tensor:
     return partly(a, size, hides=lambda queries, keys: (keys >= 4) & (keys < queries - 64))

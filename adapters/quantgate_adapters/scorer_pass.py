@@ -104,6 +104,9 @@ class Pass:
     def cached(self, x: Tensor, name: str, is_value: bool) -> Tensor:
         scale = self.kv_scales[is_value] if self.twin.uses_kv_scales else 1
         size = x.shape[-1]
+        # What is rounded already would truncate to itself.
+        if self.fault and self.fault.mechanism == "truncation" and self.change_at("attention"):
+            x = x.lerp(self.formats[name].truncating().round(x), self.fault.size) if name else x
         if not (self.twin.rotates and name.startswith("q") and size % 64 == 0):
             return self.rounded(self.narrow(x), name, 1 / scale)
         block = 64 if is_value else size & -size  # as llama.cpp has it

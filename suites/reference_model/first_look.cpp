@@ -22,7 +22,6 @@ constexpr double least_share_of_twin = 0.04;
 constexpr double mild_distance = 0.005;
 constexpr double mild_share_of_twin = 0.1;
 constexpr size_t least_tokens = 256;
-constexpr size_t late_step = 256;
 
 struct Condition {
   const char* where;
@@ -38,8 +37,8 @@ constexpr auto conditions = std::to_array<Condition>(
         return p.answer->resumed_at > 0 && p.step >= p.answer->resumed_at;
       }},
      {"under load", "under-load"_cause, [](const ScoredToken& p) { return p.answer->is_loaded; }},
-     {"late in a long answer", "length-step"_cause,
-      [](const ScoredToken& p) { return p.step >= late_step; }},
+     {"past 256 tokens", "length-step"_cause,
+      [](const ScoredToken& p) { return p.answer->prompt_ids.size() + p.step >= 256; }},
      {"with one request at a time", "",
       [](const ScoredToken& p) { return !p.answer->is_loaded; }}});
 

@@ -165,7 +165,9 @@ class Round {
     for (int attempt = 0; attempt < 3 && route_.takes_ids; ++attempt) {
       material = material * (wanted - wanted / 50) / std::ssize(ids_of(prose(material)));
     }
-    const size_t index = add(prose(material), later_answer, true);
+    drift::Passage far = prose(material);
+    far.kind = "greedy";  // vLLM's CPU build dies of a seeded sample whose prefill is chunked
+    const size_t index = add(far, later_answer);
     answers_[index].is_far = true;
     return index;
   }

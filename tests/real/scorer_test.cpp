@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "core/causes.hpp"
+#include "core/errors.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "tests/support/real_engine.hpp"
@@ -67,8 +68,9 @@ std::vector<std::string> expect_to_be_transformers(const std::string& model) {
   EXPECT_EQ(apart(scores, "skipped", "plain"), 0);
   EXPECT_GT(apart(scores, "activations", "plain"), 0.05);
   for (const std::string& name : mechanisms) {
-    // These two need a longer sequence.
-    EXPECT_TRUE(name == "window" || name == "middle-dropped" || apart(scores, name, "plain") > 0)
+    // These need a longer sequence.
+    EXPECT_TRUE(name.ends_with("window") || name == "middle-dropped" ||
+                apart(scores, name, "plain") > 0)
         << name;
     EXPECT_LT(apart(scores, name + " at 0", "plain"), 0.001) << name;
   }
@@ -88,7 +90,7 @@ TEST(RealScorer, EachArchitectureGivesTransformersLogitsAndEachFaultMovesThem) {
     }
   }
   EXPECT_EQ(models, 14);
-  EXPECT_EQ(mechanisms.size(), 29);
+  EXPECT_EQ(mechanisms.size(), 30);
 }
 
 // Normal values of many sizes, exact ties, zeros, and values past any format's range.

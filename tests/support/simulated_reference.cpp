@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "suites/all_checks.hpp"
 #include "suites/reference_model/next_step.hpp"
@@ -43,7 +44,7 @@ void add_fault(Logits& logits, uint64_t seed, const std::string& answer, const s
   }
 }
 
-Json plan_for(const SimulatedServer& server) {
+Json plan_for(const MadeUpServer& server) {
   const Twins twins = twins_of(server.settings, {.dtype = "bf16"});
   Json::Array candidates;
   std::ranges::transform(twins.candidates, std::back_inserter(candidates),
@@ -65,7 +66,7 @@ Json plan_for(const SimulatedServer& server) {
       {"may_speculate", false}, {"doubt", server.doubt},    {"mechanisms", mechanisms}};
 }
 
-ServedAnswer answer_of(const SimulatedServer& server, const std::string& name, bool is_loaded) {
+ServedAnswer answer_of(const MadeUpServer& server, const std::string& name, bool is_loaded) {
   Logits logits = reference_of(server.seed, name);
   add_draw(logits, server.noise, server.seed, name + " server");
   if (server.size != 0 && (is_loaded || !server.is_only_under_load)) {
@@ -89,7 +90,7 @@ ServedAnswer answer_of(const SimulatedServer& server, const std::string& name, b
   return answer;
 }
 
-std::string stored_logits(const SimulatedServer& server, const PassSpec& pass,
+std::string stored_logits(const MadeUpServer& server, const PassSpec& pass,
                           const std::string& answer) {
   Logits logits = reference_of(server.seed, answer);
   if (const Json fault = Json(pass.fields)["fault"]; fault.is_object()) {
@@ -116,7 +117,7 @@ std::string stored_logits(const SimulatedServer& server, const PassSpec& pass,
 
 }  // namespace
 
-SimulatedReference::SimulatedReference(const SimulatedServer& server) {
+SimulatedReference::SimulatedReference(const MadeUpServer& server) {
   const CheckResults results(observations, "reference/server");
   const auto store = [&](const std::string& name, const Json& value) {
     observations.by_key[results.key(name)] = value;

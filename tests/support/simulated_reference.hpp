@@ -9,7 +9,7 @@
 // rounding shifts them at random. The product chooses the passes and the rounds, and judges.
 namespace quantgate::test {
 
-struct SimulatedServer {
+struct MadeUpServer {
   uint64_t seed = 1;
   Settings settings = {{"kv_dtype", {"nvfp4"}}};
   double noise = 0.3;  // of a logit. A twin has 0.03, 0.1 or 0.3, as its cache has 16, 8 or 4 bits.
@@ -25,7 +25,7 @@ struct SimulatedServer {
 };
 
 struct SimulatedReference {
-  explicit SimulatedReference(const SimulatedServer& server);
+  explicit SimulatedReference(const MadeUpServer& server);
 
   Judgement judge(const std::string& id = "reference/server") const;
 

@@ -16,7 +16,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-Judgement expect(const SimulatedServer& server, Verdict verdict, const std::string& says) {
+Judgement expect(const MadeUpServer& server, Verdict verdict, const std::string& says) {
   const Judgement judgement = SimulatedReference(server).judge();
   EXPECT_EQ(judgement.verdict, verdict) << judgement.summary;
   EXPECT_THAT(judgement.summary, HasSubstr(says));
@@ -53,7 +53,7 @@ TEST(ReferenceJudging, AFaultTooMildForTheRatioShowsInItsFingerprint) {
 }
 
 TEST(ReferenceJudging, AFaultWithNoFingerprintFailsWithNoName) {
-  const SimulatedServer server{.fault = "new", .size = 0.3};
+  const MadeUpServer server{.fault = "new", .size = 0.3};
   EXPECT_EQ(expect(server, Verdict::fail, "No known fault explains that").evidence.cause,
             std::nullopt);
   EXPECT_EQ(
