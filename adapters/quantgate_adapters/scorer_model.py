@@ -1,6 +1,7 @@
 """A model of transformers, with no weights of its own, whose steps go through a Pass."""
 
-import copy
+import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,13 @@ class Pack:
     calls: list[Call] = field(default_factory=list)  # what the model gives each layer beside that
 
 
+def with_infinities(fields: dict[str, Any]) -> Any:
+    """transformers 5 tags one. Before, Mamba's limit had a bare one, which comes here as null."""
+    if limits := fields.get("time_step_limit"):
+        fields["time_step_limit"] = [math.inf if one is None else one for one in limits]
+    return float(fields["__float__"]) if "__float__" in fields else fields
+
+
 def without_weights(fields: dict[str, Any]) -> Any:
     kind = fields.get("model_type")
     if kind not in hf.CONFIG_MAPPING or int(hf.__version__.split(".")[0]) < 5:
@@ -38,7 +46,7 @@ def without_weights(fields: dict[str, Any]) -> Any:
             f"transformers {hf.__version__} is under 5, or has no architecture named {kind}, and a "
             "checkpoint's own code is never run; give --python one with a later transformers"
         )
-    fields = copy.deepcopy(fields)
+    fields = json.loads(json.dumps(fields), object_hook=with_infinities)
     for place in (fields, fields.get("text_config") or {}):
         place.pop("quantization_config", None)
         place.pop("auto_map", None)

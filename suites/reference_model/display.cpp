@@ -75,7 +75,6 @@ void show_distances(Judgement& judgement, const Sample& sample, const FirstLook&
   }
   judgement.evidence.table = table;
   judgement.evidence.details["twin"] = look.twin.name;
-  judgement.evidence.details["twin_distance"] = whole.twin;
 }
 
 void show_gap(Judgement& judgement, const Sample& sample, const FirstLook& look) {

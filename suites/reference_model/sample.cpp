@@ -110,6 +110,21 @@ void Sample::add_positions(const ServedAnswer& answer, size_t listed) {
   blocks_ += 1 + answer.ids.size() / block_tokens;
 }
 
+void Sample::resample(Random& random) {
+  std::vector<std::vector<ScoredToken>> blocks;
+  for (const ScoredToken& position : std::exchange(positions_, {})) {
+    if (blocks.empty() || blocks.back().back().block != position.block) {
+      blocks.emplace_back();
+    }
+    blocks.back().push_back(position);
+  }
+  for (size_t block = 0; block < blocks.size(); ++block) {
+    for (const ScoredToken& position : random.pick(blocks)) {
+      positions_.emplace_back(position).block = block;
+    }
+  }
+}
+
 ScoredTokens Sample::where(const std::function<bool(const ScoredToken&)>& is_wanted) const {
   ScoredTokens found;
   for (const ScoredToken& position : positions_) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "core/random.hpp"
 #include "suites/reference_model/answer.hpp"
 
 namespace quantgate::reference_model {
@@ -48,6 +49,9 @@ class Sample {
   std::vector<int64_t> candidates_of(const ServedAnswer& answer) const;
 
   std::string spelling(int64_t token) const;
+
+  // Draws its blocks of tokens anew, with replacement, to learn how often a verdict is chance.
+  void resample(Random& random);
 
   // Its logits were not all finite, and read as all alike.
   bool is_broken(const std::string& pass) const { return broken_.contains(pass); }

@@ -50,7 +50,7 @@ class Init : public testing::Test {
 
   void expect_the_gate_to_pass() const {
     const std::string text = replace_all(read_file(path), "\nchecks = ", "\n# ");
-    write_file_atomically(path, "checks = ['drift/*']\ndrift_tokens = 1\n" + text);
+    write_file_atomically(path, "checks = ['drift/*']\ndrift_tokens = 1\nmax_kl = 0.03\n" + text);
     const Outcome run = run_recorded({"gate", path}, environment);
     EXPECT_EQ(run.record.verdict(), Verdict::pass) << run.out << text;
   }
@@ -118,6 +118,30 @@ TEST_F(Init, AContainerIsRunAgainWithItsGpusMountsAndFlags) {
             R"(["/my models:/model:ro"]["HF_TOKEN","VLLM_X=a b"])");
   EXPECT_THAT(run["publish"].text(), testing::MatchesRegex("127.0.0.1:[0-9]+:8000"));
   EXPECT_THAT(read_file(folder / "removed"), HasSubstr(run["name"].text()));
+}
+
+TEST_F(Init, AModelInAContainersMountBecomesTheReferenceAndIsOfferedByAnAudit) {
+  std::filesystem::create_directories(folder / "my models/tiny");
+  write_file_atomically(folder / "my models/tiny/config.json", "{}");
+  const std::string container = R"([{
+    "Id": "c0ffee", "Path": "vllm", "Args": ["serve", "/models/tiny"], "Config": {"Image": "mine"},
+    "Mounts": [{"Type": "bind", "Source": "/elsewhere", "Destination": "/model"},
+               {"Type": "bind", "Source": "HOST", "Destination": "/models"}],
+    "NetworkSettings": {"Ports": {"8000/tcp": [{"HostPort": "PORT"}]}}}]
+)";
+  write_file_atomically(
+      folder / "container.json",
+      replace_all(replace_all(container, "PORT", split(vllm.host_and_port(), ':').back()), "HOST",
+                  folder / "my models"));
+  EXPECT_EQ(init(vllm).arms.size(), 1);
+  EXPECT_THAT(read_file(path), HasSubstr(fmt::format(
+                                   "reference = \"{}\"\npython = \"docker run --rm -i --entrypoint "
+                                   "python3 mine\"",
+                                   folder / "my models/tiny")));
+  const std::string offer =
+      run_quantgate({"audit", vllm.url(), "--only", "server/preemptions"}, environment).err;
+  EXPECT_THAT(offer, HasSubstr("--reference " + shell_quote(folder / "my models/tiny")));
+  EXPECT_THAT(offer, HasSubstr("--python 'docker exec -i c0ffee python3'"));
 }
 
 TEST_F(Init, SoIsOneThatAShellStartsOnTheHostsNetwork) {

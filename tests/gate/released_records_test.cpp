@@ -21,7 +21,7 @@ INSTANTIATE_TEST_SUITE_P(OfEachCommand, ReleasedRecord,
                                          "import"),
                          [](const auto& command) { return command.param; });
 
-TEST_P(ReleasedRecord, OpensWholeAndIsJudgedAsItWas) {
+TEST_P(ReleasedRecord, OpensWholeAndIsJudgedAsItWasButForThe8BitBudget) {
   const std::string path = released(GetParam() + ".json");
   const Json saved = Json::parse(read_file(path));
   EXPECT_EQ(Json::parse(run_quantgate({"report", path, "--json"}).out), saved);
@@ -32,7 +32,10 @@ TEST_P(ReleasedRecord, OpensWholeAndIsJudgedAsItWas) {
   }
   const RunRecord again = regrade(migrated(record));
   for (size_t i = 0; i < record.checks.size(); ++i) {
-    EXPECT_EQ(again.checks.at(i).judgement.verdict, record.checks[i].judgement.verdict)
+    const Judgement& saved_judgement = record.checks[i].judgement;
+    const bool is_by_the_budget = saved_judgement.summary.find("8-bit cache") != std::string::npos;
+    EXPECT_EQ(again.checks.at(i).judgement.verdict,
+              is_by_the_budget ? Verdict::inconclusive : saved_judgement.verdict)
         << again.checks[i].id << ": " << again.checks[i].judgement.summary;
   }
 }
@@ -81,8 +84,9 @@ TEST_P(EarliestRecord, LosesNothingInItsMigration) {
 }
 
 TEST(ReleasedRecords, AreSidesOfAComparison) {
-  EXPECT_EQ(run_recorded({"compare", released("audit.json"), released("compare.json")}).exit_code,
-            0);
+  const Outcome run = run_recorded(
+      {"compare", released("audit.json"), released("compare.json"), "--max-kl", "0.025"});
+  EXPECT_EQ(run.exit_code, 0) << run.out;
 }
 
 TEST(ReleasedRecords, ASavedCaseIsReplayed) {
@@ -98,7 +102,8 @@ TEST_F(Gate, AJournalOfTheReleaseIsFinished) {
   const Finished run = run_in_a_shell(
       "cd " + shell_quote(folder / "") + " && quantgate gate --resume unfinished-gate.json",
       environment);
-  EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+  EXPECT_EQ(run.exit_code, 3) << run.out << run.err;
+  EXPECT_THAT(run.out, testing::HasSubstr("4 checks: 1 inconclusive, 1 pass, 2 measured"));
   EXPECT_THAT(run.err, testing::Not(testing::HasSubstr("baseline: starting")));
 }
 

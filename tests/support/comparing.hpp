@@ -6,6 +6,7 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "gate/drift/cost.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/toy_model.hpp"
 
@@ -61,6 +62,14 @@ class Drift : public testing::Test {
   static void expect(const Outcome& run, Verdict verdict, const std::string& says) {
     EXPECT_EQ(run.record.verdict(), verdict) << run.out << run.err;
     EXPECT_THAT(run.check("drift/cost").summary, testing::HasSubstr(says));
+  }
+
+  // All is well, under a bound that has room for a mild fault.
+  static void expect_under(const Outcome& run, const std::string& says) {
+    expect(run, Verdict::inconclusive, says);
+    const Judgement& cost = run.check("drift/cost");
+    EXPECT_TRUE(cost.evidence.details.contains(drift::too_coarse)) << run.out;
+    EXPECT_THAT(cost.summary, testing::HasSubstr("for a pass, give --reference MODEL"));
   }
 
   static void expect_cause(const Outcome& run, const std::string& sign, const char* cause) {

@@ -22,6 +22,9 @@ drift_rounds = 3
 launch = "echo boot >> boots; exec $TOY {port}"
 )";
 
+// A key of an arm, without which drift cannot pass an FP8 cache.
+inline const std::string with_a_budget = "\nflags = ['--max-kl', '0.03']\n";
+
 inline constexpr const char* three_arms = R"(
 [baseline]
 [[control]]

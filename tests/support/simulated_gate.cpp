@@ -15,7 +15,7 @@ namespace {
 using namespace drift;
 
 constexpr size_t rounds = 4;
-constexpr double arms = 3;
+constexpr double arms = 2;
 
 // Costs for each unit of weight, as the small model has them.
 constexpr double f16_noise = 0.006;
@@ -184,14 +184,15 @@ std::map<std::string, Verdict> simulate_outcomes(uint64_t seed) {
 
 Verdict simulate_gate(uint64_t seed, double true_ratio) {
   Simulation simulation(seed);
-  ReplayedRun control = simulation.follow("fp8", fp8_drift, 0.7 * fp8_drift);
-  control.verdict = simulation.judge(control, {});
   const double growth = std::pow(*format_of("nvfp4").error / *format_of("fp8").error, 2);
-  const double power = true_ratio * (f16_noise + growth * (fp8_drift - f16_noise));
+  const double healthy = f16_noise + growth * (fp8_drift - f16_noise);
+  ReplayedRun control = simulation.follow("nvfp4", healthy, healthy / 2);
+  control.verdict = Verdict::measured;
+  const double power = true_ratio * healthy;
   const Verdict lossy = simulation.judge(simulation.follow("nvfp4", power, power / 2), {control});
   const Verdict lossless =
       simulation.judge(simulation.follow("f16", 1.2 * f16_noise, f16_noise), {});
-  return std::max({control.verdict, lossy, lossless});
+  return std::max(lossy, lossless);
 }
 
 }  // namespace quantgate::test

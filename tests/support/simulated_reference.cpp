@@ -129,6 +129,10 @@ SimulatedReference::SimulatedReference(const MadeUpServer& server) {
   for (size_t i = 0; i < steps * candidates; ++i) {
     all_candidates += std::to_string(i % candidates) + " ";
   }
+  Json::Object spellings;
+  for (size_t i = 0; i < candidates; ++i) {
+    spellings[std::to_string(i)] = "<script>";
+  }
   std::set<std::string> run;
   for (size_t round = 0, scorings = 0;; ++round) {
     Json::Array answers;
@@ -163,9 +167,7 @@ SimulatedReference::SimulatedReference(const MadeUpServer& server) {
         }
       }
       store(numbered(scores_name, scorings++),
-            Json::Object{{"logits", logits},
-                         {"candidates", ids},
-                         {"spellings", Json::Object{{"0", "<script>"}}}});
+            Json::Object{{"logits", logits}, {"candidates", ids}, {"spellings", spellings}});
     }
   }
 }

@@ -27,16 +27,23 @@ size_t broken_lists(const Sample& sample) {
   return count;
 }
 
-void name_the_fault(Judgement& judgement, const Diagnosis& diagnosis) {
+std::string how_far(const FirstLook& look) {
+  return fmt::format(
+      "{:.2f} times as far from the reference as a twin with {} ({:.2g} against {:.2g} nats a "
+      "token)",
+      look.whole.ratio, look.twin.name, look.whole.server_kl, look.whole.twin_kl);
+}
+
+void name_the_fault(Judgement& judgement, const Diagnosis& diagnosis, std::string distance) {
   std::string& summary = judgement.summary;
   const SamplePart* part = diagnosis.part;
   if (part != nullptr) {
-    summary += fmt::format(", and {:.1f} times {}, where alone it is off", part->distances.ratio,
-                           part->where);
+    distance += fmt::format(", and {:.1f} times {}, where alone it is off", part->distances.ratio,
+                            part->where);
   }
   const std::string_view of_the_part = part != nullptr ? part->cause : "";
   if (!diagnosis.best || !diagnosis.is_named) {
-    summary += ". No known fault explains that";
+    summary = fmt::format("the server is {}. No known fault explains that", distance);
     if (!of_the_part.empty()) {
       judgement.evidence.cause = of_the_part;
     }
@@ -52,7 +59,7 @@ void name_the_fault(Judgement& judgement, const Diagnosis& diagnosis) {
                   diagnosis.rivals.empty() ? ""
                                            : fmt::format(", though the cause is one of {} and {}",
                                                          cause, join(diagnosis.rivals, " and ")),
-                  summary.substr(summary.find_first_of("0123456789")));
+                  distance);
   judgement.evidence.details["one_of"] = diagnosis.rivals;
   for (const Suspect& other : diagnosis.further) {
     summary += ". It also looks as if: " + other.describe();
@@ -100,26 +107,15 @@ Judgement judge(const CheckResults& results) {
     return {Verdict::inconclusive,
             "the server wrote too little to score; run the audit's other checks"};
   }
-  const Distances& whole = look->whole;
-  Judgement judgement{
-      .verdict = Verdict::pass,
-      .summary = fmt::format("the server is {:.2f} times as far from the reference as a twin with "
-                             "{} ({:.2g} against {:.2g} nats a token)",
-                             whole.ratio, look->twin.name, whole.server_kl, whole.twin_kl)};
+  Judgement judgement{Verdict::pass, "the server is " + how_far(*look)};
   show_distances(judgement, sample, *look);
   judgement.evidence.fingerprints = rows_of(look->traces);
   const bool lacks_passes = !wanted.passes.empty();
   if (look->shows_a_fault()) {
     const Diagnosis diagnosis(sample, plan, *look, wanted);
     judgement.verdict = Verdict::fail;
-    judgement.evidence.details["alone"] = to_json(judgement.evidence)["fingerprints"];
     judgement.evidence.fingerprints = diagnosis.rows;
-    judgement.evidence.details["best"] =
-        diagnosis.best ? fmt::format("{} {:.2f} t={:.1f} x={:.2f}", diagnosis.best->replay.name(),
-                                     diagnosis.best->share.value, diagnosis.best->share.t(),
-                                     diagnosis.explained_share)
-                       : "";
-    name_the_fault(judgement, diagnosis);
+    name_the_fault(judgement, diagnosis, how_far(*look));
     show_gap(judgement, sample, *look);
     if (!diagnosis.is_named && !plan.twins.unknown.empty()) {
       withhold(judgement, why_no_twin(plan, *look));
@@ -131,7 +127,7 @@ Judgement judge(const CheckResults& results) {
     }
   } else if (!plan.twins.unknown.empty()) {
     withhold(judgement, why_no_twin(plan, *look));
-  } else if (whole.high(wrong_pass_tail) < least_ratio) {
+  } else if (look->whole.high(wrong_pass_tail) < least_ratio) {
     withhold(judgement,
              "so it rounds less than that twin, which leaves room for a fault. Give its real "
              "formats with --declare kv_dtype=, activation_dtype= or query_dtype=");

@@ -14,15 +14,15 @@ namespace {
 
 using testing::HasSubstr;
 
-TEST_F(Drift, AHealthyFourBitCachePassesByItsControlAndASwizzledOneFails) {
+TEST_F(Drift, AFinerControlFailsASwizzledCacheAndCannotPassAHealthyOne) {
   const Outcome baseline = record({});
   EXPECT_EQ(baseline.check("drift/baseline").evidence.details.at("route"), Json("ids"));
   EXPECT_GE(baseline.check("drift/baseline").metrics.at("longest_prompt"), 2048);
   const Arguments fp8 = control({.kv_dtype = "fp8"});
-  EXPECT_EQ(load_record(fp8[1]).verdict(), Verdict::pass);
+  EXPECT_EQ(load_record(fp8[1]).verdict(), Verdict::inconclusive);
 
   const Outcome healthy = compare({.kv_dtype = "nvfp4"}, fp8);
-  expect(healthy, Verdict::pass, "predicts for nvfp4");
+  expect_under(healthy, "predicts for nvfp4");
   EXPECT_NEAR(healthy.check("drift/cost").metrics.at("ratio"), 1, 0.15);
   EXPECT_EQ(healthy.check("compare/basis").evidence.details.at("anchor"),
             baseline.check("drift/baseline").evidence.details.at("anchor"));
@@ -32,15 +32,15 @@ TEST_F(Drift, AHealthyFourBitCachePassesByItsControlAndASwizzledOneFails) {
   const Outcome faulty = compare({.kv_dtype = "nvfp4", .fault = swizzle}, fp8);
   expect_cause(faulty, "drift/cost", "stored-values");
   EXPECT_EQ(faulty.check("drift/cost").metrics.at("rounds"), 1);
+  EXPECT_THAT(faulty.check("drift/cost").summary, testing::Not(HasSubstr("swizzle")));
 }
 
-TEST_F(Drift, WithNoControlItSaysHowToRecordOneAndIsJudgedLaterFromTheFiles) {
+TEST_F(Drift, WithNoControlItNamesTheReferenceAndIsJudgedLaterFromTheFiles) {
   record({});
   const Outcome alone = compare({.kv_dtype = "nvfp4"});
-  expect(alone, Verdict::inconclusive,
-         "URL --only 'drift/*' --declare kv_dtype=fp8 --out control.json");
+  expect(alone, Verdict::inconclusive, "give --reference MODEL");
   const Arguments saved = {"compare", base, keep("next.json", alone)};
-  expect(run_recorded(with(saved, control({.kv_dtype = "fp8"}))), Verdict::pass, "predicts");
+  expect_under(run_recorded(with(saved, control({.kv_dtype = "fp8"}))), "predicts");
   expect(run_recorded(with(saved, {"--max-kl", "0.2"})), Verdict::pass, "the budget");
   expect(run_recorded(with(saved, {"--max-kl", "0.02"})), Verdict::fail, "the budget");
   expect(compare({.kv_dtype = "nvfp4", .build = "patched"}, {"--control", saved[2]}), Verdict::pass,
@@ -95,7 +95,7 @@ TEST_F(Drift, AnFp8BaselineIsCalibratedOnAShortBf16Run) {
   record({.kv_dtype = "fp8"});
   const Arguments bf16 = control({.context = 400});
   const Outcome healthy = compare({.kv_dtype = "nvfp4"}, bf16);
-  expect(healthy, Verdict::pass, "(bf16) predicts for nvfp4");
+  expect_under(healthy, "(bf16) predicts for nvfp4");
   EXPECT_THAT(healthy.check("drift/cost").reach, HasSubstr("by the signs alone"));
   const Outcome far = compare(
       {.kv_dtype = "nvfp4", .fault = [](const Position& at) { return at.slot > 1024 ? 4 : 0; }},
@@ -108,7 +108,7 @@ TEST_F(Drift, AFixShowsAsAnImprovement) {
   const Arguments fp8 = control({.kv_dtype = "fp8"});
   base = keep("old.json", compare({.kv_dtype = "nvfp4", .fault = swizzle}, fp8));
   const Outcome fixed = compare({.kv_dtype = "nvfp4"});
-  expect(fixed, Verdict::pass, "predicts");
+  expect_under(fixed, "predicts");
   EXPECT_THAT(fixed.check("drift/closer").summary, HasSubstr("an improvement"));
   expect(compare({.kv_dtype = "nvfp4", .fault = swizzle}), Verdict::fail, "predicts");
 }
@@ -127,6 +127,12 @@ TEST_F(Drift, TheSameFaultInBothArmsIsNoPass) {
   expect(compare(far, {"--trust-baseline"}), Verdict::pass, "own noise");
 }
 
+TEST_F(Drift, TheNoiseOfFourBitActivationsIsNoPassEvenIfTheBaselineIsTrusted) {
+  record({.path_noise = 0.6}, {"--drift-rounds", "2"});
+  const ToyModel mild{.path_noise = 0.6, .fault = [](const Position&) { return 0.3; }};
+  expect(compare(mild, {"--trust-baseline"}), Verdict::inconclusive, "in which a fault can hide");
+}
+
 TEST_F(Drift, EveryRouteTellsHealthyFromFaulty) {
   for (const auto& [engine, route] : {std::pair{"sglang", "chat"}, {"openai", "text"}}) {
     const Outcome baseline = record({.engine = engine}, {"--drift-rounds", "2"});
@@ -140,7 +146,7 @@ TEST_F(Drift, EveryRouteTellsHealthyFromFaulty) {
 TEST_F(Drift, TokensAloneAreJudgedByTheirMargin) {
   record({});
   const Outcome healthy = compare({.kv_dtype = "fp8", .lists_logprobs = false});
-  expect(healthy, Verdict::pass, "8-bit");
+  expect_under(healthy, "8-bit");
   EXPECT_EQ(healthy.check("drift/cost").metrics.at("listed"), 0);
   expect(compare({.kv_dtype = "fp8", .lists_logprobs = false, .fault = swizzle}), Verdict::fail,
          "8-bit");
@@ -213,7 +219,7 @@ TEST_F(Drift, TwoUrlsAreComparedAndTheirPasswordsAreNotKept) {
   };
   const Outcome run = run_recorded({"compare", with_password(*before), with_password(*after),
                                     "--only", "drift/*", "--drift-rounds", "1"});
-  expect(run, Verdict::pass, "8-bit");
+  expect_under(run, "8-bit");
   EXPECT_THAT(to_json(run.record).dump() + run.out + run.err, testing::Not(HasSubstr("hunter2")));
 }
 
@@ -228,7 +234,9 @@ TEST_F(Drift, AnUnfinishedComparisonIsNoPassAndIsResumed) {
         return 0;
       }}.serve();
   const std::string path = folder / "next.json";
-  EXPECT_EQ(run_quantgate({"compare", base, flaky->url(), "--out", path}).exit_code, 4);
+  EXPECT_EQ(
+      run_quantgate({"compare", base, flaky->url(), "--max-kl", "0.03", "--out", path}).exit_code,
+      4);
   EXPECT_THAT(run_quantgate({"compare", base, path}).err, HasSubstr("is unfinished"));
   const Finished resumed = run_quantgate({"compare", "--resume", path});
   EXPECT_EQ(resumed.exit_code, 0) << resumed.out << resumed.err;

@@ -38,13 +38,12 @@ TEST_F(Engines, ACacheThatIsOnlyPartlyIn4BitsIsNotExcusedAsAWholeOne) {
   const Arguments fp8 = control({.kv_dtype = "fp8"});
   const Json::Object skipping = {{"kv_cache_dtype_skip_layers", "['0']"}};
   for (const Json::Object& part : {Json::Object{{"sliding_window_cache_dtype", "fp8"}}, skipping}) {
-    expect(compare({.kv_dtype = "nvfp4", .tells = part}, fp8), Verdict::inconclusive,
-           "a healthy one costs less");
+    expect_under(compare({.kv_dtype = "nvfp4", .tells = part}, fp8), "in every layer");
     expect(compare({.kv_dtype = "nvfp4", .tells = part, .fault = swizzle}, fp8), Verdict::fail,
            "in every layer");
   }
   const Arguments alike = control({.kv_dtype = "fp8", .tells = skipping});
-  expect(compare({.kv_dtype = "nvfp4", .tells = skipping}, alike), Verdict::pass, "predicts");
+  expect_under(compare({.kv_dtype = "nvfp4", .tells = skipping}, alike), "predicts");
   expect(compare({.kv_dtype = "nvfp4"}, alike), Verdict::inconclusive, "quantizes other parts");
 }
 
@@ -53,7 +52,7 @@ TEST_F(Engines, AnEightBitMambaStateIsAChangeOfFormat) {
   const Outcome run = compare(
       {.kv_dtype = "fp8", .told_dtype = "bf16", .tells = {{"mamba_ssm_cache_dtype", "fp8"}}},
       {"--must-differ"});
-  expect(run, Verdict::pass, "8-bit");
+  expect_under(run, "8-bit");
   EXPECT_THAT(run.out, HasSubstr("mamba_state_dtype: none -> fp8"));
 }
 

@@ -19,6 +19,7 @@ using Tamper = decltype(ToyModel::tamper);
 
 constexpr int64_t untold = INT32_MAX;  // a context that is not believed
 const Arguments small = {"--drift-rounds", "1", "--drift-tokens", "512"};
+const Arguments budget = {"--max-kl", "0.03"};
 const Arguments as_fp8 = {"--declare", "kv_dtype=fp8", "--declare-baseline", "kv_dtype=bf16"};
 
 int64_t prompt_tokens(const RawResponse& response) {
@@ -107,7 +108,7 @@ TEST(Logprobs, AListThatIsNoDistributionIsBroken) {
 
 TEST_F(Evidence, OneBrokenListFailsEitherSideAndVouchesForNothing) {
   record({.tamper = listing_once("-Infinity")}, small);
-  expect(compare({.kv_dtype = "fp8", .tamper = listing_once("-Infinity")}), Verdict::pass, "8-bit");
+  expect_under(compare({.kv_dtype = "fp8", .tamper = listing_once("-Infinity")}), "8-bit");
   for (const char* logprob : {"NaN", "Infinity", "3.5"}) {
     expect(compare({.kv_dtype = "fp8", .tamper = listing_once(logprob)}), Verdict::fail,
            "the logprobs of 1 token");
@@ -135,7 +136,7 @@ TEST_F(Evidence, OnlyARefusalOfLengthShortensAWalk) {
                    as_fp8);
   };
   const Outcome shorter = refusing("This model's maximum context length is 300 tokens");
-  expect(shorter, Verdict::pass, "8-bit");
+  expect_under(shorter, "8-bit");
   EXPECT_THAT(warnings_of(shorter), HasSubstr("4 of the baseline's prompts"));
   EXPECT_THAT(shorter.check("drift/cost").reach, testing::ContainsRegex("up to [0-9]{2} tokens;"));
   EXPECT_EQ(shorter.check("drift/length-step").verdict, Verdict::skipped);
@@ -178,7 +179,7 @@ TEST_F(Evidence, EmptyRepliesToLongPromptsAreNoPass) {
 
 TEST_F(Evidence, MissingRereadsAreNoPass) {
   record({}, small);
-  RunRecord run = compare({.kv_dtype = "fp8"}).record;
+  RunRecord run = compare({.kv_dtype = "fp8"}, budget).record;
   ASSERT_EQ(run.verdict(), Verdict::pass);
   for (const auto& [key, set] : run.observations.under("drift/trail/set")) {
     run.observations.by_key[key] =
@@ -191,7 +192,7 @@ TEST_F(Evidence, MissingRereadsAreNoPass) {
 
 TEST_F(Evidence, ABoundThatWasGivenIsProvedOrThereIsNoPass) {
   record({}, small);
-  const std::string saved = keep("fp8.json", compare({.kv_dtype = "fp8"}));
+  const std::string saved = keep("graphs.json", compare({.build = "graphs"}));
   ASSERT_EQ(load_record(saved).verdict(), Verdict::pass);
   // The command line may refuse these, so they are written into the record.
   for (const auto& [term, value, flag] :
@@ -211,17 +212,17 @@ TEST_F(Evidence, ABoundThatWasGivenIsProvedOrThereIsNoPass) {
   EXPECT_EQ(regrade(stopped).verdict(), Verdict::inconclusive);
 }
 
-TEST_F(Evidence, AControlCountsBesideABudgetOrIsSaidNotTo) {
+TEST_F(Evidence, AControlOfTheSameFormatSeesWhatTheBudgetDoesNot) {
   record({.path_noise = 0.01}, small);
   const ToyModel fp8{.kv_dtype = "fp8", .path_noise = 0.01};
   const Arguments trusted = control(fp8);
   ToyModel worse = fp8;
   worse.fault = [](const Position&) { return 0.14; };
-  expect(compare(worse), Verdict::pass, "8-bit");
+  expect_under(compare(worse), "8-bit");
   expect(compare(worse, with(trusted, {"--max-ratio", "1.3"})), Verdict::fail,
          "control.json (fp8)");
   const Outcome same = compare(fp8, trusted);
-  expect(same, Verdict::pass, "8-bit");
+  expect(same, Verdict::pass, "which is fp8 too");
   EXPECT_THAT(warnings_of(same), Not(HasSubstr("control")));
   EXPECT_THAT(warnings_of(compare(fp8, control({.kv_dtype = "fp8", .fault = swizzle}))),
               HasSubstr("is no control, since its own drift is no pass"));

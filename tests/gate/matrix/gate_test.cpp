@@ -21,13 +21,10 @@ using testing::Not;
 TEST_F(Gate, AMatrixNamesThePairOfKnobsThatItsFailuresFollow) {
   write(R"(env = { TOY_FAULT = "yes" }
 [baseline]
-[[control]]
-name = "fp8"
-args = "fp8"
 [matrix.kv]
 bf16 = {}
-fp8 = { args = "fp8", expect = { kv_dtype = "fp8" } }
-nvfp4 = { args = "nvfp4" }
+fp8 = { args = "fp8", expect = { kv_dtype = "fp8" }, flags = ["--max-kl", "0.03"] }
+nvfp4 = { args = "nvfp4", flags = ["--max-kl", "0.15"] }
 [matrix.drafts]
 off = {}
 on = { args = "drafts" }
@@ -47,7 +44,7 @@ TEST_F(Gate, SamplersNeedNoRestartAndInheritNoVerdict) {
 greedy = {}
 warm = { sampler = { temperature = 0.6 } }
 [matrix.kv]
-fp8 = { args = "fp8" }
+fp8 = { args = "fp8", flags = ["--max-kl", "0.03"] }
 )");
   const Outcome run = run_recorded({"gate", path}, environment);
   EXPECT_EQ(boots(), 2U);
@@ -59,11 +56,12 @@ fp8 = { args = "fp8" }
 TEST_F(Gate, ABootFailureIsThatArmsErrorAndAResumedGateRunsOnlyIt) {
   const std::string broken = R"([[candidate]]
 name = "broken"
-launch = "echo out of memory with $HF_TOKEN; test -f mended && exec $TOY {port} fp8"
+launch = "echo out of memory with $HF_TOKEN; test -f mended && exec $TOY {port} drafts"
 env = { HF_TOKEN = "hf_verysecret" }
 [[candidate]]
 name = "fp8"
 args = "fp8"
+flags = ["--max-kl", "0.03"]
 [baseline]
 )";
   const std::string out = folder / "run.json";
@@ -99,7 +97,7 @@ TEST_F(Gate, ArmsRunApartAndAreJudgedTogether) {
   EXPECT_EQ(run_recorded({"gate", path, "--judge"}).exit_code, 4);
   EXPECT_EQ(arm("fp8").exit_code, 0);
   const Outcome judged = run_recorded({"gate", path, "--judge"});
-  EXPECT_EQ(judged.record.verdict(), Verdict::pass) << judged.out;
+  EXPECT_THAT(judged.check("arm/nvfp4").summary, HasSubstr("predicts for nvfp4")) << judged.out;
   EXPECT_EQ(boots(), 3U);
 }
 
@@ -214,12 +212,13 @@ kv_dtype = "fp8"
 if_needed = true
 [[candidate]]
 kv_dtype = )";
-  EXPECT_EQ(run_recorded({"gate", write(arms + "'fp8'")}, environment).exit_code, 0);
+  EXPECT_EQ(run_recorded({"gate", write(arms + "'fp8'" + with_a_budget)}, environment).exit_code,
+            0);
   EXPECT_EQ(boots(), 2U);
   const Outcome narrow = run_recorded({"gate", write(arms + "'nvfp4'")}, environment);
   EXPECT_THAT(narrow.check("arm/candidate").summary, HasSubstr("predicts for nvfp4"));
   EXPECT_EQ(boots(), 5U);
-  EXPECT_THAT(narrow.out, ContainsRegex("candidate +pass .* 3.56x"));
+  EXPECT_THAT(narrow.out, ContainsRegex("candidate +inconclusive .* 3.56x"));
 
   const std::string ignored = replace_all(arms, R"("{kv_dtype}")", R"("2>{kv_dtype}")") + "'fp8'";
   EXPECT_THAT(run_recorded({"gate", write(ignored)}, environment).check("arm/candidate").summary,
@@ -227,6 +226,17 @@ kv_dtype = )";
   expect_refusal(header + arms + "'fp8; reboot'", "cannot be a name");
   expect_refusal(std::string(header) + "[baseline]\nkv_dtype = 'fp8'", "no place for it");
   expect_refusal(std::string(header) + "args = '{kv_dtype}'\n[baseline]", "and no kv_dtype");
+}
+
+TEST_F(Gate, WithAReferenceItNeedsNoBaselineAndRefusesWhatWouldNeedOne) {
+  const std::string arms = "\n[server]\nlaunch = '$TOY {port}'\n[[candidate]]\n";
+  const std::string reference = "reference = '" + folder / "" + "'\n";
+  write_file_atomically(path, reference + "checks = ['reference/*']" + arms);
+  const Finished run = run_quantgate({"gate", path, "--dry-run"});
+  EXPECT_THAT(run.out, HasSubstr("1 arm, 1 boot")) << run.err;
+  expect_refusal(reference + "max_kl = 0.1" + arms, "max_kl needs a baseline");
+  expect_refusal(reference + arms + "[[control]]\nargs = 'fp8'", "a reference and no control");
+  expect_refusal("reference = '/no/such/model'" + arms, "there is no model at");
 }
 
 TEST_F(Gate, ItsServersAreReachedPastAProxy) {
@@ -238,7 +248,7 @@ TEST_F(Gate, ItsServersAreReachedPastAProxy) {
   Environment proxied = environment;
   proxied.insert({{"http_proxy", proxy.url()}, {"ALL_PROXY", proxy.url()}});
   const Outcome run =
-      run_recorded({"gate", write("[baseline]\n[[candidate]]\nargs = 'fp8'")}, proxied);
+      run_recorded({"gate", write("[baseline]\n[[candidate]]\nargs = 'drafts'")}, proxied);
   EXPECT_EQ(run.exit_code, 0) << run.out;
   EXPECT_EQ(asked, 0);
 }
@@ -246,7 +256,8 @@ TEST_F(Gate, ItsServersAreReachedPastAProxy) {
 TEST_F(Gate, TheExamplesAreValid) {
   for (const std::string name : {"vllm", "sglang"}) {
     const Finished run =
-        run_quantgate({"gate", source_path("examples/" + name + ".toml"), "--dry-run"});
+        run_quantgate({"gate", source_path("examples/" + name + ".toml"), "--dry-run"},
+                      {{"MODEL", folder / ""}, {"IMAGE", "engine"}});
     EXPECT_EQ(run.exit_code, 0) << run.err;
   }
 }

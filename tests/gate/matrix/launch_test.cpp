@@ -74,7 +74,8 @@ TEST_F(Gate, KeysThatWouldHaveNoEffectAreRefused) {
 }
 
 TEST_F(Gate, ArgsOnSeveralLinesAllReachTheServer) {
-  write("[baseline]\n[[candidate]]\nargs = '''\ndrafts\nfp8\n'''\nexpect = { kv_dtype = 'fp8' }");
+  write("[baseline]\n[[candidate]]\nargs = '''\ndrafts\nfp8\n'''\nexpect = { kv_dtype = 'fp8' }" +
+        with_a_budget);
   EXPECT_EQ(run_recorded({"gate", path}, environment).exit_code, 0);
 }
 
@@ -93,7 +94,7 @@ TEST_F(Gate, ThisMachinesGpuDoesNotAnswerForAServerBehindATunnel) {
   write(R"(flags = ["--min-free-mib", "1"]
 [baseline]
 [[candidate]]
-launch = "exec ./ssh {port} fp8"
+launch = "exec ./ssh {port} drafts"
 )");
   Environment with_a_gpu = environment;
   with_a_gpu["LD_LIBRARY_PATH"] = FAKE_NVML;

@@ -14,14 +14,14 @@ using testing::HasSubstr;
 
 const std::string two_arms = R"([baseline]
 [[candidate]]
-launch = "test ! -f broken && exec sh serve.sh {port} $KV"
+launch = "test ! -f broken && exec sh serve.sh {port} $KNOB"
 )";
 
 class GateRecords : public Gate {
  protected:
   GateRecords() {
     write_file_atomically(folder / "serve.sh", "exec $TOY \"$@\"");
-    variables["KV"] = "fp8";
+    variables["KNOB"] = "drafts";
   }
 
   Finished gate(const Arguments& flags = {}) const {
@@ -57,14 +57,14 @@ class GateRecords : public Gate {
 
 TEST_F(GateRecords, AnyChangeOfWhatMadeOneIsNoticed) {
   pass();
-  write(two_arms + "args = 'drafts'");
+  write(two_arms + "args = 'fp8'");
   expect_stale("its definition in the gate file");
   write_file_atomically(path, "seed = 2" + (header + two_arms));
   expect_stale("its definition in the gate file");
   write(two_arms);
-  variables["KV"] = "nvfp4";
-  expect_stale("$KV");
-  variables["KV"] = "fp8";
+  variables["KNOB"] = "nvfp4";
+  expect_stale("$KNOB");
+  variables["KNOB"] = "drafts";
   write_file_atomically(folder / "serve.sh", "exec $TOY $1 nvfp4");
   expect_stale("serve.sh");
   write_file_atomically(folder / "serve.sh", "exec $TOY \"$@\"");
@@ -140,8 +140,8 @@ TEST_F(GateRecords, ASavedRunMustHaveBeenAskedWhatTheFileAsks) {
 }
 
 TEST_F(GateRecords, ACheckThatAFlagAddedIsJudgedAgainAndSparesTheControl) {
-  write_file_atomically(path,
-                        "flags = ['--min-free-mib', '1']" + (header + std::string(three_arms)));
+  write_file_atomically(
+      path, "max_kl = 0.15\nflags = ['--min-free-mib', '1']" + (header + std::string(three_arms)));
   for (const Arguments& flags : {Arguments{}, {"--judge"}}) {
     const Outcome run = run_recorded(with({"gate", path}, flags), environment);
     EXPECT_THAT(run.check("arm/nvfp4").summary, HasSubstr("--min-free-mib cannot be verified"));
@@ -172,8 +172,8 @@ nvfp4.args = "nvfp4"
 warm.sampler.temperature = 0.6
 )")));
   const Outcome run = run_recorded({"gate", path}, environment);
-  EXPECT_EQ(run.check("arm/control").verdict, Verdict::pass) << run.out;
-  EXPECT_EQ(run.check("arm/nvfp4").verdict, Verdict::pass);
+  EXPECT_THAT(run.check("arm/control").summary, HasSubstr("8-bit cache")) << run.out;
+  EXPECT_THAT(run.check("arm/nvfp4").summary, HasSubstr("under the bound of 2,"));
   EXPECT_FALSE(load_record(folder / "gate-runs/warm.json").options.has(flag::control));
 }
 
