@@ -26,6 +26,7 @@ class Mechanism:
     change: Callable[..., Any]
     needs: frozenset[str] = frozenset()  # of the model and the server
     is_gross: bool = False  # the cost shows it, so it is tried only once something is wrong
+    is_indivisible: bool = False  # a part of it is no fault that a kernel has, only damage
     same_as: list[str] = field(default_factory=list)  # causes that no logit tells from it
 
 
@@ -73,6 +74,7 @@ def swizzled(a: Attention, size: float, spared: int, unwritten: float) -> Tensor
     return torch.cat(parts, 2).flatten(0, 1)
 
 
+ALL_OR_NOTHING: dict[str, Any] = {"is_gross": True, "is_indivisible": True}
 SWIZZLE = ("attention", "v-scale-swizzle", "V scales are permuted 4x4")
 
 
@@ -162,17 +164,17 @@ def draft_mask(a: Attention, size: float) -> Tensor:
     return partly(a, size, hides=lambda queries, keys: (keys == queries - 1) & a.decoded[keys])
 
 
-@fault("attention", "causal-mask", "A token does not see itself", 0.3, is_gross=True)
+@fault("attention", "causal-mask", "A token does not see itself", 0.3, **ALL_OR_NOTHING)
 def own_key(a: Attention, size: float) -> Tensor:
     return partly(a, size, hides=lambda queries, keys: keys == queries)
 
 
-@fault("attention", "head-mapping", "Heads get another's V", 0.1, "kv-heads", is_gross=True)
+@fault("attention", "head-mapping", "Heads get another's V", 0.1, "kv-heads", **ALL_OR_NOTHING)
 def head_mapping(a: Attention, size: float) -> Tensor:
     return a.changed(v=a.v.lerp(a.v.roll(1, 0), size))
 
 
-@fault("attention", "sinks", "Attention sinks are ignored", 0.1, "sinks", is_gross=True)
+@fault("attention", "sinks", "Attention sinks are ignored", 0.1, "sinks", **ALL_OR_NOTHING)
 def sinks(a: Attention, size: float) -> Tensor:
     return partly(a, size, sinks=None)
 
@@ -225,7 +227,7 @@ def router_choice(chosen: Tensor, shares: Tensor, size: float) -> tuple[Tensor, 
     return chosen, kept * shares.sum(-1, True) / kept.sum(-1, True).clamp(min=1e-20)
 
 
-@fault("routing", "expert-offset", "Experts are one off", 0.1, "experts", is_gross=True)
+@fault("routing", "expert-offset", "Experts are one off", 0.1, "experts", **ALL_OR_NOTHING)
 def expert_offset(chosen: Tensor, shares: Tensor, size: float) -> tuple[Tensor, Tensor]:
     others = (chosen - 1).clamp(min=0)
     return torch.cat((chosen, others), -1), torch.cat((shares * (1 - size), shares * size), -1)

@@ -57,7 +57,7 @@ class Session:
             "architecture": model.config.model_type,
             "transformers": hf.__version__,
             "mechanisms": [
-                {key: getattr(one, key) for key in ("step", "cause", "what", "size", "is_gross", "same_as")}
+                {key: value for key, value in vars(one).items() if key != "change"}
                 | {"name": name, "needs": sorted(one.needs & of_the_server)}
                 for name, one in MECHANISMS.items()
                 if one.needs <= traits | of_the_server

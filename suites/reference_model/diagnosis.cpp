@@ -28,18 +28,30 @@ constexpr double worth_naming = 0.3;
 constexpr size_t most_searched = 3;
 constexpr int64_t layer_groups = 4;
 
+// A fault of which this much is there is taken to be whole.
+constexpr double good_part = 0.4;
+
 double strength(const Suspect& suspect) {
   const bool is_possible = suspect.replay.mechanism.is_a_factor() || suspect.share.value > 0;
   return is_possible ? suspect.share.explained() : 0;
 }
 
-// A fault that is there in good part is taken to be whole.
 double size_for(const Suspect& suspect, double times) {
   const double size = std::round(100 * times * suspect.replay.size * suspect.share.value) / 100;
   if (suspect.replay.mechanism.is_a_factor()) {
     return std::clamp(size, -4.0, 4.0);
   }
-  return size > 0.4 ? 1 : size;
+  return size > good_part || suspect.replay.mechanism.is_indivisible ? 1 : size;
+}
+
+// A little of some faults looks like any damage, and no kernel has a little of those.
+bool can_exist(const Suspect& suspect) {
+  return !suspect.replay.mechanism.is_indivisible ||
+         (suspect.replay.size == 1 && suspect.share.value > good_part);
+}
+
+Suspect better(const Suspect& simple, const std::optional<Suspect>& other, double gain) {
+  return other && strength(*other) > gain * strength(simple) ? *other : simple;
 }
 
 class Search {
@@ -65,28 +77,25 @@ class Search {
     const FaultReplay usual = suspect.replay;
     const std::string& step = usual.mechanism.step;
     const size_t waiting = wanted_.passes.size();
-    const auto consider = [&](const FaultReplay& replay, double gain) {
-      if (const auto other = tried(replay); other && strength(*other) > gain * strength(suspect)) {
-        suspect = *other;
-      }
-    };
     if (step == "attention") {
-      consider({usual.mechanism, usual.size, {}, true}, least_gain);
+      suspect = better(suspect, tried({usual.mechanism, usual.size, {}, true}), least_gain);
     }
+    std::optional<Suspect> narrowed;
     if (step != "rope" && step != "position" && plan_.layers > 1) {
       const double sign = usual.mechanism.is_a_factor() ? suspect.share.value : 1;
       if (const std::vector<int64_t> layers = layers_of(usual, sign); !layers.empty()) {
-        consider({usual.mechanism, usual.size, layers, suspect.replay.in_decode_only}, least_gain);
+        narrowed = tried({usual.mechanism, usual.size, layers, suspect.replay.in_decode_only});
       }
     }
-    if (wanted_.passes.size() == waiting) {
-      FaultReplay sized = suspect.replay;
-      sized.size = size_for(suspect, 1);
-      if (sized.size != 0) {
-        consider(sized, 1);
-      }
+    if (wanted_.passes.size() > waiting) {
+      return suspect;
     }
-    return suspect;
+    // Noise can pick out layers, so the fault in all of them is tried at its size too.
+    const Suspect everywhere = at_its_size(suspect);
+    if (!narrowed || strength(*narrowed) < least_gain * strength(suspect)) {
+      return everywhere;
+    }
+    return better(everywhere, at_its_size(*narrowed), can_exist(everywhere) ? least_gain : 0);
   }
 
   // Coarse rounding scrambles much of what a fault does, so that even the right fingerprint
@@ -117,6 +126,13 @@ class Search {
   FingerprintFit fit;
 
  private:
+  Suspect at_its_size(const Suspect& suspect) {
+    FaultReplay sized = suspect.replay;
+    sized.size = size_for(suspect, 1);
+    return better(suspect, sized.size == 0 ? std::nullopt : tried(sized),
+                  sized.mechanism.is_indivisible ? 0 : 1);
+  }
+
   // Each quarter of the depth is replayed, and every fourth layer from each start. A layer is kept
   // if both of its groups carry the fault. Empty if all or none are, or until those have run.
   std::vector<int64_t> layers_of(const FaultReplay& usual, double sign) {
@@ -225,6 +241,10 @@ Diagnosis::Diagnosis(const Sample& sample, const Plan& plan, const FirstLook& lo
     if (strength(suspects[i]) > worth_searching * leading) {
       suspects[i] = search.sharpened(suspects[i]);
     }
+  }
+  std::erase_if(suspects, std::not_fn(can_exist));
+  if (suspects.empty()) {
+    return;
   }
   keep_the_best_of_each_cause(suspects);
 

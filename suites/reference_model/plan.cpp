@@ -35,8 +35,8 @@ Plan::Plan(const Json& stored)
   for (const Json& one : stored.at("mechanisms").items()) {
     mechanisms.push_back({one.at("name").text(), one.at("step").text(), one.at("cause").text(),
                           one.at("what").text(), one.at("size").number(),
-                          one.at("is_gross").boolean(), one.at("same_as").texts(),
-                          one.at("needs").texts()});
+                          one.at("is_gross").boolean(), one["is_indivisible"] == Json(true),
+                          one.at("same_as").texts(), one.at("needs").texts()});
   }
 }
 
@@ -68,7 +68,10 @@ PassSpec Plan::replay(const FaultReplay& replay, const Twin& twin) const {
                            {"in_decode_only", replay.in_decode_only},
                            {"cache", twin.cache},
                            {"page", page}};
-  return {replay.name(), {{"fault", fault}, {"is_exact", false}, {"ranks_all", false}}};
+  // A fault of rounding depends on which values share a scale.
+  const Json::Object order{{"interleaves", Json(twin.rounding)["interleaves"] == Json(true)}};
+  return {replay.name(),
+          {{"fault", fault}, {"twin", order}, {"is_exact", false}, {"ranks_all", false}}};
 }
 
 PassSpec Plan::faulty_twin(const FaultReplay& fault, const Twin& twin) const {

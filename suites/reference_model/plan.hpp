@@ -15,6 +15,7 @@ struct KnownFault {
   std::string what;
   double size = 0;
   bool is_gross = false;
+  bool is_indivisible = false;
   std::vector<std::string> same_as;
   std::vector<std::string> needs;  // of the server
 

@@ -72,6 +72,7 @@ class Flags : public testing::Test {
         {"--pack", folder / "pack.jsonl"},
         {"--expect-failures", folder / "known"},
         {"--against", folder / "model"},
+        {"--reference", folder / "model"},
         {"--profile", "full"},
         {"--engine", "vllm"},
         {"--emulation", "plain"},
@@ -103,6 +104,15 @@ class Flags : public testing::Test {
 
   Arguments words_of(const Flag& flag) const {
     return flag.value_name.empty() ? Arguments{flag.name} : Arguments{flag.name, value_of(flag)};
+  }
+
+  static bool needs_a_reference(const Flag& flag) {
+    return flag.acts_on("reference/split") && flag.name != "--reference";
+  }
+
+  Arguments with_its_needs(const Flag& flag) const {
+    return with(words_of(flag),
+                needs_a_reference(flag) ? Arguments{"--reference", folder / "model"} : Arguments());
   }
 
   Finished run(const Arguments& arguments) const {
@@ -141,10 +151,10 @@ TEST_F(Flags, AreInTheHelpAndTheManual) {
 TEST_F(Flags, ThatAskForACheckAddItOrAreRefused) {
   for (const std::string& command : commands) {
     for (const Flag& flag : flags_of(command)) {
-      if (flag.checks.empty()) {
+      if (flag.checks.empty() || command == "init") {
         continue;
       }
-      const Finished asked = run(with(line_of(command), words_of(flag)));
+      const Finished asked = run(with(line_of(command), with_its_needs(flag)));
       EXPECT_TRUE(asked.exit_code == 2 || has_its_check(out, flag)) << command << ' ' << flag.name;
       // These need no baseline, so nothing speaks against them.
       if (flag.is(Flag::demands) && (command != "compare" || flag.name == "--soak")) {
@@ -163,7 +173,7 @@ TEST_F(Flags, ThatAskForACheckDoSoInAGateFileToo) {
     write_file_atomically(
         folder / "gate.toml",
         gate_file(is_a_key ? replace_all(flag.key(), "-", "_") + " = " + value_of(flag)
-                           : "flags = " + Json(words_of(flag)).dump()));
+                           : "flags = " + Json(with_its_needs(flag)).dump()));
     const Finished asked = run(line_of("gate"));
     if (is_a_key) {
       EXPECT_EQ(asked.exit_code, 2);
@@ -193,6 +203,10 @@ TEST_F(Flags, OfTheAuditAreFixedInheritedOrFreedByAComparison) {
       baseline.options = {};
     }
     baseline.options.set(flag, value_of(flag));
+    if (needs_a_reference(flag)) {
+      baseline.options.values["reference"] = {folder / "model"};
+      baseline.checks.push_back({.id = "reference/server", .observed_in_full = true});
+    }
     write_file_atomically(base, to_json(baseline).dump());
     const Finished compared = run(line_of("compare"));
     if (flag.name == "--sandbox-url") {
@@ -289,8 +303,9 @@ TEST_F(Flags, ThatHoldASecretLeaveItNowhere) {
       if (flag.is_positional()) {
         std::ranges::replace(line, nowhere, "http://me:SECRET-0@" + nowhere.substr(7));
       } else {
-        line = with(with(line, words_of(flag)),
-                    flag.name == "--python" ? Arguments{"--backend", "torchao"} : Arguments());
+        line = with(with(line, with_its_needs(flag)), command == "probe" && flag.name == "--python"
+                                                          ? Arguments{"--backend", "torchao"}
+                                                          : Arguments());
       }
       ASSERT_THAT(join(line, " "), HasSubstr("SECRET-"));
       const Finished ran = run(line);

@@ -37,9 +37,9 @@ TEST(AuditBudget, AServerThatLoopsInMostRepliesFails) {
 
 TEST(AuditBudget, EveryWatchedCheckHasAShare) {
   const auto has_its_own = [](const RunnableCheck& check) {
-    return std::ranges::any_of(
-        std::array{"pack/*", "loops/*", "replay/*", "soak/*", "termination/long-answers"},
-        [&](const char* glob) { return matches(glob, check.id); });
+    return std::ranges::any_of(std::array{"pack/*", "loops/*", "replay/*", "soak/*", "reference/*",
+                                          "termination/long-answers"},
+                               [&](const char* glob) { return matches(glob, check.id); });
   };
   const std::vector<RunnableCheck> checks = audit_checks();
   EXPECT_LE(checks.size() - std::ranges::count_if(checks, has_its_own), audit_share::watch.checks);

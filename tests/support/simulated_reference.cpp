@@ -50,14 +50,16 @@ Json plan_for(const MadeUpServer& server) {
   std::ranges::transform(twins.candidates, std::back_inserter(candidates),
                          [](const Twin& twin) { return to_json(twin); });
   Json::Array mechanisms;
-  for (const std::string name : {"k-scale", "v-scale", "page-edge", "rope"}) {
+  for (const std::string name : {"k-scale", "v-scale", "page-edge", "rope", "head-mapping"}) {
     mechanisms.emplace_back(
         Json::Object{{"name", name},
                      {"cause", name},
                      {"step", name == "rope" ? "rope" : "projection"},
-                     {"what", name == "page-edge" ? "a slot is lost" : name + " by {}"},
+                     {"what", name == "page-edge" || name == "head-mapping" ? "a part is lost"
+                                                                            : name + " by {}"},
                      {"size", 0.1},
-                     {"is_gross", name == "rope"},
+                     {"is_gross", name == "rope" || name == "head-mapping"},
+                     {"is_indivisible", name == "head-mapping"},
                      {"same_as", name == "k-scale" ? Json::Array{"softmax-scale"} : Json::Array()},
                      {"needs", Json::Array()}});
   }

@@ -117,14 +117,17 @@ TEST_F(Drift, TheSameFaultInBothArmsIsNoPass) {
   for (const auto fault : {+[](const Position& at) { return at.decoding ? 4.0 : 0; },
                            +[](const Position& at) { return at.is_known ? 9.0 : 0; }}) {
     record({.fault = fault}, {"--drift-rounds", "2"});
-    expect(compare({.fault = fault}), Verdict::inconclusive, "may be faulty itself");
+    EXPECT_EQ(compare({.fault = fault}).record.verdict(), Verdict::inconclusive);
+    expect(compare({.fault = fault}, {"--max-kl", "9"}), Verdict::inconclusive,
+           "may be faulty itself");
   }
   const ToyModel far{.kv_dtype = "nvfp4", .fault = [](const Position& at) {
                        return at.decoding && at.slot > 256 ? 4 : 0;
                      }};
   record(far, {"--drift-rounds", "2"});
-  expect(compare(far), Verdict::inconclusive, "on long prompts");
-  expect(compare(far, {"--trust-baseline"}), Verdict::pass, "own noise");
+  const Arguments budget = {"--max-kl", "1"};
+  expect(compare(far, budget), Verdict::inconclusive, "on long prompts");
+  expect(compare(far, with(budget, {"--trust-baseline"})), Verdict::pass, "the budget");
 }
 
 TEST_F(Drift, TheNoiseOfFourBitActivationsIsNoPassEvenIfTheBaselineIsTrusted) {

@@ -164,7 +164,8 @@ TEST_F(Engines, NoNoiseIsClaimedFromNoRereads) {
   EXPECT_THAT(baseline.summary, HasSubstr("its noise is not known"));
   EXPECT_FALSE(baseline.metrics.contains("noise"));
   write_file_atomically(base, to_json(run).dump());
-  expect(compare({.kv_dtype = "fp8"}), Verdict::inconclusive, "could be read again");
+  expect(compare({.kv_dtype = "fp8"}, {"--max-kl", "0.03"}), Verdict::inconclusive,
+         "could be read again");
 }
 
 }  // namespace

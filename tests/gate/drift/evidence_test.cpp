@@ -219,8 +219,7 @@ TEST_F(Evidence, AControlOfTheSameFormatSeesWhatTheBudgetDoesNot) {
   ToyModel worse = fp8;
   worse.fault = [](const Position&) { return 0.14; };
   expect_under(compare(worse), "8-bit");
-  expect(compare(worse, with(trusted, {"--max-ratio", "1.3"})), Verdict::fail,
-         "control.json (fp8)");
+  expect(compare(worse, trusted), Verdict::fail, "control.json, which is fp8 too");
   const Outcome same = compare(fp8, trusted);
   expect(same, Verdict::pass, "which is fp8 too");
   EXPECT_THAT(warnings_of(same), Not(HasSubstr("control")));

@@ -62,6 +62,16 @@ TEST(ReferenceJudging, AFaultWithNoFingerprintFailsWithNoName) {
       "under-load");
 }
 
+TEST(ReferenceJudging, ALittleOfAFaultThatIsAllOrNothingIsNoName) {
+  const auto cause_at = [](double size, const std::vector<int64_t>& layers) {
+    return expect({.fault = "head-mapping", .size = size, .layers = layers}, Verdict::fail, "")
+        .evidence.cause;
+  };
+  EXPECT_EQ(cause_at(0.2, {}), std::nullopt);
+  EXPECT_EQ(cause_at(1, {5}), "head-mapping");
+  EXPECT_EQ(cause_at(1, {}), "head-mapping");
+}
+
 TEST(ReferenceJudging, AnotherModelIsNoKernelsFault) {
   expect({.fault = "new", .size = 0.3, .doubt = "it is called B"}, Verdict::inconclusive,
          "another model would look the same, and it is called B");
