@@ -43,7 +43,10 @@ ServedAnswer answer_from_json(const Json& json) {
 std::string mismatch_in(const ServedAnswer& answer, const Json& read) {
   if (!answer.prompt_ids.empty()) {
     const std::string decoded = read.at("prompt").text();
-    return decoded.find(trim(answer.prompt.substr(0, 40))) != std::string::npos
+    // Its end, since with no template its start has the salt in it.
+    const size_t tail = std::min<size_t>(answer.prompt.size() / 2, 40);
+    return decoded.find(trim(answer.prompt.substr(answer.prompt.size() - tail))) !=
+                   std::string::npos
                ? ""
                : fmt::format(R"(it reads the server's ids for "{}" as "{}")",
                              excerpt(answer.prompt, 30), excerpt(decoded, 30));

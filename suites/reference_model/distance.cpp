@@ -11,6 +11,7 @@ namespace {
 
 constexpr double largest_shift = 3;
 constexpr double largest_kl = 10;
+constexpr size_t least_answers = 4;
 
 // For the order of sums, and for what kernels keep in 16 bits. BF16 throughout costs about this.
 constexpr double arithmetic_allowance = 0.002;
@@ -25,7 +26,33 @@ double margin_of(const Row& from, const Row& to) {
   return std::min(std::ranges::max(from) - from.at(choice), largest_shift);
 }
 
+template <class Group>
+double error_of_groups(const std::map<Group, double>& sums) {
+  const auto count = static_cast<double>(sums.size());
+  double total = 0;
+  double squares = 0;
+  for (const auto& [group, sum] : sums) {
+    total += sum;
+    squares += sum * sum;
+  }
+  return count > 1 ? std::sqrt(std::max(squares - total * total / count, 0.0) * count / (count - 1))
+                   : HUGE_VAL;
+}
+
 }  // namespace
+
+double error_of_sum(const ScoredTokens& positions, const std::vector<double>& terms) {
+  // Answers differ in length, which alone is no error.
+  const double mean = std::reduce(terms.begin(), terms.end()) / static_cast<double>(terms.size());
+  std::map<size_t, double> by_block;
+  std::map<const ServedAnswer*, double> by_answer;
+  for (size_t at = 0; at < terms.size(); ++at) {
+    by_block[positions[at]->block] += terms[at] - mean;
+    by_answer[positions[at]->answer] += terms[at] - mean;
+  }
+  return std::max(error_of_groups(by_block),
+                  by_answer.size() < least_answers ? 0 : error_of_groups(by_answer));
+}
 
 Row shift_of(const ScoredToken& position, const Row& logits) {
   Row shift{};
@@ -77,7 +104,8 @@ Distances::Distances(const Sample& sample, const ScoredTokens& positions,
                      const std::vector<std::string>& draws)
     : tokens(positions.size()) {
   const double each = 1.0 / static_cast<double>(std::max<size_t>(tokens, 1));
-  std::map<size_t, std::pair<double, double>> by_block;
+  std::set<size_t> seen_blocks;
+  std::vector<std::pair<double, double>> pairs;
   for (const ScoredToken* position : positions) {
     const double own = each * distance_of(*position, position->server);
     double twins = 0;
@@ -90,18 +118,17 @@ Distances::Distances(const Sample& sample, const ScoredTokens& positions,
     server += own;
     twin += twins;
     server_kl += each * kl_of(*position, position->reference, position->server);
-    by_block[position->block].first += own + each * arithmetic_allowance;
-    by_block[position->block].second += twins + each * arithmetic_allowance;
+    seen_blocks.insert(position->block);
+    pairs.emplace_back(own + each * arithmetic_allowance, twins + each * arithmetic_allowance);
   }
-  blocks = by_block.size();
+  blocks = seen_blocks.size();
   ratio = (server + arithmetic_allowance) / (twin + arithmetic_allowance);
-  for (const auto& [block, sums] : by_block) {
-    log_error += std::pow(
-        sums.first / (server + arithmetic_allowance) - sums.second / (twin + arithmetic_allowance),
-        2);
-  }
-  const auto count = static_cast<double>(blocks);
-  log_error = std::sqrt(log_error * count / std::max(count - 1, 1.0));
+  std::vector<double> terms;
+  std::ranges::transform(pairs, std::back_inserter(terms), [&](const auto& pair) {
+    return pair.first / (server + arithmetic_allowance) -
+           pair.second / (twin + arithmetic_allowance);
+  });
+  log_error = error_of_sum(positions, terms);
 }
 
 double Distances::low(double tail) const {

@@ -18,6 +18,10 @@ Row probabilities(const ScoredToken& position, const Row& logits);
 // Among the candidates, in nats. As distance_of() where nothing is listed.
 double kl_of(const ScoredToken& position, const Row& from, const Row& to);
 
+// The standard error of a sum that has a term for each token. Neighbours err together, and so may
+// a whole answer, through the rounding of its prompt: the larger of those two errors is taken.
+double error_of_sum(const ScoredTokens& positions, const std::vector<double>& terms);
+
 // The server's distance beside its twin's, on some tokens.
 struct Distances {
   Distances(const Sample& sample, const ScoredTokens& positions,

@@ -18,17 +18,6 @@ double sum_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-// The standard error of their sum.
-double error_of(const std::vector<double>& values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = sum_of(values) / count;
-  double squares = 0;
-  for (const double value : values) {
-    squares += (value - mean) * (value - mean);
-  }
-  return count > 1 ? std::sqrt(squares * count / (count - 1)) : HUGE_VAL;
-}
-
 Row weights_of(const ScoredToken& position) {
   if (position.is_listed) {
     return position.weights;
@@ -101,15 +90,12 @@ const FingerprintFit::Shifts& FingerprintFit::shifts_of(const std::string& pass)
 }
 
 std::vector<double> FingerprintFit::products(const Shifts& one, const Shifts& other) const {
-  std::vector<double> by_block;
+  std::vector<double> terms;
   for (size_t at = 0; at < positions_.size(); ++at) {
-    if (at == 0 || positions_[at]->block != positions_[at - 1]->block) {
-      by_block.push_back(0);
-    }
-    by_block.back() += std::inner_product(one[at].begin(), one[at].end(), other[at].begin(), 0.0) /
-                       static_cast<double>(2 * positions_.size());
+    terms.push_back(std::inner_product(one[at].begin(), one[at].end(), other[at].begin(), 0.0) /
+                    static_cast<double>(2 * positions_.size()));
   }
-  return by_block;
+  return terms;
 }
 
 Share FingerprintFit::alone(const std::string& pass) const {
@@ -151,11 +137,11 @@ std::vector<Share> FingerprintFit::together(const std::vector<Fingerprint>& prin
         gram, unit, [&](size_t j, double value) { return j == i || fitted[j] != 0 ? value : 0; });
     std::vector<double> influence(scores[i].size());
     for (size_t j = 0; j < count; ++j) {
-      for (size_t block = 0; block < influence.size(); ++block) {
-        influence[block] += inverse[j] * scores[j][block];
+      for (size_t at = 0; at < influence.size(); ++at) {
+        influence[at] += inverse[j] * scores[j][at];
       }
     }
-    shares.push_back({fitted[i], error_of(influence), gram[i][i]});
+    shares.push_back({fitted[i], error_of_sum(positions_, influence), gram[i][i]});
   }
   return shares;
 }
@@ -167,11 +153,11 @@ double FingerprintFit::lead(const std::string& first, const std::string& second)
     const std::vector<double> along = products(shifts_of(pass), seen_);
     const std::vector<double> own = products(shifts_of(pass), shifts_of(pass));
     gains.resize(own.size());
-    for (size_t block = 0; block < own.size(); ++block) {
-      gains[block] += sign * share * (2 * along[block] - share * own[block]);
+    for (size_t at = 0; at < own.size(); ++at) {
+      gains[at] += sign * share * (2 * along[at] - share * own[at]);
     }
   }
-  const double error = error_of(gains);
+  const double error = error_of_sum(positions_, gains);
   return error > 0 ? sum_of(gains) / error : 0;
 }
 

@@ -21,7 +21,7 @@ struct Fingerprint {
   bool has_either_sign = false;
 };
 
-// The server's shift, less its twin's, by weighted least squares. Errors go by blocks of tokens.
+// The server's shift, less its twin's, by weighted least squares.
 class FingerprintFit {
  public:
   // A pass may stand in for the server.
@@ -41,7 +41,7 @@ class FingerprintFit {
   using Shifts = std::vector<Row>;  // by position, and times the root of each weight
 
   const Shifts& shifts_of(const std::string& pass) const;
-  std::vector<double> products(const Shifts& one, const Shifts& other) const;  // by block
+  std::vector<double> products(const Shifts& one, const Shifts& other) const;  // by token
 
   const Sample& sample_;
   ScoredTokens positions_;

@@ -13,7 +13,7 @@ namespace {
 // Five looks at the whole and at five parts stay within 0.3% together.
 constexpr double false_alarm_tail = 1e-4;
 
-// All prompts begin alike, so one draw of rounding there shifts every token a little the same way.
+// All prompts have one first token, whose rounding shifts every other a little the same way.
 // A fingerprint must therefore have a size as well as a t value.
 constexpr double least_t = 5;
 constexpr double least_distance = 0.002;

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "suites/common/filler.hpp"
 #include "suites/drift/prompts.hpp"
 #include "suites/drift/route.hpp"
-#include "suites/packs/material.hpp"
 #include "suites/reference_model/answer.hpp"
 
 namespace quantgate::reference_model {
@@ -18,6 +18,7 @@ constexpr int64_t short_answer = 64;
 constexpr int64_t later_answer = 96;
 constexpr int64_t long_answer = 512;
 constexpr int64_t room_for_a_prompt = 160;
+constexpr size_t longest_salt = 6;
 constexpr std::string_view id_mark = "token_id:";
 
 struct Route {
@@ -125,14 +126,30 @@ class Round {
     return ids;
   }
 
+  // A template's preamble would be rounded once for all answers, and on a real MoE that one draw
+  // moved the distance by 70%. A few words after the first token give each answer its own.
+  std::vector<int64_t> salted(std::vector<int64_t> ids, const std::string& name) const {
+    if (ids.empty()) {
+      return ids;
+    }
+    Random random = client_.random("/reference-model/salt/" + name);
+    const std::string words = join(filler_sentences(2 * longest_salt, random), " ");
+    const std::vector<int64_t> templated = ids_of({.prompt = words});
+    const auto first = std::ranges::mismatch(templated, ids).in1;
+    const auto count = static_cast<ptrdiff_t>(2 + answers_.size() % (longest_salt - 1));
+    ids.insert(ids.begin() + 1, first, first + std::min(count, templated.end() - first));
+    return ids;
+  }
+
   size_t add(const drift::Passage& passage, int64_t tokens, bool runs_on = false) {
     // Sampled prose does not loop, and is less certain, which tells more. But a sampled token says
     // nothing without its logprobs.
     const bool is_sampled = passage.kind == "prose" && route_.listed > 0;
-    ServedAnswer answer{.name = fmt::format("{}.{:02}", number_, answers_.size()),
+    const std::string name = fmt::format("{}.{:02}", number_, answers_.size());
+    ServedAnswer answer{.name = name,
                         .prompt = passage.prompt + (route_.takes_ids ? "" : "\n\n" + passage.lead),
                         .is_sampled = is_sampled,
-                        .prompt_ids = ids_of(passage)};
+                        .prompt_ids = salted(ids_of(passage), name)};
     requests_.push_back({.prompt = answer.prompt,
                          .max_tokens = tokens,
                          .temperature = is_sampled ? 1.0 : 0.0,
