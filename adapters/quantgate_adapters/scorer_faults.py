@@ -103,7 +103,7 @@ def k_scale(a: Attention, size: float) -> Tensor:
     return a.changed(scale=a.scale * math.exp(size))
 
 
-@fault("attention", "v-scale", "V is scaled by {}", -0.1)
+@fault("attention", "v-scale", "V is scaled by {}", -0.1, "plain-residual")
 def v_scale(a: Attention, size: float) -> Tensor:
     return a.output() * math.exp(size)
 
@@ -196,12 +196,12 @@ def rope_position(positions: Tensor, decoded: Tensor, size: float) -> Tensor:
     return positions + size * decoded
 
 
-@fault("projection", "gain", "The MLP's output is scaled by {}", -0.05, "dense-mlp")
+@fault("projection", "gain", "The MLP's output is scaled by {}", -0.05, "dense-mlp plain-residual")
 def mlp_gain(name: str, y: Tensor, size: float) -> Tensor:
     return y * math.exp(size) if name.endswith("down_proj") and "expert" not in name else y
 
 
-@fault("projection", "global-scale-mixed-up", "The gate projection is scaled by {}", 0.05)
+@fault("projection", "global-scale-mixed-up", "The gate projection is scaled by {}", 0.05, "gate")
 def gate_gain(name: str, y: Tensor, size: float) -> Tensor:
     return y * math.exp(size) if name.endswith(".gate_proj") else y
 

@@ -97,7 +97,11 @@ class Model:
 
     def traits(self) -> set[str]:
         names = [name for module, name in self.names.items() if not is_experts(module)]
+        has_gated_experts = any(is_experts(one) and one.has_gate for one in self.names)
         found = {
+            "gate": has_gated_experts or any(n.endswith(".gate_proj") for n in names),
+            # Gemma's norm after each part undoes any factor on its output.
+            "plain-residual": not any("post_feedforward" in n for n in names),
             "experts": any(map(is_experts, self.names)),
             "recurrence": any(map(is_recurrent, self.names)),
             "rope": self.rotaries,

@@ -135,7 +135,9 @@ class Pass:
             return faulty
         # What prefill wrote is sound.
         if (part := {"k-scale": "k", "v-scale": "v"}.get(self.fault.mechanism)) is not None:
-            return a.changed(**{part: getattr(a, part) * (self.fault.size * a.decoded).exp()[:, None]})
+            return a.changed(
+                **{part: getattr(a, part) * (self.fault.size * a.decoded).exp()[:, None]}
+            )
         return torch.where(a.decoded[:, None], change(a), a.output())
 
     def mix_experts(

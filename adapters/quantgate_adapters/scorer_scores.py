@@ -62,7 +62,9 @@ class Scorer:
         """A sequence that comes with no candidates gets the first pass's best tokens."""
         device, sequences = self.model.weights.device, request["sequences"]
         readings = [
-            Reading(one["name"], Pass(one, self.formats, device), one["sequences"], one["ranks_all"])
+            Reading(
+                one["name"], Pass(one, self.formats, device), one["sequences"], one["ranks_all"]
+            )
             for one in request["passes"]
         ]
         for reading in readings:
@@ -78,16 +80,22 @@ class Scorer:
 
         def by_sequence(reading: Reading, rows: Tensor) -> dict[str, Any]:
             parts = rows.split([len(sequences[i]["scored"]) for i in reading.sequences])
-            return {str(i): p.flatten().tolist() for i, p in zip(reading.sequences, parts, strict=True)}
+            return {
+                str(i): p.flatten().tolist() for i, p in zip(reading.sequences, parts, strict=True)
+            }
 
         found = by_sequence(readings[0], best[0][1][:, :CANDIDATES]) if best else {}
-        candidates = {str(i): one.get("candidates") or found[str(i)] for i, one in enumerate(sequences)}
+        candidates = {
+            str(i): one.get("candidates") or found[str(i)] for i, one in enumerate(sequences)
+        }
         wanted = [
             torch.tensor([t for i in reading.sequences for t in candidates[str(i)]], device=device)
             for reading in readings
         ]
-        picked = self.pick([r.run for r in readings], inputs, [w.view(-1, CANDIDATES) for w in wanted])
-        logits = {}
+        picked = self.pick(
+            [r.run for r in readings], inputs, [w.view(-1, CANDIDATES) for w in wanted]
+        )
+        logits: dict[str, dict[str, Any]] = {}
         for reading, raw in zip(readings, picked, strict=True):
             # The last column is where a list of the server's length would end.
             floor = best.pop(0)[0][:, request["listed"] - 1] if reading.ranks_all else raw.amin(-1)
@@ -123,7 +131,8 @@ class Scorer:
         ready: list[Tensor] = []
         for first, rows in self.model.weights.slices(self.head_name) if inputs else []:
             ready = ready or [
-                self.head_operand(run, rows.activations, x).to(run.product_type) for run, x in inputs
+                self.head_operand(run, rows.activations, x).to(run.product_type)
+                for run, x in inputs
             ]
             for i, x in enumerate(ready):
                 logits = x @ rows.to(x.dtype).T

@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 from .server import Replies
@@ -33,7 +34,7 @@ def explain(error: Exception) -> str:
     where = traceback.extract_tb(error.__traceback__)[-1]
     return (
         f"the reference model raised {type(error).__name__} at "
-        f"{os.path.basename(where.filename)}:{where.lineno}: {error}; "
+        f"{Path(where.filename).name}:{where.lineno}: {error}; "
         "docs/reference-model.md names the architectures and versions that it has met"
     )
 
@@ -48,7 +49,7 @@ def serve() -> None:
         replies.send(0, {"need": request})
         fields = json.loads(sys.stdin.buffer.readline())
         payload = bytearray(fields["bytes"])
-        sys.stdin.buffer.readinto(payload)  # type: ignore[attr-defined]
+        sys.stdin.buffer.readinto(payload)  # type: ignore[union-attr]
         return fields, payload
 
     session = None
