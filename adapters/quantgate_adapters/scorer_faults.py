@@ -233,10 +233,22 @@ def expert_offset(chosen: Tensor, shares: Tensor, size: float) -> tuple[Tensor, 
     return torch.cat((chosen, others), -1), torch.cat((shares * (1 - size), shares * size), -1)
 
 
-@fault("recurrence", "recurrent-state", "The state is lost after prefill", 0.2, "recurrence")
-def recurrent_state(
-    mix: Callable[[Tensor], Tensor], x: Tensor, decoded: Tensor, size: float
-) -> Tensor:
+Mixer = Callable[[Tensor], Tensor]
+LOST_STATE = ("recurrence", "recurrent-state", "The state is lost after prefill")
+
+
+def restarted(mix: Mixer, x: Tensor, decoded: Tensor, size: float, kept: int) -> Tensor:
     y, start = mix(x), int(decoded.int().argmax())
-    y[:, start:] = y[:, start:].lerp(mix(x[:, start:]), size)
+    first = max(start - kept, 0)
+    y[:, start:] = y[:, start:].lerp(mix(x[:, first:])[:, start - first :], size)
     return y
+
+
+@fault(*LOST_STATE, 0.2, "recurrence")
+def recurrent_state(mix: Mixer, x: Tensor, decoded: Tensor, size: float) -> Tensor:
+    return restarted(mix, x, decoded, size, kept=3)  # what the convolution holds
+
+
+@fault(*LOST_STATE, 0.2, "recurrence", is_gross=True)
+def recurrent_and_convolution_state(mix: Mixer, x: Tensor, decoded: Tensor, size: float) -> Tensor:
+    return restarted(mix, x, decoded, size, kept=0)

@@ -126,11 +126,18 @@ class Search {
   FingerprintFit fit;
 
  private:
+  // A whole fault may be too unlike a little of it for its size to be told, so it is tried too.
   Suspect at_its_size(const Suspect& suspect) {
-    FaultReplay sized = suspect.replay;
-    sized.size = size_for(suspect, 1);
-    return better(suspect, sized.size == 0 ? std::nullopt : tried(sized),
-                  sized.mechanism.is_indivisible ? 0 : 1);
+    const KnownFault& mechanism = suspect.replay.mechanism;
+    const double estimate = size_for(suspect, 1);
+    Suspect best = suspect;
+    for (const double size : {estimate, mechanism.is_a_factor() ? estimate : 1}) {
+      FaultReplay sized = suspect.replay;
+      sized.size = size;
+      best =
+          better(best, size == 0 ? std::nullopt : tried(sized), mechanism.is_indivisible ? 0 : 1);
+    }
+    return best;
   }
 
   // Each quarter of the depth is replayed, and every fourth layer from each start. A layer is kept

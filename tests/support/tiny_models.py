@@ -101,7 +101,9 @@ def serve(folder, port, words):
     is_plain = "plain" in words
 
     def ids_of(body):
-        prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        prompt = (
+            "user: " + body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        )
         return tokenizer.encode(prompt).ids if isinstance(prompt, str) else prompt
 
     def name_of(token):
