@@ -17,10 +17,11 @@ constexpr double false_alarm_tail = 1e-4;
 // A fingerprint must therefore have a size as well as a t value.
 constexpr double least_t = 5;
 constexpr double least_distance = 0.002;
-constexpr double least_share_of_twin = 0.04;
+constexpr double least_share_of_twin = 0.015;
 
-constexpr double mild_distance = 0.005;
-constexpr double mild_share_of_twin = 0.1;
+// The swizzle in every fourth layer explains only 2.3% of a twin with 4-bit activations.
+constexpr double mild_distance = 0.003;
+constexpr double mild_share_of_twin = 0.02;
 constexpr size_t least_tokens = 256;
 
 struct Condition {
