@@ -106,10 +106,10 @@ void narrow_the_mask(const GgmlTensor& mask, int64_t queries) {
                                                      row % queries * mask.strides[1]),
                          mask.sizes[0]);
     int64_t seen = 0;
-    for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
-      seen += *key == minus_infinity ? 0 : 1;
+    for (size_t key = keys.size(); key-- > 0;) {
+      seen += keys[key] == minus_infinity ? 0 : 1;
       if (seen > 200) {
-        *key = minus_infinity;
+        keys[key] = minus_infinity;
       }
     }
   }

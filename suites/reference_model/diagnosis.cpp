@@ -91,7 +91,7 @@ class Search {
       return suspect;
     }
     // Noise can pick out layers, so the fault in all of them is tried at its size too.
-    const Suspect everywhere = at_its_size(suspect);
+    Suspect everywhere = at_its_size(suspect);
     if (!narrowed || strength(*narrowed) < least_gain * strength(suspect)) {
       return everywhere;
     }
@@ -140,38 +140,40 @@ class Search {
     return best;
   }
 
-  // Each quarter of the depth is replayed, and every fourth layer from each start. A layer is kept
-  // if both of its groups carry the fault. Empty if all or none are, or until those have run.
-  std::vector<int64_t> layers_of(const FaultReplay& usual, double sign) {
-    std::vector<int> votes(plan_.layers);
-    for (const bool by_depth : {true, false}) {
-      std::vector<FaultReplay> groups(std::min(layer_groups, plan_.layers), usual);
-      for (int64_t layer = 0; layer < plan_.layers; ++layer) {
-        const int64_t count = std::ssize(groups);
-        groups[by_depth ? layer * count / plan_.layers : layer % count].layers.push_back(layer);
-      }
-      std::vector<Fingerprint> prints;
-      for (FaultReplay& group : groups) {
-        group.size = std::copysign(std::min(2 * std::abs(usual.size), 1.0), usual.size * sign);
-        if (tried(group)) {
-          prints.push_back({group.name()});
-        }
-      }
-      if (prints.size() < groups.size()) {
-        continue;
-      }
-      const std::vector<Share> shares = fit.together(prints);
-      const double top = std::ranges::max(shares, {}, &Share::explained).value;
-      for (size_t i = 0; i < groups.size(); ++i) {
-        for (const int64_t layer : groups[i].layers) {
-          votes[layer] += shares[i].value > top / 3 && shares[i].t() > 1.5 ? 1 : 0;
-        }
-      }
-    }
-    std::vector<int64_t> kept;
+  // The layers of those groups that carry the fault. Empty until the groups have run.
+  std::set<int64_t> layers_by(bool by_depth, const FaultReplay& usual, double sign) {
+    std::vector<FaultReplay> groups(std::min(layer_groups, plan_.layers), usual);
     for (int64_t layer = 0; layer < plan_.layers; ++layer) {
-      kept.insert(kept.end(), votes[layer] == 2 ? 1 : 0, layer);
+      const int64_t count = std::ssize(groups);
+      groups[by_depth ? layer * count / plan_.layers : layer % count].layers.push_back(layer);
     }
+    std::vector<Fingerprint> prints;
+    for (FaultReplay& group : groups) {
+      group.size = std::copysign(std::min(2 * std::abs(usual.size), 1.0), usual.size * sign);
+      if (tried(group)) {
+        prints.push_back({group.name()});
+      }
+    }
+    if (prints.size() < groups.size()) {
+      return {};
+    }
+    const std::vector<Share> shares = fit.together(prints);
+    const double top = std::ranges::max(shares, {}, &Share::explained).value;
+    std::set<int64_t> layers;
+    for (size_t i = 0; i < groups.size(); ++i) {
+      if (shares[i].value > top / 3 && shares[i].t() > 1.5) {
+        layers.insert(groups[i].layers.begin(), groups[i].layers.end());
+      }
+    }
+    return layers;
+  }
+
+  // Each quarter of the depth is replayed, and every fourth layer from each start. A layer is kept
+  // if both of its groups carry the fault. Empty if all or none are.
+  std::vector<int64_t> layers_of(const FaultReplay& usual, double sign) {
+    std::vector<int64_t> kept;
+    std::ranges::set_intersection(layers_by(true, usual, sign), layers_by(false, usual, sign),
+                                  std::back_inserter(kept));
     return std::ssize(kept) < plan_.layers ? kept : std::vector<int64_t>();
   }
 

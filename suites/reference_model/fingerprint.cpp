@@ -91,6 +91,7 @@ const FingerprintFit::Shifts& FingerprintFit::shifts_of(const std::string& pass)
 
 std::vector<double> FingerprintFit::products(const Shifts& one, const Shifts& other) const {
   std::vector<double> terms;
+  terms.reserve(positions_.size());
   for (size_t at = 0; at < positions_.size(); ++at) {
     terms.push_back(std::inner_product(one[at].begin(), one[at].end(), other[at].begin(), 0.0) /
                     static_cast<double>(2 * positions_.size()));

@@ -58,7 +58,7 @@ struct Plan {
   PassSpec replay(const FaultReplay& replay, const Twin& twin) const;
 
   // The same, with the twin's rounding too.
-  PassSpec faulty_twin(const FaultReplay& replay, const Twin& twin) const;
+  PassSpec faulty_twin(const FaultReplay& fault, const Twin& twin) const;
 
   // A known twin is drawn twice, since one draw of its rounding is noisy.
   std::vector<PassSpec> draws(const Twin& twin) const;

@@ -32,6 +32,21 @@ std::vector<int64_t> numbers_in(const std::string& text) {
   return numbers;
 }
 
+double weight_of(double logit) {
+  return std::exp(logit / weighing_temperature);
+}
+
+size_t read_choice(ScoredToken& position) {
+  position.server.back() = 0.5;  // a choice that is no candidate counts as the last
+  for (size_t i = 0; i < candidates; ++i) {
+    position.weights.at(i) = weight_of(position.reference.at(i));
+    if (position.tokens.at(i) == position.answer->ids[position.step]) {
+      position.server.at(i) = 1;
+    }
+  }
+  return candidates;
+}
+
 }  // namespace
 
 std::string as_text(const Json& numbers) {
@@ -69,38 +84,41 @@ void Sample::read(const Json& scores) {
   }
 }
 
+size_t Sample::read_list(ScoredToken& position, size_t listed) const {
+  const ServedAnswer& answer = *position.answer;
+  const auto& list = answer.lists[position.step];
+  // vLLM lists a sampled token however far down it is.
+  const std::string chosen =
+      answer.lists_by_id ? std::to_string(answer.ids[position.step]) : answer.pieces[position.step];
+  double floor = 0;
+  for (const auto& [token, logprob] : list) {
+    floor = token == chosen ? floor : std::min(floor, logprob);
+  }
+  size_t readable = 0;
+  for (size_t i = 0; i < candidates; ++i) {
+    const int64_t token = position.tokens.at(i);
+    const std::string name = answer.lists_by_id ? std::to_string(token) : spelling(token);
+    position.server.at(i) = list.contains(name) ? list.at(name) : floor;
+    if (!name.empty() && i <= listed / 2) {
+      position.weights.at(i) = weight_of(position.reference.at(i));
+      ++readable;
+    }
+  }
+  return readable;
+}
+
 void Sample::add_positions(const ServedAnswer& answer, size_t listed) {
   const std::vector<int64_t> tokens = candidates_of(answer);
   if (tokens.size() != answer.ids.size() * candidates) {
     throw DataError("the reference's tokens do not fit the answer " + answer.name);
   }
   for (size_t step = 0; step < answer.ids.size(); ++step) {
-    const auto& list = answer.lists[step];
     ScoredToken position{&answer, step, blocks_ + step / block_tokens};
-    position.is_listed = list.size() > 1;
+    position.is_listed = answer.lists[step].size() > 1;
     position.reference = logits(reference_pass, position);
     std::copy_n(&tokens[step * candidates], candidates, position.tokens.begin());
-    // vLLM lists a sampled token however far down it is.
-    const std::string chosen =
-        answer.lists_by_id ? std::to_string(answer.ids[step]) : answer.pieces[step];
-    double floor = 0;
-    for (const auto& [token, logprob] : list) {
-      floor = token == chosen ? floor : std::min(floor, logprob);
-    }
-    size_t readable = 0;
-    for (size_t i = 0; i < candidates; ++i) {
-      const int64_t token = position.tokens.at(i);
-      const std::string name = answer.lists_by_id ? std::to_string(token) : spelling(token);
-      const bool is_readable = !position.is_listed || (!name.empty() && i <= listed / 2);
-      readable += is_readable ? 1 : 0;
-      position.weights.at(i) =
-          is_readable ? std::exp(position.reference.at(i) / weighing_temperature) : 0;
-      position.server.at(i) = list.contains(name) ? list.at(name) : floor;
-      if (!position.is_listed) {
-        // A choice that is no candidate counts as the last.
-        position.server.at(i) = token == answer.ids[step] ? 1 : 0.5 * (i + 1 == candidates);
-      }
-    }
+    const size_t readable =
+        position.is_listed ? read_list(position, listed) : read_choice(position);
     const double sum = std::reduce(position.weights.begin(), position.weights.end());
     if (readable > 1 && sum > 0 && (position.is_listed || !answer.is_sampled)) {
       std::ranges::for_each(position.weights, [&](double& weight) { weight /= sum; });

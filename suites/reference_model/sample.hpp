@@ -60,6 +60,9 @@ class Sample {
   void read(const Json& scores);
   void add_positions(const ServedAnswer& answer, size_t listed);
 
+  // Returns how many of the candidates it could read.
+  size_t read_list(ScoredToken& position, size_t listed) const;
+
   std::map<std::string, std::map<std::string, std::vector<int64_t>>> logits_;  // by pass and answer
   std::map<std::string, std::vector<int64_t>> candidates_;
   std::map<std::string, std::string> spellings_;

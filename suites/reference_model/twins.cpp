@@ -126,6 +126,24 @@ std::optional<bool> rounds_to_four_bits(const Settings& settings) {
   return told.size() == 1 ? std::optional(*told.begin()) : std::nullopt;
 }
 
+// The known one, or else some guesses, with the reason added to `unknown`.
+std::vector<Twin> possible_caches(const Twin& plain, const Settings& settings, bool is_gguf,
+                                  std::vector<std::string>& unknown) {
+  const Name kv_dtype = value_of(settings, "kv_dtype");
+  if (const auto known = kv_dtype ? with_cache(plain, *kv_dtype, settings) : std::nullopt) {
+    return {*known};
+  }
+  unknown.push_back(kv_dtype ? fmt::format("the twin cannot round as {} does", *kv_dtype)
+                             : "nothing tells the cache's format");
+  std::vector<Twin> caches;
+  for (const char* guess :
+       is_gguf ? std::array{"f16", "q8_0", "q4_0"} : std::array{"bf16", "fp8", "nvfp4"}) {
+    caches.push_back(with_cache(plain, guess, {}).value_or(plain));
+    caches.back().declaration = kv_dtype ? "" : fmt::format(" --declare kv_dtype={}", guess);
+  }
+  return caches;
+}
+
 }  // namespace
 
 size_t Twins::most_rounds() const {
@@ -141,19 +159,7 @@ Twins twins_of(const Settings& settings, const CheckpointFormats& checkpoint) {
                                 {"rotates", checkpoint.is_gguf},
                                 {"interleaves", checkpoint.interleaves}}};
   std::vector<std::string> unknown;
-  std::vector<Twin> caches;
-  const Name kv_dtype = value_of(settings, "kv_dtype");
-  if (const auto known = kv_dtype ? with_cache(plain, *kv_dtype, settings) : std::nullopt) {
-    caches = {*known};
-  } else {
-    unknown.push_back(kv_dtype ? fmt::format("the twin cannot round as {} does", *kv_dtype)
-                               : "nothing tells the cache's format");
-    for (const char* guess : checkpoint.is_gguf ? std::array{"f16", "q8_0", "q4_0"}
-                                                : std::array{"bf16", "fp8", "nvfp4"}) {
-      caches.push_back(with_cache(plain, guess, {}).value_or(plain));
-      caches.back().declaration = kv_dtype ? "" : fmt::format(" --declare kv_dtype={}", guess);
-    }
-  }
+  const std::vector<Twin> caches = possible_caches(plain, settings, checkpoint.is_gguf, unknown);
 
   const Name said = value_of(settings, "activation_dtype");
   std::vector<Name> activations = {said ? format_of(*said) : std::nullopt};

@@ -48,7 +48,7 @@ TEST(RealOllama, PassesTheAuditWhenHealthyAndItsEightBitCacheTheComparison) {
       CpuEngine::ollama({{"OLLAMA_FLASH_ATTENTION", "1"}, {"OLLAMA_KV_CACHE_TYPE", "q8_0"}});
   const Outcome run =
       run_recorded({"compare", folder / "f16.json", server.url(), "--only", "drift/*",
-                    "--server-log", server.log(), "--expect", "kv_dtype=q8_0"});
+                    "--server-log", server.log(), "--expect", "kv_dtype=q8_0", "--max-kl", "0.02"});
   EXPECT_EQ(run.record.verdict(), Verdict::pass) << run.out << run.err;
   EXPECT_GT(run.check("drift/cost").metrics.at("kl"), 0.0005);
 }
