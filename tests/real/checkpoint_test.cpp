@@ -80,7 +80,7 @@ void expect_to_be_a_reference(const std::string& folder, const std::string& name
     formats[format] = format;
   }
   const Json::Object twin = {{"activations", formats}};
-  const Json scores = score(served, {ids},
+  const Json scores = score(served, {Json(ids)},
                             {pass("plain"), pass("twin", {{"twin", twin}}),
                              pass("fitting", {{"twin", with_default(twin, "fits_scales", true)}})});
   EXPECT_GT(apart(scores, "twin", "plain"), 0);
@@ -88,7 +88,7 @@ void expect_to_be_a_reference(const std::string& folder, const std::string& name
 
   Scorer unquantized = open(original);
   const Json::Array best =
-      score(unquantized, {ids}, {pass("plain")}).at("candidates").at("0").items();
+      score(unquantized, {Json(ids)}, {pass("plain")}).at("candidates").at("0").items();
   const Json::Array own = scores.at("candidates").at("0").items();
   size_t kept = 0;
   for (size_t first = 0; first < best.size(); first += 10) {

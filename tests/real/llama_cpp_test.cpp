@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/files.hpp"
+#include "core/text.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
 #include "tests/support/viewers.hpp"
@@ -106,8 +107,12 @@ TEST(RealServer, ARouterTellsOfTheModelThatIsAskedForAndInitStartsItAgain) {
   const std::string path = folder / "gate.toml";
   ASSERT_EQ(run_quantgate({"init", router.url(), "--model", "first", "--out", path}).exit_code, 0);
   const std::string text = read_file(path);
-  write_file_atomically(
-      path, "checks = ['termination/short*']\n" + text.substr(text.find("# drift_tokens")));
+  EXPECT_THAT(text, testing::ContainsRegex("\nreference = \".*first.gguf\""));
+  std::string paired = replace_all(text, "# [baseline]\n# ", "[baseline]\n");
+  for (const std::string key : {"reference = ", "python = ", "checks = "}) {
+    paired = replace_all(paired, "\n" + key, "\n# ");
+  }
+  write_file_atomically(path, "checks = ['termination/short*']\n" + paired);
   const Outcome gate = run_recorded({"gate", path});
   EXPECT_THAT(to_json(gate.record).dump(), HasSubstr("kv_dtype: f16 -> q8_0")) << gate.out << text;
 }
