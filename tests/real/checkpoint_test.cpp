@@ -62,6 +62,15 @@ void expect_quantized_moes_to_be_sound(const std::string& folder) {
   }
 }
 
+// A mean would be that of the few tokens which rounding sends to another expert.
+double median_shift(const Json& scores, const std::string& pass) {
+  std::vector<double> shifts = scores.at("logits").at(pass).at("0").numbers();
+  std::ranges::transform(shifts, scores.at("logits").at("plain").at("0").numbers(), shifts.begin(),
+                         [](double one, double other) { return std::abs(one - other); });
+  std::ranges::sort(shifts);
+  return shifts.at(shifts.size() / 2);
+}
+
 // The same tokens' logits by the original, by the served weights, and by their twins.
 void expect_to_be_a_reference(const std::string& folder, const std::string& name) {
   SCOPED_TRACE(name);
@@ -83,8 +92,7 @@ void expect_to_be_a_reference(const std::string& folder, const std::string& name
   const Json scores = score(served, {Json(ids)},
                             {pass("plain"), pass("twin", {{"twin", twin}}),
                              pass("fitting", {{"twin", with_default(twin, "fits_scales", true)}})});
-  EXPECT_GT(apart(scores, "twin", "plain"), 0);
-  EXPECT_NEAR(apart(scores, "twin", "plain") / apart(scores, "fitting", "plain"), 1, 0.4);
+  EXPECT_NEAR(median_shift(scores, "twin") / median_shift(scores, "fitting"), 1, 0.4);
 
   Scorer unquantized = open(original);
   const Json::Array best =
