@@ -64,9 +64,12 @@ void expect_quantized_moes_to_be_sound(const std::string& folder) {
 
 // A mean would be that of the few tokens which rounding sends to another expert.
 double median_shift(const Json& scores, const std::string& pass) {
-  std::vector<double> shifts = scores.at("logits").at(pass).at("0").numbers();
-  std::ranges::transform(shifts, scores.at("logits").at("plain").at("0").numbers(), shifts.begin(),
-                         [](double one, double other) { return std::abs(one - other); });
+  std::vector<double> shifts;
+  for (const auto& [sequence, logits] : scores.at("logits").at(pass).members()) {
+    std::ranges::transform(logits.numbers(), scores.at("logits").at("plain").at(sequence).numbers(),
+                           std::back_inserter(shifts),
+                           [](double one, double other) { return std::abs(one - other); });
+  }
   std::ranges::sort(shifts);
   return shifts.at(shifts.size() / 2);
 }
@@ -75,9 +78,12 @@ double median_shift(const Json& scores, const std::string& pass) {
 void expect_to_be_a_reference(const std::string& folder, const std::string& name) {
   SCOPED_TRACE(name);
   const std::string original = split(name, '-')[0];
-  Json::Array ids;
-  for (int i = 0; i < 72; ++i) {
-    ids.emplace_back(3 + i * 37 % 490);
+  Random random(1, "ids");
+  Json::Array sequences;
+  while (sequences.size() < 8) {
+    std::vector<size_t> ids(72);
+    std::ranges::generate(ids, [&] { return 3 + random.below(490); });
+    sequences.emplace_back(ids);
   }
   const auto open = [&](const std::string& model) {
     fs::copy(original_model() + "/tokenizer.json", folder + model, fs::copy_options::skip_existing);
@@ -89,14 +95,14 @@ void expect_to_be_a_reference(const std::string& folder, const std::string& name
     formats[format] = format;
   }
   const Json::Object twin = {{"activations", formats}};
-  const Json scores = score(served, {Json(ids)},
+  const Json scores = score(served, sequences,
                             {pass("plain"), pass("twin", {{"twin", twin}}),
                              pass("fitting", {{"twin", with_default(twin, "fits_scales", true)}})});
   EXPECT_NEAR(median_shift(scores, "twin") / median_shift(scores, "fitting"), 1, 0.4);
 
   Scorer unquantized = open(original);
   const Json::Array best =
-      score(unquantized, {Json(ids)}, {pass("plain")}).at("candidates").at("0").items();
+      score(unquantized, sequences, {pass("plain")}).at("candidates").at("0").items();
   const Json::Array own = scores.at("candidates").at("0").items();
   size_t kept = 0;
   for (size_t first = 0; first < best.size(); first += 10) {
