@@ -1,5 +1,6 @@
-// Times the reference model: scorer_speed MODEL PYTHON DEVICE EXACT_PASSES QUICK_PASSES TOKENS
-// It prints JSON. The tokens are in sequences of 160, of which the last 96 are scored.
+// Times the reference model: scorer_speed MODEL PYTHON DEVICE EXACT_PASSES QUICK_PASSES TOKENS LONG
+// It prints JSON. The tokens are in sequences of 160, of which the last 96 are scored. The first
+// three passes also read a prompt of LONG tokens.
 
 #include <fmt/core.h>
 
@@ -13,8 +14,8 @@
 using namespace quantgate;
 
 int main(int count, char** words) try {
-  if (count != 7) {
-    throw std::invalid_argument("give MODEL PYTHON DEVICE EXACT_PASSES QUICK_PASSES TOKENS");
+  if (count != 8) {
+    throw std::invalid_argument("give MODEL PYTHON DEVICE EXACT_PASSES QUICK_PASSES TOKENS LONG");
   }
   Scorer scorer({words[1], words[2], words[3]});
   Random random(1, "tokens");
@@ -28,11 +29,17 @@ int main(int count, char** words) try {
     std::ranges::generate(ids, [&] { return random.below(30'000); });
     sequences.emplace_back(Json::Object{{"ids", ids}, {"scored", scored}, {"decoded", scored}});
   }
+  std::vector<size_t> with_long = indices;
+  if (std::vector<size_t> ids(std::stoul(words[7])); ids.size() >= 160) {
+    std::ranges::generate(ids, [&] { return random.below(30'000); });
+    with_long.push_back(sequences.size());
+    sequences.emplace_back(Json::Object{{"ids", ids}, {"scored", scored}, {"decoded", scored}});
+  }
   const size_t exact = std::stoul(words[4]);
   Json::Array passes;
   while (passes.size() < exact + std::stoul(words[5])) {
     passes.emplace_back(Json::Object{{"name", std::to_string(passes.size())},
-                                     {"sequences", indices},
+                                     {"sequences", passes.size() < 3 ? with_long : indices},
                                      {"is_exact", passes.size() < exact},
                                      {"ranks_all", passes.size() < 3}});
   }

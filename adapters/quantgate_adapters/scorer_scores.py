@@ -149,6 +149,9 @@ class Scorer:
         picked = []
         for run, x, tokens in zip(runs, inputs, wanted, strict=True):
             ready = self.head_operand(run, fields["activations"], x)
-            columns = [(rows[one] * ready).sum(-1) for one in torch.searchsorted(used, tokens).T]
-            picked.append(run.narrow(torch.stack(columns, -1)))
+            # Results that were kept between the large products would fragment the heap.
+            logits = ready.new_empty(tokens.shape)
+            for column, one in enumerate(torch.searchsorted(used, tokens).T):
+                logits[:, column] = (rows[one] * ready).sum(-1)
+            picked.append(run.narrow(logits))
         return picked

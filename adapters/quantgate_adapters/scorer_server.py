@@ -23,6 +23,12 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
+def release_freed_memory() -> None:
+    """Else the slices of a large head fragment the heap, by twice the head's size."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def explain(error: Exception) -> str:
     if type(error).__name__ == "CannotScore":
         return str(error)
@@ -47,6 +53,7 @@ def serve() -> None:
 
     def ask(request: dict[str, Any]) -> tuple[dict[str, Any], bytearray]:
         replies.send(0, {"need": request})
+        release_freed_memory()
         fields = json.loads(sys.stdin.buffer.readline())
         payload = bytearray(fields["bytes"])
         sys.stdin.buffer.readinto(payload)  # type: ignore[union-attr]
