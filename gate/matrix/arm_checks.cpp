@@ -140,6 +140,9 @@ std::string blame_for(const std::vector<ArmRow>& arms) {
   if (failed == 0) {
     return "no arm fails" + rest;
   }
+  if (arms.size() == 1) {
+    return "the only arm fails";
+  }
   std::vector<std::string> ways;
   for (const Blame& blame : find_blame(decided)) {
     ways.push_back(describe(blame));

@@ -77,6 +77,14 @@ void show_distances(Judgement& judgement, const Sample& sample, const FirstLook&
   judgement.evidence.details["twin"] = look.twin.name;
 }
 
+void show_fingerprints(Judgement& judgement, std::vector<FingerprintRow> rows,
+                       const FirstLook& look) {
+  for (FingerprintRow& row : rows) {
+    row.explained *= look.whole.server > 0 ? look.whole.server_kl / look.whole.server : 1;
+  }
+  judgement.evidence.fingerprints = rows;
+}
+
 void show_gap(Judgement& judgement, const Sample& sample, const FirstLook& look) {
   const auto excess = [&](const ScoredToken* one) {
     return kl_of(*one, one->reference, one->server) -

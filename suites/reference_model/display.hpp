@@ -6,6 +6,10 @@
 // What reference/server shows for its verdict.
 namespace quantgate::reference_model {
 
+// With what each explains scaled from a distance to KL, as the other figures are.
+void show_fingerprints(Judgement& judgement, std::vector<FingerprintRow> rows,
+                       const FirstLook& look);
+
 // The distances, whole and by part, as metrics, bounds and a table.
 void show_distances(Judgement& judgement, const Sample& sample, const FirstLook& look);
 

@@ -31,7 +31,9 @@ TEST(RealGate, NamesTheMildSwizzleInOneBoot) {
   EXPECT_EQ(run.record.summary(), "2 checks: 1 fail, 1 measured") << run.out << run.err;
   const Judgement& arm = run.check("arm/nvfp4");
   EXPECT_EQ(arm.evidence.cause, "v-scale-swizzle") << arm.summary;
-  EXPECT_THAT(arm.summary, HasSubstr("layers 3, 7, 11, 15"));
+  // A quarter of the depth that has only one of the faulty layers may be missed.
+  EXPECT_THAT(arm.summary, testing::ContainsRegex("in layers ((3|7|11|15|19|23|27)[,:] ){4,}that"));
+  EXPECT_THAT(run.out, HasSubstr("Arms: the only arm fails"));
   EXPECT_LE(arm.metrics.at("generated_tokens"), 1500);
 }
 

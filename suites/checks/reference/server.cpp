@@ -109,12 +109,12 @@ Judgement judge(const CheckResults& results) {
   }
   Judgement judgement{Verdict::pass, "the server is " + how_far(*look)};
   show_distances(judgement, sample, *look);
-  judgement.evidence.fingerprints = rows_of(look->traces);
+  show_fingerprints(judgement, rows_of(look->traces), *look);
   const bool lacks_passes = !wanted.passes.empty();
   if (look->shows_a_fault()) {
     const Diagnosis diagnosis(sample, plan, *look, wanted);
     judgement.verdict = Verdict::fail;
-    judgement.evidence.fingerprints = diagnosis.rows;
+    show_fingerprints(judgement, diagnosis.rows, *look);
     name_the_fault(judgement, diagnosis, how_far(*look));
     show_gap(judgement, sample, *look);
     if (!diagnosis.is_named && !plan.twins.unknown.empty()) {
