@@ -6,7 +6,7 @@ logits grows in step with it. That is its fingerprint.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -111,6 +111,21 @@ def v_scale(a: Attention, size: float) -> Tensor:
 @fault("attention", "page-edge", "V is lost in the last slot of a page", 0.5)
 def page_edge(a: Attention, size: float) -> Tensor:
     return a.changed(v=a.v * (1 - size * (a.positions % a.page == a.page - 1))[:, None])
+
+
+def with_page(slots: int) -> Callable[[Attention, float], Tensor]:
+    """A kernel's pages need not be those that the server tells."""
+
+    def change(a: Attention, size: float) -> Tensor:
+        return page_edge(replace(a, page=slots), size)
+
+    change.__name__ = f"page_edge_of_{slots}"
+    return change
+
+
+for page in (16, 32, 64):
+    lost = f"V is lost in one slot of {page}"
+    fault("attention", "page-edge", lost, 0.5, is_gross=True)(with_page(page))
 
 
 @fault("attention", "page-edge", "V is lost in the first slot of a page", 0.5, is_gross=True)

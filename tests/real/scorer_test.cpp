@@ -90,7 +90,7 @@ TEST(RealScorer, EachArchitectureGivesTransformersLogitsAndEachFaultMovesThem) {
     }
   }
   EXPECT_EQ(models, 14);
-  EXPECT_EQ(mechanisms.size(), 31);
+  EXPECT_EQ(mechanisms.size(), 34);
 }
 
 // Normal values of many sizes, exact ties, zeros, and values past any format's range.
