@@ -86,7 +86,7 @@ std::optional<std::string> served_model_here(const ServerUrl& url, const Setting
   if (servers.empty() || is_a_tunnel(url)) {
     return std::nullopt;
   }
-  std::ranges::stable_partition(servers, &RunningServer::is_container);
+  std::ranges::stable_sort(servers, std::greater(), &RunningServer::is_container);
   for (const RunningServer& server : servers) {
     for (const std::string& place : places_of(*model, server)) {
       if (!place.empty() && holds_a_model(place)) {
@@ -116,7 +116,7 @@ bool is_a_tunnel(const ServerUrl& url) {
 std::string python_of_server(const ServerUrl& url) {
   static const RE2 of_python(R"((?:.*/)?(?:python[\d.]*|vllm|sglang|trtllm-serve))");
   std::vector<RunningServer> servers = servers_at(url);
-  std::ranges::stable_partition(servers, &RunningServer::is_container);
+  std::ranges::stable_sort(servers, std::greater(), &RunningServer::is_container);
   for (const RunningServer& server : servers) {
     if (server.command.empty() || !RE2::FullMatch(server.command[0], of_python)) {
       continue;
