@@ -109,8 +109,8 @@ TEST(RealServer, ARouterTellsOfTheModelThatIsAskedForAndInitStartsItAgain) {
   const std::string text = read_file(path);
   EXPECT_THAT(text, testing::ContainsRegex("\nreference = \".*first.gguf\""));
   std::string paired = replace_all(text, "# [baseline]\n# ", "[baseline]\n");
-  for (const std::string key : {"reference = ", "python = ", "checks = "}) {
-    paired = replace_all(paired, "\n" + key, "\n# ");
+  for (const char* key : {"\nreference = ", "\npython = ", "\nchecks = "}) {
+    paired = replace_all(paired, key, "\n# ");
   }
   write_file_atomically(path, "checks = ['termination/short*']\n" + paired);
   const Outcome gate = run_recorded({"gate", path});
