@@ -26,17 +26,15 @@ double margin_of(const Row& from, const Row& to) {
   return std::min(std::ranges::max(from) - from.at(choice), largest_shift);
 }
 
+// The sums add up to 0.
 template <class Group>
 double error_of_groups(const std::map<Group, double>& sums) {
   const auto count = static_cast<double>(sums.size());
-  double total = 0;
   double squares = 0;
   for (const auto& [group, sum] : sums) {
-    total += sum;
     squares += sum * sum;
   }
-  return count > 1 ? std::sqrt(std::max(squares - total * total / count, 0.0) * count / (count - 1))
-                   : HUGE_VAL;
+  return count > 1 ? std::sqrt(squares * count / (count - 1)) : HUGE_VAL;
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ Plan::Plan(const Json& stored)
   for (const Json& one : stored.at("mechanisms").items()) {
     mechanisms.push_back({one.at("name").text(), one.at("step").text(), one.at("cause").text(),
                           one.at("what").text(), one.at("size").number(),
-                          one.at("is_gross").boolean(), one["is_indivisible"] == Json(true),
+                          one.at("is_gross").boolean(), one.at("is_indivisible").boolean(),
                           one.at("same_as").texts(), one.at("needs").texts()});
   }
 }

@@ -6,6 +6,7 @@
 
 #include "core/environment.hpp"
 #include "core/files.hpp"
+#include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "tests/support/real_engine.hpp"
 #include "tests/support/tiny_checkpoint.hpp"
@@ -70,8 +71,7 @@ double median_shift(const Json& scores, const std::string& pass) {
                            std::back_inserter(shifts),
                            [](double one, double other) { return std::abs(one - other); });
   }
-  std::ranges::sort(shifts);
-  return shifts.at(shifts.size() / 2);
+  return median(shifts);
 }
 
 // The same tokens' logits by the original, by the served weights, and by their twins.
