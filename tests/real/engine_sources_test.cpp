@@ -163,7 +163,9 @@ TEST(EngineSources, VllmTakesOurRequestsAndHasOurNames) {
                         "mamba_ssm_cache_dtype",
                         "sliding_window_cache_dtype"};
   expect_to_hold("vllm",
-                 {{"refused", refused}, {"labels", Object{{"vllm:cache_config_info", labels}}}},
+                 {{"refused", refused},
+                  {"may_lack", Names{"nvfp4_kernel"}},  // from 0.35 on it is a debug line
+                  {"labels", Object{{"vllm:cache_config_info", labels}}}},
                  labels);
 }
 
