@@ -20,6 +20,7 @@ RunRecord commands::audit(const Invocation& invocation) {
   const std::string url = options[flag::url].value_or("");
   LiveAudit live(url, options);
   Audit& audit = live.audit;
+  audit.options.fills_cache |= invocation.server_is_ours;
   audit.has_no_server = reference_model::needs_only_scoring(run.record());
   if (!audit.has_no_server) {
     run.tie_to_server(url);

@@ -14,6 +14,7 @@ struct Invocation {
   Options given;
   std::vector<std::string> arguments;  // as typed, if they were
   Digests made_from;                   // what a gate ties the record to
+  bool server_is_ours = false;         // a gate started it, so it has no other client to spare
 
   // Optional. Takes a line for the user, which is shown after the record.
   std::function<void(const std::string&)> advise;

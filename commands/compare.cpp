@@ -116,10 +116,11 @@ Observations given_by(const SavedRun& baseline, const Options& options, Audit& a
   return given;
 }
 
-RunRecord compare_live(Run& run, const std::string& url,
+RunRecord compare_live(Run& run, const std::string& url, bool server_is_ours,
                        const std::function<SavedRun()>& baseline) {
   const Options& options = run.options();
   LiveAudit live(url, run.options_with_secrets());
+  live.audit.options.fills_cache |= server_is_ours;
   const RunRecord& record = run.record();
   const Observations given = record.observations.contains(candidate_key)
                                  ? record.observations
@@ -183,7 +184,7 @@ RunRecord commands::compare(const Invocation& typed) {
     const SavedRun candidate = SavedRun::load(sides[1]);
     return compare_saved(run, baseline(), candidate);
   }
-  return compare_live(run, sides[1], baseline);
+  return compare_live(run, sides[1], typed.server_is_ours, baseline);
 }
 
 }  // namespace quantgate

@@ -43,8 +43,7 @@ RunRecord commands::report(const Options& given) {
   const Style style = style_in(given);
   if (const std::optional<std::string> out = given[flag::report_out]) {
     refuse_overlap(inputs_of("report", given), {{*out, "the report"}});
-    if (!ReportFile(format, *out)
-             .write(record, style == Style::verbose, given[flag::report_only].value_or("*"))) {
+    if (!ReportFile(format, *out).write(record, given, given[flag::report_only].value_or("*"))) {
       throw UsageError(
           given.has(flag::report_only)
               ? "--only matches no failed check; `quantgate report` lists them"
@@ -72,7 +71,7 @@ int commands::run_and_report(const std::function<RunRecord(const Invocation&)>& 
   std::vector<std::string> notes;
   for (const ReportFile& file : reports) {
     try {
-      notes.push_back(file.write(record, style == Style::verbose)
+      notes.push_back(file.write(record, invocation.given)
                           ? "report: " + file.path()
                           : "no check failed, so there is no bug report");
     } catch (const RunError& error) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/errors.hpp"
+#include "core/reproduction.hpp"
 #include "core/requested_checks.hpp"
 
 namespace quantgate {
@@ -88,6 +89,7 @@ void judge_record(RunRecord& record, const std::vector<Check>& checks) {
     const Check* check = by_id[row.id];
     row.judgement = judge_row(record, row, check);
     apply_expected_failures(record.expected_failures, row);
+    lead_with_the_trigger(record.observations, row);
     if (check != nullptr) {
       row.judge_revision = check->judge_revision;
     }

@@ -101,11 +101,14 @@ inline const Number max_loop_rate(of_a_server, "--max-loop-rate", "RATE",
 inline const Integer concurrency(of_a_server, "--concurrency", "N",
     "Requests in flight under load (default 4, 8 or 16)", inherited, {}, Range{1, 256});
 inline const Text request(of_a_server, "--request", "FILE",
-    "Replay this chat request, in place of the other checks", inherited | demands | input,
+    "Replay these chat requests, in place of the other checks", inherited | demands | input,
     {"replay/request"});
 inline const Integer soak(of_a_server, "--soak", "N",
     "Also send N requests of sustained multi-turn load", inherited | demands,
     {"soak/conversations"}, Range{1, 20'000});
+inline const Switch fill_cache(of_a_server, "--fill-cache", "",
+    "Also fill the KV cache, which stalls the server's other clients", freed | demands,
+    {"traffic/full-cache"});
 inline const Integer min_free_mib(of_a_server, "--min-free-mib", "N",
     "Fail if less GPU memory stays free", inherited | demands, {"gpu/memory"},
     Range{0, 10'000'000});
@@ -123,7 +126,7 @@ inline const Texts pack(of_a_server, "--pack", "FILE",
 inline const Texts sandbox_url(of_a_server, "--sandbox-url", "[PACK=]URL",
     "benchlocal's sandbox, for a Docker pack; repeatable", inherited | repeatable, {"pack/*"});
 inline const Integer repeat(of_a_server, "--repeat", "N",
-    "Seeds for --request (default 20), or for each scenario (1)", inherited,
+    "Runs of --request (default 20 of one, 1 of many), or of each scenario (1)", inherited,
     {"pack/*", "replay/request"}, Range{1, 10'000});
 inline const Text reference(of_a_connection, "--reference", "MODEL",
     "Hold the server to these weights: a folder, a name in the Hub's cache, or a GGUF file",
@@ -198,7 +201,7 @@ inline const Text report_only("report", "--only", "GLOB", "The failure that a bu
 inline const Switch regrade("report", "--regrade", "", "Judge the stored observations again");
 
 inline const Integer shrink("probe audit compare", "--shrink", "SECONDS",
-    "Time to spend making failures small, for a bug report (default 60; 0 for none)",
+    "Time to find what failures need, and make them small (default 60; 0 for none)",
     of_the_output, {}, Range{0, 86'400});
 // A gate has these two in its file.
 inline const Integer seed("probe audit compare checkpoint", "--seed", "N",
@@ -217,6 +220,8 @@ inline const Text expect_failures(of_a_record, "--expect-failures", "FILE",
 inline const Texts report(of_a_record, "--report", "[FORMAT=]FILE",
     "Also write a .xml, .md, .html or .txt report, or bug-report=FOLDER; repeatable",
     of_the_output | output | repeatable);
+inline const Switch share_captured("audit compare gate report", "--share-captured", "",
+    "Let a bug report hold the text of --request, and the replies to it", of_the_output);
 inline const Switch verbose(shows_a_record, "--verbose", "",
     "List every check, in place of tables", of_the_output);
 inline const Switch json(shows_a_record, "--json", "",

@@ -39,6 +39,8 @@ Json to_json(const Reproduction& reproduction) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(reproduction.tensors.data());
   return Json::Object{{"original", reproduction.original},
                       {"smallest", reproduction.smallest},
+                      {"trigger", reproduction.trigger},
+                      {"has_only_our_text", reproduction.has_only_our_text},
                       {"failures", reproduction.failures},
                       {"trials", reproduction.trials},
                       {"expected", reproduction.expected},
@@ -56,14 +58,26 @@ std::optional<Reproduction> reproduction_of(const RunRecord& record, const Check
   try {
     const Json& json = record.observations.at(key_of(check));
     const std::vector<uint8_t> tensors = from_hex(json.at("tensors").text());
-    return Reproduction{json.at("original").text(),    json.at("smallest").text(),
-                        json.at("failures").integer(), json.at("trials").integer(),
-                        json.at("expected").text(),    json.at("actual").text(),
-                        json.at("script").text(),      json.at("limitation").text(),
-                        json.at("instructions"),       {tensors.begin(), tensors.end()}};
+    return Reproduction{json.at("original").text(),       json.at("smallest").text(),
+                        json["trigger"].text_or(""),      json.at("failures").integer(),
+                        json.at("trials").integer(),      json.at("expected").text(),
+                        json.at("actual").text(),         json.at("script").text(),
+                        json.at("limitation").text(),     json.at("instructions"),
+                        {tensors.begin(), tensors.end()}, json["has_only_our_text"] == Json(true)};
   } catch (const DataError& error) {
     throw UsageError("the record's " + key_of(check) + " is damaged: " + error.what() +
                      "; run the check again");
+  }
+}
+
+void lead_with_the_trigger(const Observations& observations, CheckRow& check) {
+  if (check.judgement.verdict != Verdict::fail || !observations.contains(key_of(check))) {
+    return;
+  }
+  const std::string trigger = observations.at(key_of(check))["trigger"].text_or("");
+  if (std::string& summary = check.judgement.summary;
+      !trigger.empty() && !summary.starts_with(trigger)) {
+    summary = trigger + "; " + summary;
   }
 }
 
@@ -87,6 +101,9 @@ bool add_reproductions(RunRecord& record, const Shrinker& shrink, std::chrono::s
       record.observations.by_key[key_of(checks[i])] = to_json(*found);
       ++stored;
     }
+  }
+  for (CheckRow& check : record.checks) {
+    lead_with_the_trigger(record.observations, check);
   }
   return stored > 0;
 }

@@ -175,6 +175,23 @@ std::optional<double> parse_number(std::string_view text) {
   return whole && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
+std::string with_commas(int64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3) {
+    digits.insert(static_cast<size_t>(at), ",");
+  }
+  return digits;
+}
+
+std::string in_prose(std::vector<std::string> items) {
+  if (items.size() < 2) {
+    return join(items, "");
+  }
+  const std::string last = items.back();
+  items.pop_back();
+  return join(items, ", ") + " and " + last;
+}
+
 std::string count_of(size_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }

@@ -50,6 +50,12 @@ std::optional<double> parse_number(std::string_view text);
 // "1 reply", "3 replies".
 std::string count_of(size_t count, std::string_view one, std::string_view many);
 
+// "2,049"
+std::string with_commas(int64_t number);
+
+// "a, b and c"
+std::string in_prose(std::vector<std::string> items);
+
 // The fewest edits away.
 std::string nearest(const std::string& word, const std::vector<std::string>& known);
 

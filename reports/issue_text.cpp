@@ -147,10 +147,13 @@ std::string environment_text(const RunRecord& run) {
 
 std::string issue_text(const Failure& failure) {
   const std::string& summary = failure.check.judgement.summary;
-  std::string text =
-      fmt::format("# {}: {}\n", markdown_text(failure.check.id),
-                  markdown_text(excerpt(
-                      summary.substr(0, std::min(summary.find(" ("), summary.find("; "))), 160)));
+  const std::string trigger = failure.reproduction.value_or(Reproduction()).trigger;
+  std::string text = fmt::format(
+      "# {}: {}\n", markdown_text(failure.check.id),
+      markdown_text(excerpt(
+          trigger.empty() ? summary.substr(0, std::min(summary.find(" ("), summary.find("; ")))
+                          : trigger,
+          160)));
   for (const auto& [title, body] : sections_of(failure)) {
     text += fmt::format("\n### {}\n\n{}", title, body);
   }

@@ -13,7 +13,7 @@
 namespace quantgate {
 namespace {
 
-constexpr int64_t shared_judge_changes = 3;
+constexpr int64_t shared_judge_changes = 4;
 
 // The user's own packs take the place of ours.
 std::vector<AuditCheck> listed_checks(const PackOptions& packs) {

@@ -15,11 +15,12 @@ constexpr int64_t quick_rung = 16000;
 }  // namespace
 
 void Audit::chat(const std::vector<ChatRequest>& requests, size_t concurrency,
-                 const RequestBatch::OnReply& on_reply) {
+                 const RequestBatch::OnReply& on_reply, const RequestFeed& feed) {
   if (stand_in) {
     stand_in(requests, concurrency, on_reply);
   } else {
-    endpoint.chat(requests, concurrency, on_reply, [this] { watch_gpus(); });
+    endpoint.chat(
+        requests, concurrency, on_reply, [this] { watch_gpus(); }, feed);
   }
 }
 

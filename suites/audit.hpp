@@ -10,6 +10,7 @@
 #include "runners/gpu/gpu_watch.hpp"
 #include "suites/common/forecast.hpp"
 #include "suites/packs/benchlocal/pack_file.hpp"
+#include "suites/replay/captured_requests.hpp"
 
 namespace quantgate {
 
@@ -46,17 +47,30 @@ struct AuditOptions {
   std::optional<double> max_loop_rate;
   std::optional<int64_t> drift_tokens;
   size_t drift_rounds = 4;
-  Json captured;  // the request to replay
+  std::vector<CapturedRequest> captured;  // to replay
   size_t repeat = 20;
+  bool fills_cache = false;
   PackOptions packs;
   ReferenceOptions reference;
 
-  bool runs_the_profile() const {
-    return has_a_profile || (!captured.is_object() && !packs.wanted);
-  }
+  bool runs_the_profile() const { return has_a_profile || (captured.empty() && !packs.wanted); }
 };
 
 class AuditClient;
+
+// A request as it went out. The record keeps no order, and only the ends of a long one.
+struct SentRequest {
+  std::string key;  // of its exchange
+  Json body;
+  int64_t hung_up_after = 0;  // chunks, if it was a filler that we cut off
+  bool waited_for_decoding = false;
+};
+
+// Those that one call sent, in the order of their ends.
+struct SentBatch {
+  size_t concurrency = 1;
+  std::vector<SentRequest> requests;
+};
 
 // The server under test, and the sizes that suit it.
 struct Audit {
@@ -66,7 +80,7 @@ struct Audit {
   Settings settings;               // observed and declared
   Json::Object last_counters;
   Forecast forecast;
-  Json::Object long_requests;  // by observation, for shrinking: the record has only their ends
+  std::map<std::string, std::vector<SentBatch>> sent;  // by check, for shrinking
 
   // Optional. Asked of a pack, by its id, after each result: whether the rest can change nothing.
   std::function<bool(const std::string& id, const Observations&)> has_seen_enough;
@@ -93,7 +107,7 @@ struct Audit {
 
   // As Endpoint::chat(), while the GPUs are watched.
   void chat(const std::vector<ChatRequest>& requests, size_t concurrency,
-            const RequestBatch::OnReply& on_reply);
+            const RequestBatch::OnReply& on_reply, const RequestFeed& feed = {});
 
   // Call it often while requests are in flight.
   void watch_gpus() const {

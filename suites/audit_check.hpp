@@ -12,6 +12,8 @@
 // clang-format off
 #define QUANTGATE_AUDIT_CHECKS(X) \
   X(termination_short_answers) \
+  X(traffic_pairs) \
+  X(traffic_sweeps) \
   X(determinism_greedy_seed) \
   X(determinism_load_cache_stream) \
   X(needle_recall) \
@@ -31,6 +33,7 @@
   X(reference_split) \
   X(pack_checks) \
   X(soak_conversations) \
+  X(traffic_full_cache) \
   X(gpu_checks) \
   X(server_preemptions)
 // clang-format on

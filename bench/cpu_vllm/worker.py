@@ -10,8 +10,10 @@ KERNEL_SHIM_FAULT         none (default), or one of matmul.ROUTING_FAULTS
 
 import os
 from typing import Any
+from unittest import mock
 
 from vllm.v1.worker.cpu_worker import CPUWorker
+from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
 from . import cache, matmul
 
@@ -21,6 +23,18 @@ def chosen(variable: str, *choices: str) -> str:
     if value not in choices:
         raise ValueError(f"{variable} cannot be '{value}'; it is one of {', '.join(choices)}")
     return value
+
+
+def spare_the_generators() -> None:
+    """vLLM winds a seeded request's generator back after each chunk of its prefill. A CPU's has no
+    offset, so the engine would die."""
+    sync = GPUModelRunner._bookkeeping_sync
+
+    def without_generators(self: Any, *arguments: Any, **options: Any) -> Any:
+        with mock.patch.object(self.input_batch, "generators", {}):
+            return sync(self, *arguments, **options)
+
+    GPUModelRunner._bookkeeping_sync = without_generators
 
 
 class Worker(CPUWorker):  # type: ignore[misc]
@@ -37,4 +51,5 @@ class Worker(CPUWorker):  # type: ignore[misc]
                 matmul.round_activations()
             if vllm_config.model_config.is_moe:
                 matmul.install_experts(chosen("KERNEL_SHIM_FAULT", "none", *matmul.ROUTING_FAULTS))
+        spare_the_generators()
         super().__init__(vllm_config, *arguments, **options)

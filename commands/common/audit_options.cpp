@@ -19,8 +19,6 @@
 namespace quantgate {
 namespace {
 
-constexpr size_t max_request_bytes = size_t{16} << 20;
-
 Json object_in(std::string_view text, const std::string& what, std::string_view example) {
   std::string problem = "it is not an object";
   try {
@@ -57,18 +55,6 @@ Json::Object sampler(const Options& options) {
     fields[name] = whole ? Json(static_cast<int64_t>(*value)) : Json(*value);
   }
   return fields;
-}
-
-Json captured_request(const std::string& path) {
-  const Json saved =
-      object_in(read_text_file(path, max_request_bytes), path, R"({"messages":[...]})");
-  // Proxies and batch files wrap the body, and so does our own record.
-  for (const Json& body : {saved, saved["body"], saved["request"]}) {
-    if (!body["messages"].items_or_none().empty()) {
-      return body;
-    }
-  }
-  throw UsageError(fmt::format("{} has no \"messages\"; give the body of a chat request", path));
 }
 
 ReferenceOptions reference_options(const Options& options) {
@@ -147,6 +133,7 @@ AuditOptions audit_options(const Options& options) {
                       .soak = options[flag::soak],
                       .max_loop_rate = options[flag::max_loop_rate],
                       .drift_tokens = options[flag::drift_tokens],
+                      .fills_cache = options[flag::fill_cache],
                       .packs = pack_options(options),
                       .reference = reference_options(options)};
   chosen.drift_rounds = options[flag::drift_rounds].value_or(chosen.drift_rounds);
@@ -166,8 +153,8 @@ AuditOptions audit_options(const Options& options) {
                     *chosen.max_loop_rate));
   }
   if (const auto path = options[flag::request]) {
-    chosen.captured = captured_request(*path);
-    chosen.repeat = options[flag::repeat].value_or(chosen.repeat);
+    chosen.captured = read_captured_requests(*path);
+    chosen.repeat = options[flag::repeat].value_or(chosen.captured.size() == 1 ? chosen.repeat : 1);
   } else if (options.has(flag::repeat) && !chosen.packs.wanted && !only_packs_run(options)) {
     throw UsageError("--repeat has nothing to repeat; give --request FILE or a pack with it");
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "commands/common/audit_options.hpp"
 #include "commands/common/local_server.hpp"
 #include "commands/common/output.hpp"
@@ -19,8 +21,9 @@ namespace {
 
 Audit audit_of(const ServerUrl& url, const Options& options) {
   const AuditOptions wanted = audit_options(options);
-  return {Endpoint(url, endpoint_options(options, wanted.captured)), wanted,
-          gpu_watch(options, url)};
+  Json::Array captured;
+  std::ranges::transform(wanted.captured, std::back_inserter(captured), &CapturedRequest::body);
+  return {Endpoint(url, endpoint_options(options, captured)), wanted, gpu_watch(options, url)};
 }
 
 }  // namespace
@@ -58,7 +61,7 @@ Settings LiveAudit::connect() {
   return settings;
 }
 
-Shrinker LiveAudit::shrinker() const {
+Shrinker LiveAudit::shrinker() {
   return [this](const RunRecord& record, const CheckRow& check, ShrinkDeadline deadline) {
     return shrink_request(audit, record, check, deadline);
   };
@@ -87,9 +90,10 @@ void LiveAudit::print_estimate() const {
   constexpr double usual_rate = 60;
   const Cost cost = audit.forecast.left();
   print_note(fmt::format(
-      "estimate: {} prompt and {} output tokens ({} at {:g} tokens/s), plus any reasoning",
+      "estimate: {} prompt and {} output tokens ({} at {:g} tokens/s a stream), plus any reasoning",
       cost.prompt_tokens, cost.output_tokens,
-      duration_text(static_cast<double>(cost.output_tokens) / usual_rate), usual_rate));
+      duration_text(static_cast<double>(cost.output_tokens - cost.tokens_alongside) / usual_rate),
+      usual_rate));
 }
 
 }  // namespace quantgate

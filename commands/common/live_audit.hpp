@@ -23,7 +23,7 @@ class LiveAudit {
 
   // Of what the forecast has been told.
   void print_estimate() const;
-  Shrinker shrinker() const;
+  Shrinker shrinker();
 
   // For a run without --reference: the command that has it. Empty unless the model is here.
   std::string offer_of_a_reference() const;

@@ -16,6 +16,7 @@
 #include "core/text.hpp"
 #include "core/user_files.hpp"
 #include "reports/bug_report.hpp"
+#include "reports/captured_text.hpp"
 #include "reports/formats.hpp"
 #include "reports/terminal.hpp"
 #include "runners/kernels/adapter/python_sources.hpp"
@@ -174,17 +175,21 @@ void ReportFile::clear_the_way() const {
   }
 }
 
-bool ReportFile::write(const RunRecord& record, bool verbose, const std::string& glob) const {
+bool ReportFile::write(const RunRecord& record, const Options& given,
+                       const std::string& glob) const {
   try {
     if (format_ == "bug-report") {
-      const std::optional<Failure> failure = failure_to_report(record, glob);
+      std::optional<Failure> failure = failure_to_report(record, glob);
+      if (failure && !given[flag::share_captured]) {
+        failure = without_captured_text(*failure);
+      }
       for (const auto& [name, content] :
            failure ? bug_report(*failure, python_sources()) : Folder()) {
         write_file(fs::path(path_) / name, content);
       }
       return failure.has_value();
     }
-    const std::string text = render_report(format_, record, verbose);
+    const std::string text = render_report(format_, record, style_in(given) == Style::verbose);
     if (is_appended_to(path_)) {
       std::ofstream file(path_, std::ios::app | std::ios::binary);
       check_system_call(!(file << text << std::flush).fail());

@@ -30,7 +30,7 @@ class ReportFile {
   void clear_the_way() const;
 
   // `glob` chooses a bug report's failure. False if there is none to report. Throws RunError.
-  bool write(const RunRecord& record, bool verbose = false, const std::string& glob = "*") const;
+  bool write(const RunRecord& record, const Options& given, const std::string& glob = "*") const;
 
  private:
   std::string format_;

@@ -27,10 +27,11 @@ using Words = std::vector<std::string>;
 
 // Throws CheckError unless the record is finished, or has found a fault.
 RunRecord run_part(RunRecord (*command)(const Invocation&), Options options,
-                   const std::string& path, const Digests& made_from) {
+                   const std::string& path, const Digests& made_from, bool server_is_ours = false) {
   fs::remove(path + ".journal");  // its server is gone, so it starts again
   options.set(flag::out, path);
-  RunRecord record = command({.given = std::move(options), .made_from = made_from});
+  RunRecord record = command(
+      {.given = std::move(options), .made_from = made_from, .server_is_ours = server_is_ours});
   throw_if_interrupted();
   if (record.partial() && record.verdict() != Verdict::fail) {
     throw CheckError(why_unfinished(record));
@@ -229,7 +230,8 @@ Json GateRunner::run_arm(const Arm& arm, const Observations& observations) {
     }
   }
   const RunRecord record = run_part(arm.stands_alone ? commands::audit : commands::compare, options,
-                                    runs_.output_of(arm), with_rerun(made_from, id_of(arm)));
+                                    runs_.output_of(arm), with_rerun(made_from, id_of(arm)),
+                                    runs_.is_live(arm) && !arm.launch.empty());
   if (runs_.is_live(arm) && record.verdict() != Verdict::fail) {
     try {
       server_.confirm_it_was_ours();

@@ -113,7 +113,9 @@ Judgement judge(const Check& own, const Observations& observations) {
   } else {
     judgement = own.judge(observations);
   }
-  weigh(judgement, before, !is_paired || before.verdict != Verdict::skipped);
+  // Leave to fill one server's cache is no leave to fill another's.
+  weigh(judgement, before,
+        own.id != "traffic/full-cache" && (!is_paired || before.verdict != Verdict::skipped));
   if (own.id == "speed/single" && judgement.verdict == Verdict::measured) {
     const std::string why =
         compare_speed(judgement, comparison, CheckResults(observations, own.id));

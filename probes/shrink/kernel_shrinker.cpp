@@ -210,8 +210,12 @@ Reproduction KernelShrinker::shrink(const Probe& probe, const Judgement& judgeme
   FailingCall best{*call, failure.value_or(LoneFailure{.expected = "a result.",
                                                        .actual = judgement.summary + "."})};
   best = failure ? smallest(real(), std::move(best), deadline) : best;
-  Reproduction found{describe_call(*call),  describe_call(best.call), 1, 1,
-                     best.failure.expected, best.failure.actual};
+  Reproduction found{.original = describe_call(*call),
+                     .smallest = describe_call(best.call),
+                     .failures = 1,
+                     .trials = 1,
+                     .expected = best.failure.expected,
+                     .actual = best.failure.actual};
   found.trials += failure || hangs ? 0 : 1;
   for (; !hangs && found.trials < trials && !is_past(deadline); ++found.trials) {
     found.failures += fails_alone(real(), best.call) ? 1 : 0;

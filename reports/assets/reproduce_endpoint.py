@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sends the requests in case.json, all at once, and looks for the fault in their replies.
+"""Sends the steps in case.json, each one's requests at once, and looks for the fault in the last.
 
     python3 reproduce.py http://localhost:8000 [MODEL]
 
@@ -9,8 +9,11 @@ server could not be asked, and 3 if only a reader can tell.
 
 import http.client
 import json
+import math
 import os
+import secrets
 import sys
+import threading
 import urllib.parse
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -21,26 +24,53 @@ from typing import Any, NamedTuple
 class Reply(NamedTuple):
     reasoning: str = ""
     content: str = ""
-    calls_a_tool: bool = False
+    arguments: tuple[tuple[int, str], ...] = ()  # pieces, each with its call's index
+    has_nan: bool = False
+    error: str = ""
 
-    def plus(self, chunk: dict[str, Any]) -> "Reply":
-        if chunk.get("error"):
-            raise ConnectionError(chunk["error"])
-        choice = (chunk.get("choices") or [chunk])[0]  # Ollama's own API has no choices
+    def plus(self, choice: dict[str, Any]) -> "Reply":
         text = choice.get("text") or choice.get("response")
         part = choice.get("delta") or choice.get("message") or {"content": text}
         thought = part.get("reasoning_content") or part.get("reasoning") or part.get("thinking")
+        pieces = []
+        for place, call in enumerate(part.get("tool_calls") or []):
+            given = call.get("function", call).get("arguments") or ""
+            piece = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+            pieces.append((call.get("index", place), piece))
         return Reply(
             self.reasoning + (thought or ""),
             self.content + (part.get("content") or ""),
-            self.calls_a_tool or bool(part.get("tool_calls")),
+            (*self.arguments, *pieces),
+            self.has_nan or lists_a_nan(choice.get("logprobs")),
         )
 
+    def calls(self, only: int | None = None) -> str:
+        return "".join(piece for index, piece in self.arguments if only in (None, index))
+
     def text(self) -> str:
-        return self.reasoning + self.content
+        return self.reasoning + self.content + self.calls()
 
     def answer(self) -> str:
         return self.content.rpartition("</think>")[2].partition("<think>")[0]
+
+
+def lists_a_nan(logprobs: Any) -> bool:
+    entries = logprobs.get("content") if isinstance(logprobs, dict) else logprobs
+    for entry in entries or []:
+        listed = [one.get("logprob") for one in entry.get("top_logprobs") or []]
+        # Null is minus infinity too, where the numbers beside it leave no probability.
+        mass = sum(math.exp(min(float(one), 0)) for one in listed if one is not None)
+        if math.isnan(mass) or (None in listed and mass <= 0.999):
+            return True
+    return False
+
+
+def misfits(text: str, keys: str) -> bool:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return True
+    return any(not isinstance(value, dict) or key not in value for key in keys.split(",") if key)
 
 
 def ends_in_repeats(text: str, at_least: int = 32) -> bool:
@@ -53,11 +83,19 @@ def ends_in_repeats(text: str, at_least: int = 32) -> bool:
 
 
 def shows(sign: dict[str, str], reply: Reply) -> bool:
+    if reply.error:
+        return sign["kind"] == "error"
+    text = sign["text"]
+    data = reply.text().encode(errors="replace")
     return {
         "repeats": ends_in_repeats(reply.text()),
-        "contains": sign["text"] in reply.text(),
-        "lacks": sign["text"] not in reply.answer().replace(",", ""),
-        "empty": not reply.answer().strip() and not reply.calls_a_tool,
+        "contains": text in reply.text(),
+        "foreign": sum(0xD0 <= lead <= 0xED and lead != 0xE2 for lead in data) >= 8,
+        "lacks": text not in (reply.answer() + reply.calls()).replace(",", ""),
+        "miscopies": text not in " ".join(reply.answer().split()),
+        "misfits": misfits(reply.calls(0) if reply.arguments else reply.answer(), text),
+        "nan": reply.has_nan,
+        "empty": not reply.answer().strip() and not reply.arguments,
     }.get(sign["kind"], False)
 
 
@@ -73,40 +111,77 @@ def open_route(url: str, body: dict[str, Any] | None = None) -> Any:
 
 
 def is_for_ollama(body: dict[str, Any]) -> bool:
-    return "seed" in body.get("options", {}) and "seed" not in body
+    return "num_predict" in body.get("options", {}) and "max_tokens" not in body
 
 
-def with_seed_raised(body: dict[str, Any], by: int) -> dict[str, Any]:
-    if is_for_ollama(body):
-        return {**body, "options": with_seed_raised(body["options"], by)}
-    return {**body, "seed": body.get("seed", 0) + by}
+def for_trial(body: dict[str, Any], trial: int, salt: str) -> dict[str, Any]:
+    """With its seed raised, and a prefix cache that no earlier trial has filled."""
+    body = {**body, **({"model": sys.argv[2]} if len(sys.argv) > 2 else {})}
+    if "seed" in body.get("options", {}):
+        body["options"] = {**body["options"], "seed": body["options"]["seed"] + trial}
+    if "seed" in body:
+        body["seed"] += trial
+    if "cache_salt" in body:
+        body["cache_salt"] = f"{body['cache_salt'][:100]}-{salt}"
+    return body
 
 
-def ask(base: str, body: dict[str, Any]) -> Reply:
+def ask(base: str, body: dict[str, Any], is_writing: threading.Event) -> list[Reply]:
+    """Each of its choices."""
+    most_chunks = body.pop("hang_up_after_chunks", math.inf)
+    if body.pop("wait_for_another_to_write", False):
+        is_writing.wait(timeout=10)
     route = "/chat/completions" if "messages" in body else "/completions"
     if is_for_ollama(body):
         base = base.removesuffix("/v1")
         route = "/api/chat" if "messages" in body else "/api/generate"
-    reply = Reply()
+    replies = {0: Reply()}
     with open_route(base + route, body) as response:
-        if not body.get("stream"):
-            return reply.plus(json.loads(response.read().decode(errors="replace")))
-        for number, line in enumerate(response):
-            data = line.decode(errors="replace").strip()
-            if (event := data.removeprefix("data:").strip()).startswith("{"):
-                reply = reply.plus(json.loads(event))
-            if number % 500 == 499 and ends_in_repeats(reply.text(), at_least=2000):
-                break  # it may never end
-    return reply
+        chunks = 0
+        for line in response if body.get("stream") else [response.read()]:
+            event = line.decode(errors="replace").strip().removeprefix("data:").strip()
+            if not event.startswith("{"):
+                continue
+            chunk = json.loads(event)
+            if chunk.get("error"):
+                raise ConnectionError(chunk["error"])
+            for choice in chunk.get("choices", [chunk]):  # Ollama's own API has no choices
+                index = choice.get("index") or 0
+                replies[index] = replies.get(index, Reply()).plus(choice)
+            if replies[0].text():
+                chunks += 1
+                is_writing.set()
+            may_never_end = chunks % 500 == 499 and ends_in_repeats(replies[0].text(), 2000)
+            if chunks >= most_chunks or may_never_end:
+                break
+    return list(replies.values())
 
 
 def run_trial(base: str, case: dict[str, Any], trial: int) -> bool:
-    model = {"model": sys.argv[2]} if len(sys.argv) > 2 else {}
-    bodies = [with_seed_raised({**body, **model}, trial) for body in case["requests"]]
-    with ThreadPoolExecutor(len(bodies)) as pool:
-        replies = list(pool.map(lambda body: ask(base, body), bodies))
-    wrong = [reply for reply in replies if shows(case["sign"], reply)]
-    text = (wrong or replies)[0].text()
+    salt = secrets.token_hex(4)
+
+    def run_step(bodies: list[dict[str, Any]]) -> list[list[Reply]]:
+        is_writing = threading.Event()
+
+        def send(body: dict[str, Any]) -> list[Reply]:
+            try:
+                return ask(base, for_trial(body, trial, salt), is_writing)
+            except (OSError, ValueError) as trouble:
+                if case["sign"]["kind"] != "error" or getattr(trouble, "code", 500) < 500:
+                    raise
+                return [Reply(error=repr(trouble))]
+
+        with ThreadPoolExecutor(len(bodies)) as pool:
+            return list(pool.map(send, bodies))
+
+    for bodies in case.get("before", []):
+        run_step(bodies)
+    replies = run_step(case["requests"])
+    signs = case.get("signs", [case["sign"]] * len(replies))
+    judged = [(sign, one) for sign, each in zip(signs, replies, strict=True) for one in each]
+    wrong = [reply for sign, reply in judged if sign and shows(sign, reply)]
+    shown = (wrong or [reply for sign, reply in judged if sign])[0]
+    text = shown.error or shown.text()
     print(
         f"trial {trial + 1}:", repr(text if len(text) < 400 else f"{text[:200]} ... {text[-200:]}")
     )

@@ -15,12 +15,14 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 }
 
 std::string text_to_send(const Json& body, const ChatRequest& request) {
-  if (request.tools_as_written.empty() || body["tools"] != request.captured["tools"]) {
-    return body.dump();
-  }
   Json::Object rest = body.members();
-  rest.erase("tools");
-  return fmt::format(R"({{"tools":{},{})", request.tools_as_written, Json(rest).dump().substr(1));
+  std::string written;
+  for (const auto& [field, text] : request.as_written) {
+    if (!text.empty() && body[field] == request.captured[field] && rest.erase(field) > 0) {
+      written += fmt::format("{}:{},", Json(field).dump(), text);
+    }
+  }
+  return Json(rest).dump().insert(1, written);
 }
 
 // Ollama gives up after about 30 repeats of one token.
@@ -115,7 +117,11 @@ bool RequestBatch::may_start(const Waiting& next, size_t concurrency) const {
   const auto is_decoding = [](const auto& entry) {
     return entry.second->stream.reply().arrival.chunks > 0;
   };
-  return flights_.size() < std::min(concurrency, admitted_) && Clock::now() >= next.not_before &&
+  const auto is_awaited = [&](const auto& entry) {
+    return std::ranges::count(next.asked.after, entry.second->request.index) > 0;
+  };
+  return std::ranges::none_of(flights_, is_awaited) &&
+         flights_.size() < std::min(concurrency, admitted_) && Clock::now() >= next.not_before &&
          (!next.asked.waits_for_decoding || flights_.empty() ||
           std::any_of(flights_.begin(), flights_.end(), is_decoding));
 }
@@ -125,8 +131,9 @@ void RequestBatch::start(Waiting next) {
   const ServerUrl& url = connection_.url();
   HttpRequest http = connection_.post(
       phrased.in_ollama_words ? url.at_root(phrased.route) : url.with_credentials(phrased.route),
-      text_to_send(phrased.body, next.asked));
-  ReplyStream stream(next.asked.max_tokens, next.asked.reason_to_cancel, phrased.in_ollama_words);
+      text_to_send(phrased.body, next.asked), next.asked.streamed ? 0 : next.asked.max_tokens);
+  ReplyStream stream(next.asked.max_tokens, next.asked.reason_to_cancel, phrased.in_ollama_words,
+                     next.asked.choices);
   phrased.body = without_credentials(phrased.body);
   auto flight = std::make_unique<Flight>(
       Flight{std::move(next), std::move(phrased), HttpRequest(), std::move(stream), Clock::now()});
@@ -204,6 +211,9 @@ void RequestBatch::deliver(HttpClient::Ticket ticket, const OnReply& on_reply) {
   reply.retries = flight->request.retries;
   reply.seconds = seconds_since(flight->began);
   redact(reply, connection_.explain().secrets);
+  for (Reply& other : reply.other_choices) {
+    redact(other, connection_.explain().secrets);
+  }
   foreground_left_ -= flight->request.asked.background ? 0 : 1;
   on_reply(flight->request.index, flight->phrased.body, std::move(reply));
 }

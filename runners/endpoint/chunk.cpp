@@ -261,7 +261,7 @@ void read_ollama_event(const Value& event, size_t most_tokens, Reply& reply) {
 
 }  // namespace
 
-void add_chunk(const std::string& json, size_t most_tokens, Reply& reply) {
+void add_chunk(const std::string& json, size_t most_tokens, Reply& reply, size_t wanted_choices) {
   const Value event = parse(json);
   const Value error = event["error"];
   if ((error.error() == simdjson::SUCCESS && !error.is_null()) ||
@@ -273,7 +273,17 @@ void add_chunk(const std::string& json, size_t most_tokens, Reply& reply) {
     return read_ollama_event(event, most_tokens, reply);
   }
   read_usage(event, reply);
-  read_choice(choices.at(0), most_tokens, reply);
+  if (wanted_choices == 1) {
+    return read_choice(choices.at(0), most_tokens, reply);
+  }
+  for_each_item(choices, [&](const Value& choice) {
+    std::optional<int64_t> given;
+    read_count(choice["index"], given);
+    if (const auto index = static_cast<size_t>(given.value_or(0)); index < wanted_choices) {
+      reply.other_choices.resize(std::max(reply.other_choices.size(), index));
+      read_choice(choice, most_tokens, index == 0 ? reply : reply.other_choices[index - 1]);
+    }
+  });
 }
 
 }  // namespace quantgate

@@ -66,11 +66,13 @@ HttpRequest Connection::get(std::string address) const {
           .stall_timeout = std::min(stall_timeout_.value_or(page_timeout), page_timeout)};
 }
 
-HttpRequest Connection::post(std::string address, std::string body) const {
+HttpRequest Connection::post(std::string address, std::string body, int64_t unseen_tokens) const {
+  constexpr int64_t slowest_decode = 20;  // tokens/s
   HttpRequest request = get(std::move(address));
   request.headers.emplace_back("Content-Type: application/json");
   request.stall_timeout =
-      stall_timeout_.value_or(usual_timeout + std::chrono::seconds(body.size() / slowest_prefill));
+      stall_timeout_.value_or(usual_timeout + std::chrono::seconds(body.size() / slowest_prefill) +
+                              std::chrono::seconds(unseen_tokens / slowest_decode));
   request.body = std::move(body);
   return request;
 }

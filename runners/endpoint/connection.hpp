@@ -26,7 +26,9 @@ class Connection {
 
   // `address` is one of url()'s.
   HttpRequest get(std::string address) const;
-  HttpRequest post(std::string address, std::string body) const;
+
+  // `unseen_tokens` may be written before any of the response comes.
+  HttpRequest post(std::string address, std::string body, int64_t unseen_tokens = 0) const;
 
   // Sends it again while the server says that it is busy.
   HttpResponse send_patiently(const HttpRequest& request);

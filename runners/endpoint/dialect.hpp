@@ -102,6 +102,9 @@ struct Dialect {
   std::string accepted_by_position;
   std::string position_label = "position";
 
+  // Optional. The KV pool's blocks times their size, or 0. A hybrid model holds fewer tokens.
+  double (*pool_slots)(const Metrics&) = nullptr;
+
   // Fields of a request. Of the ways to set thinking, the first that works is used.
   Json::Object no_penalties;
   Json::Object cold;

@@ -219,6 +219,9 @@ Json::Object Endpoint::counters(bool new_connection) {
   if (const std::vector<double> accepted = by_position(metrics, dialect()); !accepted.empty()) {
     counters["accepted_at"] = accepted;
   }
+  if (dialect().pool_slots != nullptr && dialect().pool_slots(metrics) > 0) {
+    counters["pool_slots"] = dialect().pool_slots(metrics);
+  }
   if (const std::optional<double> started = metrics.sum("process_start_time_seconds")) {
     counters["started"] = fmt::format("{:.0f}", *started);
   } else if (const std::string mark = response.header("process-start-time-unix"); !mark.empty()) {

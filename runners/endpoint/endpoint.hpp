@@ -48,8 +48,9 @@ class Endpoint {
             const RequestBatch::OnReply& on_reply, const std::function<void()>& on_tick,
             const RequestFeed& feed = {});
 
-  // The engine's running totals under our names, `accepted_at` (a list, by draft position), and
-  // `started` and `boots`, which a restart changes. Only what the server tells is there.
+  // The engine's running totals under our names, `accepted_at` (a list, by draft position),
+  // `pool_slots`, and `started` and `boots`, which a restart changes. Only what the server tells is
+  // there.
   Json::Object counters(bool new_connection = false);
 
   // As TokenQuery has it. Empty where the server will not tell.

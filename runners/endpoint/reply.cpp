@@ -24,6 +24,14 @@ Json to_json(const std::vector<GeneratedToken>& tokens) {
   return all;
 }
 
+size_t own_bytes(const Reply& reply) {
+  size_t bytes = reply.reasoning.size() + reply.content.size();
+  for (const ToolCall& call : reply.tool_calls) {
+    bytes += call.id.size() + call.name.size() + call.arguments.size();
+  }
+  return bytes;
+}
+
 Json tool_call_json(const ToolCall& call) {
   const std::string arguments = trim(call.arguments).empty() ? "{}" : call.arguments;
   return Json::Object{{"id", call.id},
@@ -33,10 +41,18 @@ Json tool_call_json(const ToolCall& call) {
 
 }  // namespace
 
+std::vector<const Reply*> Reply::choices() const {
+  std::vector<const Reply*> all = {this};
+  for (const Reply& other : other_choices) {
+    all.push_back(&other);
+  }
+  return all;
+}
+
 size_t Reply::text_bytes() const {
-  size_t bytes = reasoning.size() + content.size();
-  for (const ToolCall& call : tool_calls) {
-    bytes += call.id.size() + call.name.size() + call.arguments.size();
+  size_t bytes = own_bytes(*this);
+  for (const Reply& other : other_choices) {
+    bytes += own_bytes(other);
   }
   return bytes;
 }
@@ -94,7 +110,9 @@ Json assistant_message(const Reply& reply, size_t turn) {
   return message;
 }
 
-Json to_json(const Reply& reply) {
+namespace {
+
+Json::Object choice_json(const Reply& reply) {
   Json::Array calls;
   for (const ToolCall& call : reply.tool_calls) {
     calls.emplace_back(
@@ -102,7 +120,6 @@ Json to_json(const Reply& reply) {
   }
   const Arrival& arrival = reply.arrival;
   Json::Object json{{"content", reply.content},
-
                     {"reasoning", reply.reasoning},
                     {"tool_calls", calls},
                     {"finish_reason", reply.finish_reason},
@@ -127,7 +144,7 @@ Json to_json(const Reply& reply) {
   return json;
 }
 
-Reply reply_from_json(const Json& json) {
+Reply choice_from(const Json& json) {
   // What is read with [] may be left out.
   Reply reply{.content = json.at("content").text(),
               .reasoning = json.at("reasoning").text(),
@@ -162,6 +179,25 @@ Reply reply_from_json(const Json& json) {
                      arrival.at("last_text").number(), arrival.at("chunks").integer(),
                      arrival.at("turns").integer()};
   }
+  return reply;
+}
+
+}  // namespace
+
+Json to_json(const Reply& reply) {
+  Json::Object json = choice_json(reply);
+  Json::Array others;
+  std::ranges::transform(reply.other_choices, std::back_inserter(others), choice_json);
+  if (!others.empty()) {
+    json["other_choices"] = others;
+  }
+  return json;
+}
+
+Reply reply_from_json(const Json& json) {
+  Reply reply = choice_from(json);
+  std::ranges::transform(json["other_choices"].items_or_none(),
+                         std::back_inserter(reply.other_choices), choice_from);
   return reply;
 }
 

@@ -39,6 +39,7 @@ struct Arrival {
   bool overlapped() const { return turns >= 3; }
 };
 
+// NOLINTNEXTLINE(misc-no-recursion): another choice has none of its own
 struct Reply {
   // Our own finish reasons: we hung up, or the engine did when one token kept coming.
   static constexpr std::string_view cancelled = "cancelled";
@@ -66,10 +67,16 @@ struct Reply {
   // "name/N" and "arguments/N" beside its `function`.
   std::map<std::string, std::string> strays;
 
+  // Where the request asked for several. They have no counts or times of their own.
+  std::vector<Reply> other_choices;
+
+  // This one, and then those.
+  std::vector<const Reply*> choices() const;
+
   // All that the model wrote, but for tool calls.
   std::string text() const { return reasoning + content; }
 
-  // Tool calls included.
+  // Tool calls and other choices included.
   size_t text_bytes() const;
 
   // The content, less any reasoning in think tags.

@@ -75,7 +75,7 @@ void ReplyStream::take_event(const std::string& data) {
   }
   const size_t before = reply_.text_bytes();
   try {
-    add_chunk(data, max_tokens_, reply_);
+    add_chunk(data, max_tokens_, reply_, choices_);
   } catch (const DataError& error) {
     problem_ = error.what();
     return;
@@ -87,7 +87,7 @@ void ReplyStream::take_event(const std::string& data) {
     return;
   }
   ++reply_.arrival.chunks;
-  if (bytes > max_bytes_per_token * (max_tokens_ + 16)) {
+  if (bytes > max_bytes_per_token * (max_tokens_ + 16) * choices_) {
     cancel("the server ignores max_tokens");
   } else if (reason_to_cancel_ && reply_.finish_reason.empty()) {
     if (const std::optional<std::string> reason = reason_to_cancel_(reply_)) {

@@ -17,8 +17,9 @@ using CancelRule = std::function<std::optional<std::string>(const Reply&)>;
 class ReplyStream {
  public:
   explicit ReplyStream(int64_t max_tokens, CancelRule reason_to_cancel = {},
-                       bool bare_lines = false)
+                       bool bare_lines = false, size_t choices = 1)
       : max_tokens_(static_cast<size_t>(max_tokens)),
+        choices_(choices),
         reason_to_cancel_(std::move(reason_to_cancel)),
         parser_(bare_lines),
         began_(bare_lines) {}
@@ -43,6 +44,7 @@ class ReplyStream {
   bool hung_up() const { return problem_ || !reply_.cancelled_because.empty(); }
 
   size_t max_tokens_;
+  size_t choices_;
   CancelRule reason_to_cancel_;
   SseParser parser_;
   Reply reply_;

@@ -89,14 +89,15 @@ PhrasedRequest Phrasing::phrase(const ChatRequest& request) const {
   if (request.cold) {
     overlay(body, dialect->cold);
   }
+  overlay(body, request.fields);
   const Fit& fit = request.raw ? raw_fit : chat_fit;
   std::erase_if(body, [&](const auto& field) {
     return fit.left_out.contains(field.first) && request.captured[field.first].is_null();
   });
   const Json usage = request.streamed ? Json(Json::Object{{"include_usage", true}}) : Json();
   overlay(body, {{"model", model},
-                 {"n", Json()},
-                 {"seed", request.seed},
+                 {"n", request.choices > 1 ? Json(request.choices) : Json()},
+                 {"seed", request.seeded ? Json(request.seed) : Json()},
                  {"stream", request.streamed},
                  {"stream_options", usage}});
   overlay(body, extra_body);

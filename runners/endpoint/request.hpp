@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ struct ChatRequest {
   int top_logprobs = 0;
   Json::Array history;  // the messages before `prompt`
   Json::Array tools;
+  Json::Object fields;  // of the API, over those that the rest give
+  size_t choices = 1;
+  bool seeded = true;  // else the server draws a seed, as it does for most clients
 
   bool production_sampler = false;  // the server's defaults and --sampler, not `temperature`
   bool streamed = true;
@@ -37,13 +41,16 @@ struct ChatRequest {
   std::string cache_group;
   bool cold = false;
 
-  // A user's own request, sent as it is but for the model, the seed and streaming.
+  // A user's own request, sent as it is but for the model, and the members here.
   Json captured;
-  std::string tools_as_written;  // its "tools": a Json sorts keys, and the model sees their order
+
+  // The text of some of its fields: a Json sorts keys, and a model or a grammar sees their order.
+  std::map<std::string, std::string> as_written;
 
   // In a batch:
   bool waits_for_decoding = false;  // it is sent once another is writing
   bool background = false;          // it is cancelled once only such requests are left
+  std::vector<size_t> after;        // it is sent once these, which come before it, have ended
 
   CancelRule reason_to_cancel;
 };

@@ -17,7 +17,6 @@
 namespace quantgate {
 namespace {
 
-constexpr const char* shared_easy_task = "/isolation/control";
 constexpr int64_t neighbour_tokens = 256;
 constexpr size_t neighbour_words = 100;
 constexpr int64_t chunks_before_abort = 8;
@@ -382,7 +381,7 @@ Judgement judge(const Scenario& scenario, const CheckResults& results) {
     return {Verdict::skipped, scenario.never_arose};
   }
   judgement.reach = fmt::format(
-      "Isolation: prompts of {} tokens, {}. A full KV cache was not forced.",
+      "Isolation: prompts of {} tokens, {}.",
       prompt_length(results.exchanges("trial"), results.at("plan").at("tokens").integer()),
       Load(results).text());
   return judgement;

@@ -23,7 +23,7 @@ struct AlarmShare {
 
 namespace audit_share {
 
-inline constexpr AlarmShare watch{0.16, 26};  // the breakdowns in a check that has another subject
+inline constexpr AlarmShare watch{0.12, 26};  // the breakdowns in a check that has another subject
 inline constexpr AlarmShare termination{0.05};
 inline constexpr AlarmShare provoked{0.13};
 inline constexpr AlarmShare provoked_kinds{0.07};
@@ -41,13 +41,16 @@ inline constexpr AlarmShare speculation{0.01};
 inline constexpr AlarmShare soak_breakdowns{0.04};
 inline constexpr AlarmShare soak_canaries{0.01};
 inline constexpr AlarmShare soak_leaks{0.025};
+inline constexpr AlarmShare traffic{0.03, 4};
+inline constexpr AlarmShare full_cache_leaks{0.01};
 inline constexpr AlarmShare packs{0.08};  // split among all the packs of a run
 
 static_assert(watch.share + termination.share + provoked.share + provoked_kinds.share +
                   long_answers.share + replay.share + forks.share + needles.share +
                   truncation.share + copy.share + isolation_losses.share + isolation_leaks.share +
                   short_prompts.share + edges.share + speculation.share + soak_breakdowns.share +
-                  soak_canaries.share + soak_leaks.share + packs.share <=
+                  soak_canaries.share + soak_leaks.share + traffic.share + full_cache_leaks.share +
+                  packs.share <=
               1);
 
 }  // namespace audit_share

@@ -11,7 +11,6 @@ namespace quantgate {
 namespace {
 
 constexpr size_t end_kept = 2048;
-constexpr size_t most_long_requests = 256;
 
 Json::Object moved(const Json& before, const Json::Object& after) {
   Json::Object moves;
@@ -74,25 +73,48 @@ Json AuditClient::remember(std::string_view name, const Json& value) {
 
 void AuditClient::send(const std::vector<const Query*>& queries, size_t concurrency,
                        const std::function<void(const Query&, Json::Object)>& on_exchange) {
+  if (queries.empty()) {
+    return;
+  }
   std::vector<ChatRequest> requests;
-  requests.reserve(queries.size());
+  std::map<std::string, size_t> places;
   for (const Query* query : queries) {
     requests.push_back(watched(query->request));
-  }
-  LoadGauge gauge(std::min(concurrency, queries.size()));
-  const auto on_reply = [&](size_t index, const Json& body, const Reply& reply) {
-    audit_.forecast.add(id(), reply, std::min(concurrency, queries.size()));
-    const Query& query = *queries[index];
-    const Json stored = abridged(body);
-    if (stored != body && audit_.long_requests.size() < most_long_requests) {
-      audit_.long_requests[key(query.name)] = body;
+    for (const std::string& name : query->after) {
+      if (places.contains(name)) {
+        requests.back().after.push_back(places.at(name));
+      }
     }
-    on_exchange(query, {{"request", stored},
-                        {"expected", query.expected},
-                        {"reply", to_json(reply)},
-                        {"load", gauge.add(reply)}});
+    places[query->name] = requests.size() - 1;
+  }
+  const size_t together = std::min(concurrency, queries.size());
+  LoadGauge gauge(together);
+  SentBatch& sent = audit_.sent[id()].emplace_back(SentBatch{together});
+  const auto store = [&](size_t index, const Json& body, const Reply& reply,
+                         Json::Object exchange) {
+    const Query& query = *queries[index];
+    const bool was_cut_off =
+        query.expected["filler"] == Json(true) && reply.finish_reason == Reply::cancelled;
+    sent.requests.push_back({key(query.name), body, was_cut_off ? reply.arrival.chunks : 0,
+                             query.request.waits_for_decoding});
+    exchange.insert(
+        {{"request", abridged(body)}, {"expected", query.expected}, {"reply", to_json(reply)}});
+    on_exchange(query, std::move(exchange));
   };
-  audit_.chat(requests, concurrency, on_reply);
+  const auto on_reply = [&](size_t index, const Json& body, const Reply& reply) {
+    audit_.forecast.add(id(), reply, together);
+    store(index, body, reply, {{"load", gauge.add(reply)}});
+  };
+  RequestFeed feed;
+  if (std::ranges::any_of(queries, &Query::may_fail)) {
+    feed.on_failure = [&](size_t index, const CheckError& why) {
+      const auto& failed = dynamic_cast<const RequestFailed&>(why);
+      const bool is_refused = dynamic_cast<const RequestRefused*>(&why) != nullptr;
+      store(index, failed.request, {},
+            {{"outcome", Json::Object{{is_refused ? "refusal" : "failure", why.what()}}}});
+    };
+  }
+  audit_.chat(requests, concurrency, on_reply, feed);
 }
 
 std::vector<Exchange> AuditClient::stored(const std::vector<Query>& queries) const {

@@ -12,6 +12,10 @@ struct Query {
   std::string name;
   ChatRequest request;
   Json expected;
+  std::vector<std::string> after;  // the names of earlier queries that must have ended
+
+  // A refusal, or no whole reply, is then stored as its outcome and does not end the check.
+  bool may_fail = false;
 };
 
 // How a check talks to the server. What is stored already is not asked again, and a reply that is

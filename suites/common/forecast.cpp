@@ -28,6 +28,7 @@ Cost Forecast::left() const {
   for (const auto& [check, cost] : left_) {
     all.prompt_tokens += cost.prompt_tokens;
     all.output_tokens += cost.output_tokens;
+    all.tokens_alongside += std::min(cost.tokens_alongside, cost.output_tokens);
   }
   return all;
 }

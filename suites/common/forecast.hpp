@@ -13,6 +13,7 @@ namespace quantgate {
 struct Cost {
   int64_t prompt_tokens = 0;
   int64_t output_tokens = 0;
+  int64_t tokens_alongside = 0;  // of those, the ones that are written while a longer reply is
 };
 
 // The time that an audit will still take, at the rates seen so far.

@@ -21,18 +21,6 @@ struct Needle {
   std::string sentence;
 };
 
-std::vector<std::string> draw_codes(size_t count, Random& random) {
-  std::vector<std::string> codes;
-  while (codes.size() < count) {
-    const std::string code = std::to_string(10000 + random.below(90000));
-    // A model makes up round numbers, which would look like another request's code.
-    if (code.back() != '0' && std::count(codes.begin(), codes.end(), code) == 0) {
-      codes.push_back(code);
-    }
-  }
-  return codes;
-}
-
 std::string hide(const std::vector<Needle>& needles, size_t words, Random& random) {
   std::vector<std::string> text = filler_sentences(words, random);
   for (const auto& [depth, sentence] : needles) {
@@ -63,6 +51,18 @@ std::vector<Needle> coded_boxes(const std::vector<std::string>& codes, size_t fi
 }
 
 }  // namespace
+
+std::vector<std::string> draw_codes(size_t count, Random& random) {
+  std::vector<std::string> codes;
+  while (codes.size() < count) {
+    const std::string code = std::to_string(10000 + random.below(90000));
+    // A model makes up round numbers, which would look like another request's code.
+    if (code.back() != '0' && std::count(codes.begin(), codes.end(), code) == 0) {
+      codes.push_back(code);
+    }
+  }
+  return codes;
+}
 
 Json::Object Haystack::expected() const {
   return {{"code", codes.front()}, {"codes", codes}, {"decoys", decoys}};

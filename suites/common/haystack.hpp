@@ -24,6 +24,9 @@ struct Haystack {
 // Each has `words` of filler, and its first needle `depth` of the way through them.
 using HaystackMaker = Haystack (*)(size_t words, double depth, Random random);
 
+// All different.
+std::vector<std::string> draw_codes(size_t count, Random& random);
+
 // One code.
 Haystack make_haystack(size_t words, double depth, Random random);
 

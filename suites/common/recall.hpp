@@ -15,6 +15,9 @@ namespace quantgate {
 
 inline constexpr std::array needle_depths = {0.05, 0.25, 0.5, 0.75, 0.95};
 
+// One that several checks share.
+inline constexpr const char* shared_easy_task = "/isolation/control";
+
 // The filler of an easy task.
 inline constexpr size_t easy_words = 32;
 
@@ -27,6 +30,7 @@ class PromptSizer {
   void allow_for(const Exchange& easy);
 
   size_t words_for(int64_t tokens) const;
+  double tokens_per_word() const { return tokens_per_word_; }
   bool is_counted() const { return counted_; }
 
  private:

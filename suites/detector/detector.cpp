@@ -7,6 +7,8 @@
 #include "suites/detector/garbage.hpp"
 #include "suites/detector/recycling.hpp"
 #include "suites/detector/repetition.hpp"
+#include "suites/detector/special_tokens.hpp"
+#include "suites/detector/undecoded.hpp"
 
 namespace quantgate {
 namespace {
@@ -66,9 +68,18 @@ Found find_system_prompt(std::string_view answer, const Json& request) {
   return std::nullopt;
 }
 
-Found find_leaked_token(std::string_view text, const Json& request) {
-  const Found found = find_special_token(text);
-  return found && request.dump().find(found->unit) == std::string::npos ? found : std::nullopt;
+// What does not belong in a text. A model may repeat any of it from the request.
+Found find_intruder(std::string_view text, const Json& request) {
+  for (const auto find : {find_undecoded, find_special_token, find_stray_tokens}) {
+    Found found = find(text);
+    if (!found) {
+      continue;
+    }
+    if (request.dump().find(mark_of(*found)) == std::string::npos) {
+      return found;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> normal_form(const std::string& arguments) {
@@ -168,8 +179,11 @@ Symptom classify(const Reply& reply, const Json& request) {
   const auto [thoughts, answer] = parts_of(reply);
   Found worst = degeneration_in(thoughts, answer, reply,
                                 reply.finish_reason.empty() ? TextEnd::unknown : known_end);
-  keep_worse(worst, find_leaked_token(thoughts, request), "reasoning");
-  keep_worse(worst, find_leaked_token(answer, request), "answer");
+  keep_worse(worst, find_intruder(thoughts, request), "reasoning");
+  keep_worse(worst, find_intruder(answer, request), "answer");
+  for (const ToolCall& call : reply.tool_calls) {
+    keep_worse(worst, find_intruder(call.arguments, request), "tool call");
+  }
   keep_worse(worst, find_system_prompt(answer, request), "answer");
   keep_worse(worst, find_bad_call(reply, request), "");
   keep_worse(worst, engine_verdict(reply), "");

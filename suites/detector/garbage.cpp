@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "core/text.hpp"
+#include "suites/detector/quoting.hpp"
 
 namespace quantgate {
 namespace {
@@ -17,30 +18,7 @@ constexpr size_t window_bytes = 600;
 constexpr size_t switches_needed = 12;
 constexpr size_t broken_needed = 8;
 constexpr size_t salad_words = 256;
-
-constexpr std::array<std::string_view, 19> special_tokens = {"<|im_start|>",
-                                                             "<|im_end|>",
-                                                             "<|endoftext|>",
-                                                             "<|end_of_text|>",
-                                                             "<|eot_id|>",
-                                                             "<|begin_of_text|>",
-                                                             "<|start_header_id|>",
-                                                             "<|end_header_id|>",
-                                                             "<|user|>",
-                                                             "<|assistant|>",
-                                                             "<|channel|>",
-                                                             "<|end|>",
-                                                             "<|reserved_",
-                                                             "<start_of_turn>",
-                                                             "<end_of_turn>",
-                                                             "<unused",
-                                                             "<\uFF5Cbegin\u2581of",
-                                                             "<\uFF5Cend\u2581of",
-                                                             "<\uFF5CAssistant"};
-
-Symptom garbage_at(std::string_view text, size_t start) {
-  return {Ending::garbage, start, to_valid_utf8(excerpt(text.substr(start), 120))};
-}
+constexpr size_t longest_stray = 15;  // bytes
 
 // Japanese and Korean mix with Han as a matter of course.
 UScriptCode script_of(char32_t code_point) {
@@ -51,6 +29,34 @@ UScriptCode script_of(char32_t code_point) {
     return USCRIPT_HAN;
   }
   return script;
+}
+
+bool is_letter(char byte) {
+  return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
+}
+
+// In bytes.
+size_t foreign_letters_at(std::string_view text) {
+  size_t length = 0;
+  while (length < text.size()) {
+    const Character next = first_character(text.substr(length));
+    const UScriptCode script = next.length > 1 ? script_of(next.code_point) : USCRIPT_COMMON;
+    if (script == USCRIPT_COMMON || script == USCRIPT_LATIN || script == USCRIPT_GREEK ||
+        script == USCRIPT_INHERITED || script == USCRIPT_UNKNOWN) {
+      break;
+    }
+    length += next.length;
+  }
+  return length;
+}
+
+// A reply of little else than control characters, as from a vocabulary's first bytes.
+bool is_all_controls(std::string_view text) {
+  const std::string_view start = text.substr(0, 64);
+  const auto controls = std::ranges::count_if(start, [](char c) {
+    return static_cast<uint8_t>(c) < ' ' && c != '\n' && c != '\r' && c != '\t';
+  });
+  return controls >= 4 && 2 * static_cast<size_t>(controls) > start.size();
 }
 
 // Healthy text sets another script off with punctuation: "Russian: привет".
@@ -124,8 +130,7 @@ std::optional<size_t> find_script_soup(std::string_view text) {
   size_t broken_count = 0;
   for (size_t at = 0, length = 1; at < text.size(); at += length) {
     const char byte = text[at];
-    UScriptCode script =
-        (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z' ? USCRIPT_LATIN : USCRIPT_COMMON;
+    UScriptCode script = is_letter(byte) ? USCRIPT_LATIN : USCRIPT_COMMON;
     length = 1 + (script == USCRIPT_LATIN ? bytes_to_skip(text.substr(at)) : 0);
     if (static_cast<uint8_t>(byte) >= 0x80) {
       const Character character = first_character(text.substr(at));
@@ -204,34 +209,35 @@ std::optional<size_t> find_word_salad(std::string_view text) {
 }  // namespace
 
 std::optional<Symptom> find_garbage(std::string_view text) {
-  const std::optional<size_t> soup = find_script_soup(text);
+  const std::optional<size_t> soup = is_all_controls(text) ? 0 : find_script_soup(text);
   const std::optional<size_t> start = soup ? soup : find_word_salad(text);
-  return start ? std::optional(garbage_at(text, *start)) : std::nullopt;
+  return start ? std::optional(sample_of(Ending::garbage, text, *start)) : std::nullopt;
 }
 
-std::optional<Symptom> find_special_token(std::string_view text) {
-  // A model that explains a template, or writes code for one, quotes its markers.
-  bool fenced = false;
-  size_t read_until = 0;
-  size_t quotes_in_line = 0;
-  for (size_t at = text.find('<'); at != std::string_view::npos; at = text.find('<', at + 1)) {
-    const auto* token = std::find_if(special_tokens.begin(), special_tokens.end(),
-                                     [&](auto one) { return text.substr(at).starts_with(one); });
-    if (token == special_tokens.end()) {
+std::optional<Symptom> find_stray_tokens(std::string_view text) {
+  Quoting quoting(text);
+  std::vector<size_t> strays;
+  size_t foreign_bytes = 0;
+  for (size_t at = 0; at < text.size() && 50 * foreign_bytes <= text.size() + 1000; ++at) {
+    // Other letters than Latin and Greek ones begin with such a byte.
+    if (static_cast<uint8_t>(text[at]) < 0xD0) {
       continue;
     }
-    for (; read_until < at; ++read_until) {
-      const char c = text[read_until];
-      fenced = fenced != text.substr(read_until).starts_with("```");
-      quotes_in_line = c == '\n' ? 0 : quotes_in_line + (c == '`' || c == '"' ? 1 : 0);
+    const size_t length = foreign_letters_at(text.substr(at));
+    foreign_bytes += length;
+    const bool is_glued = (at > 0 && is_letter(text[at - 1])) ||
+                          (at + length < text.size() && is_letter(text[at + length]));
+    if (length > 0 && length <= longest_stray && is_glued && !quoting.is_quoted(at)) {
+      strays.push_back(at);
     }
-    if (!fenced && quotes_in_line % 2 == 0 && (at == 0 || text[at - 1] != '\'')) {
-      const std::string_view rest = text.substr(at, 48);
-      return Symptom{Ending::special_token_leak, at,
-                     to_valid_utf8(rest.substr(0, std::max(rest.find('>') + 1, token->size())))};
-    }
+    at += length > 0 ? length - 1 : 0;
   }
-  return std::nullopt;
+  // A text that often has another script is about it, or is written in both.
+  const bool is_rare = 50 * foreign_bytes <= text.size() + 1000 &&
+                       foreign_bytes <= 2 * longest_stray * strays.size();
+  return strays.size() >= 2 && is_rare
+             ? std::optional(sample_of(Ending::stray_tokens, text, strays.front()))
+             : std::nullopt;
 }
 
 }  // namespace quantgate

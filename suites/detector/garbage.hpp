@@ -11,7 +11,7 @@ namespace quantgate {
 // that never come again.
 std::optional<Symptom> find_garbage(std::string_view text);
 
-// A chat template's marker, outside quotes and code.
-std::optional<Symptom> find_special_token(std::string_view text);
+// Scraps of another script, glued to the words of a text in Latin letters.
+std::optional<Symptom> find_stray_tokens(std::string_view text);
 
 }  // namespace quantgate

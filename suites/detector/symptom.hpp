@@ -16,15 +16,21 @@ enum class Ending {
   stopped_in_reasoning,
   empty,
   malformed_tool_call,
+  invalid_tool_arguments,
+  stray_tokens,
   repeated_tool_call,
   interspersed_cycle,
   near_verbatim_cycle,
   verbatim_cycle,
 
   // It does not do these.
+  ignored_stop,
+  broken_schema,
   system_prompt_leak,
   special_token_leak,
+  broken_characters,
   garbage,
+  undecoded_tokens,
   flood,
 };
 
@@ -46,6 +52,12 @@ struct Symptom {
   // `token flood from byte 12 of the answer: repeats "!" 300 times`
   std::string describe() const;
 };
+
+// The token, or the character, that marks a symptom of text that does not belong. Else empty.
+std::string mark_of(const Symptom& symptom);
+
+// With the text from `start` on as its unit.
+Symptom sample_of(Ending kind, std::string_view text, size_t start);
 
 // What is known of where a text stops.
 enum class TextEnd {

@@ -9,14 +9,20 @@ namespace quantgate {
 // What marks a reply as wrong, in terms so simple that reports/assets/reproduce_endpoint.py can
 // hold the same few lines. The two must agree.
 struct ReplySign {
-  std::string kind;  // repeats, contains, lacks, empty or no_reply; or none, which never shows
+  // repeats, contains, foreign, lacks, miscopies, misfits, nan, empty, error or no_reply; or none,
+  // which never shows
+  std::string kind = "none";
   std::string text;
 
+  // In any of its choices.
   bool shows_in(const Reply& reply) const;
   std::string describe() const;
 };
 
 // The sign of this exchange's fault.
 ReplySign sign_of(const Exchange& exchange);
+
+// The sign of any wrong answer to its question, where that has one right one.
+ReplySign sign_of_a_wrong_answer(const Exchange& exchange);
 
 }  // namespace quantgate

@@ -4,252 +4,24 @@
 
 #include <algorithm>
 
+#include "core/causes.hpp"
 #include "core/findings.hpp"
-#include "core/statistics.hpp"
-#include "core/text.hpp"
-#include "runners/endpoint/ollama_api.hpp"
-#include "suites/common/audit_client.hpp"
-#include "suites/detector/detector.hpp"
-#include "suites/shrink/reply_sign.hpp"
+#include "suites/detector/symptom.hpp"
+#include "suites/shrink/sequence_search.hpp"
+#include "suites/shrink/shape_search.hpp"
 
 namespace quantgate {
 namespace {
 
-constexpr int64_t first_trials = 3;
-constexpr int64_t last_trials = 5;
-constexpr size_t most_candidates = 48;
-constexpr size_t copies_for_load = 4;
-
-Json with(const Json& object, const std::string& name, const Json& value) {
-  Json::Object members = object.members();
-  members[name] = value;
-  return members;
-}
-
-// The text that is shrunk: a raw prompt, or the last message.
-std::string prompt_of(const Json& body) {
-  const Json::Array messages = body["messages"].items_or_none();
-  return (messages.empty() ? body["prompt"] : messages.back()["content"]).text_or("");
-}
-
-Json with_prompt(const Json& body, const std::string& prompt) {
-  Json::Array messages = body["messages"].items_or_none();
-  if (messages.empty()) {
-    return with(body, "prompt", prompt);
-  }
-  messages.back() = with(messages.back(), "content", prompt);
-  return with(body, "messages", messages);
-}
-
-// Each ends with one of `ends` and the blanks after it, so that together they are the text.
-std::vector<std::string> pieces_of(const std::string& text, const char* ends) {
-  std::vector<std::string> pieces;
-  for (size_t start = 0; start < text.size(); start += pieces.back().size()) {
-    const size_t end =
-        text.find_first_not_of(" \n", std::min(text.find_first_of(ends, start), text.size()) + 1);
-    pieces.push_back(text.substr(start, end - start));
-  }
-  return pieces;
-}
-
-std::string describe_request(const Json& body, size_t copies) {
-  const size_t messages = body["messages"].items_or_none().size();
-  return fmt::format("a prompt of {}{}{}",
-                     count_of(pieces_of(prompt_of(body), " \n").size(), "word", "words"),
-                     messages > 1 ? " after " + count_of(messages - 1, "message", "messages") : "",
-                     copies > 1 ? fmt::format(", sent {} times at once", copies) : "");
-}
-
-Json instructions_for(const Json::Array& bodies, const ReplySign& sign, int64_t trials) {
-  return Json::Object{{"requests", bodies},
-                      {"trials", trials},
-                      {"sign", Json::Object{{"kind", sign.kind}, {"text", sign.text}}}};
-}
-
-// A stored body is whole already, so nothing of the user's sampler may be laid over it.
-Endpoint plain_endpoint(const Endpoint& endpoint) {
-  EndpointOptions options = endpoint.options();
-  options.sampler.clear();
-  options.thinking.reset();
-  options.server_log.reset();
-  return {endpoint.connection().url(), options};
-}
-
-class Search {
- public:
-  Search(const Audit& audit, const Exchange& witness, ShrinkDeadline deadline)
-      : endpoint_(plain_endpoint(audit.endpoint)),
-        deadline_(deadline),
-        sign_(sign_of(witness)),
-        ending_(classify(witness.reply, witness.request).kind),
-        body_(witness.request),
-        reply_(witness.reply) {
-    endpoint_.connect();
-    if (is_in_ollama_words(body_)) {
-      endpoint_.fit_requests(body_["messages"].is_null());
-    }
-  }
-
-  Reproduction run() {
-    const Json original = body_;
-    Tally results = repeat(first_trials);
-    if (results.hits == 0 && !is_late()) {
-      copies_ = copies_for_load;
-      results = repeat(first_trials);
-      copies_ = results.hits == 0 ? 1 : copies_;
-    }
-    if (results.hits > 0) {
-      tries_ = results.hits == results.trials ? 1 : first_trials;
-      shrink();
-    }
-    if (body_ != original) {
-      results = repeat(last_trials);
-    }
-    // The reply that began the search, or that ended it, is a trial too.
-    return {.original = describe_request(original, 1),
-            .smallest = describe_request(body_, copies_),
-            .failures = static_cast<int64_t>(results.hits) + 1,
-            .trials = static_cast<int64_t>(results.trials) + 1,
-            .expected = sign_.describe() + ".",
-            .actual = fmt::format("\"{}\"", excerpt(reply_.text(), 300)),
-            .script = "endpoint",
-            .limitation = limitation(results),
-            .instructions = instructions_for(Json::Array(copies_, body_), sign_,
-                                             results.hits == results.trials ? first_trials : 20)};
-  }
-
- private:
-  bool is_late() const { return std::chrono::steady_clock::now() >= deadline_; }
-
-  std::string limitation(Tally results) const {
-    if (results.hits == 0) {
-      return "it did not fail again, so it may need the requests around it, which run.json holds";
-    }
-    if (sign_.kind == "none") {
-      return "the script prints the reply, and cannot judge it";
-    }
-    return is_never_healthy(ending_)
-               ? ""
-               : "a healthy model does this now and then, so try a sound configuration too";
-  }
-
-  bool is_wrong(const Reply& reply, const Json& body, const ReplySign& sign) const {
-    const bool ends_alike = sign.kind == "lacks"
-                                ? reply.stopped_by_itself() || !reply.answer().empty()
-                                : classify(reply, body).kind == ending_;
-    return ends_alike && (sign.kind == "none" || sign.shows_in(reply));
-  }
-
-  // The script raises the seed from trial to trial in the same way.
-  std::optional<Reply> wrong_reply(const Json& body, const ReplySign& sign, int64_t trial) {
-    const ChatRequest request{
-        .max_tokens = sampling_field(body, "max_tokens").if_integer().value_or(4096),
-        .seed = sampling_field(body, "seed").if_integer().value_or(0) + trial,
-        .streamed = body["stream"] == Json(true),
-        .raw = body["messages"].is_null(),
-        .captured = body};
-    std::optional<Reply> wrong;
-    endpoint_.chat(
-        std::vector(copies_, watched(request)), copies_,
-        [&](size_t /*index*/, const Json& /*sent*/, const Reply& reply) {
-          wrong = is_wrong(reply, body, sign) ? reply : wrong;
-        },
-        [] {});
-    return wrong;
-  }
-
-  // At least once.
-  Tally repeat(int64_t trials) {
-    Tally results;
-    for (int64_t trial = 0; trial < trials && (trial == 0 || !is_late());
-         ++trial, ++results.trials) {
-      results.hits += wrong_reply(body_, sign_, trial) ? 1 : 0;
-    }
-    return results;
-  }
-
-  // Among many candidates, one would lose its code by chance. It must lose another code too.
-  bool loses_another_code(const Json& body) {
-    std::string other = sign_.text;
-    other.front() = other.front() == '7' ? '3' : '7';
-    const Json changed = with_prompt(body, replace_all(prompt_of(body), sign_.text, other));
-    return wrong_reply(changed, {"lacks", other}, 0).has_value();
-  }
-
-  bool is_spent() const { return candidates_ >= most_candidates || is_late(); }
-
-  bool keep_if_it_fails(const Json& body) {
-    ++candidates_;
-    for (int64_t trial = 0; trial < tries_ && !is_late(); ++trial) {
-      if (const std::optional<Reply> reply = wrong_reply(body, sign_, trial);
-          reply && (sign_.kind != "lacks" || loses_another_code(body))) {
-        body_ = body;
-        reply_ = *reply;
-        return true;
-      }
-    }
-    return false;
-  }
-
-  // Without its needles and its question, any model would miss the code.
-  bool is_needed(const std::string& piece) const {
-    const auto holds = [&](const std::string& part) {
-      return piece.find(part) != std::string::npos;
-    };
-    return sign_.kind == "lacks" && (holds(sign_.text) || holds("code") || holds("box"));
-  }
-
-  // Tries without each half, then each quarter, and so on.
-  void drop_pieces(const char* ends) {
-    std::vector<std::string> pieces = pieces_of(prompt_of(body_), ends);
-    for (size_t span = pieces.size() / 2; span > 0; span /= 2) {
-      for (size_t first = 0; first < pieces.size() && !is_spent(); first += span) {
-        std::vector<std::string> fewer = pieces;
-        for (size_t i = first; i < std::min(first + span, pieces.size()); ++i) {
-          const bool is_the_question = sign_.kind == "lacks" && i + 1 == pieces.size();
-          fewer[i] = is_the_question || is_needed(fewer[i]) ? fewer[i] : "";
-        }
-        const std::string prompt = join(fewer, "");
-        if (fewer != pieces && !trim(prompt).empty() &&
-            keep_if_it_fails(with_prompt(body_, prompt))) {
-          pieces = fewer;
-        }
-      }
-    }
-  }
-
-  void shrink() {
-    try {
-      const Json::Array messages = body_["messages"].items_or_none();
-      if (messages.size() > 1 && messages.back()["role"] == Json("user") && sign_.kind != "lacks") {
-        keep_if_it_fails(with(body_, "messages", Json::Array{messages.back()}));
-      }
-      if (sign_.kind == "lacks" && prompt_of(body_).find(sign_.text) == std::string::npos) {
-        return;
-      }
-      drop_pieces(".?!\n");
-      // Broken sentences would make a healthy model loop or fall silent.
-      if (is_never_healthy(ending_)) {
-        drop_pieces(" \n");
-      }
-    } catch (const CheckError&) {
-      // The server refused a candidate. The last one that failed stands.
-    }
-  }
-
-  Endpoint endpoint_;
-  ShrinkDeadline deadline_;
-  ReplySign sign_;
-  Ending ending_;
-  Json body_;
-  Reply reply_;
-  size_t copies_ = 1;
-  int64_t tries_ = 1;  // of each candidate
-  size_t candidates_ = 0;
-};
+constexpr size_t longest_history = 48;  // requests, before the witness's own step
+constexpr const char* full_cache_id = "traffic/full-cache";
 
 Reproduction as_it_was(const Json::Array& bodies, const ReplySign& sign, const std::string& why) {
-  const std::string size = bodies.size() == 1 ? describe_request(bodies[0], 1)
+  Sequence sequence;
+  for (const Json& body : bodies) {
+    sequence.push_back({0, {.body = body}, sign});
+  }
+  const std::string size = bodies.size() == 1 ? describe_request(bodies[0])
                                               : fmt::format("{} requests at once", bodies.size());
   return {.original = size,
           .smallest = size,
@@ -257,16 +29,91 @@ Reproduction as_it_was(const Json::Array& bodies, const ReplySign& sign, const s
           .trials = 1,
           .script = "endpoint",
           .limitation = why,
-          .instructions = instructions_for(bodies, sign, first_trials)};
+          .instructions = instructions_for(sequence, 3)};
 }
 
 bool is_abridged(const Json& body) {
   return body.dump().find(" bytes left out]") != std::string::npos;
 }
 
+Exchange exchange_at(const RunRecord& record, const std::string& key) {
+  return CheckResults(record.observations, "").exchange("/" + key);
+}
+
+// What the check had sent by the end of the witness's step. Empty if an earlier run sent it.
+Sequence history_of(const Sequence& all, const std::string& witness, const std::string& donor) {
+  const auto own =
+      std::ranges::find_if(all, [&](const auto& one) { return one.sent.key == witness; });
+  Sequence history;
+  for (auto one = all.begin(); own != all.end() && one != all.end() && one->step <= own->step;
+       ++one) {
+    if (own - one <= static_cast<ptrdiff_t>(longest_history) || one->step == own->step ||
+        one->sent.key == donor) {
+      history.push_back(*one);
+    }
+  }
+  return history;
+}
+
+SequencedFailure sequenced(Audit& audit, const RunRecord& record, const CheckRow& check,
+                           const std::string& key) {
+  SequencedFailure failure{exchange_at(record, key)};
+  failure.sign = sign_of(failure.witness);
+  failure.needs_a_full_cache = check.id == full_cache_id;
+  if (const Json::Array leaks = or_none(check.judgement.evidence.leaks);
+      !leaks.empty() && leaks[0]["observation"] == Json(key)) {
+    failure.sign = {"contains", leaks[0].at("foreign_code").text()};
+    failure.donor = leaks[0].at("from").text();
+  }
+  failure.history = history_of(sequence_of(audit.sent[check.id]), key, failure.donor);
+  for (SequencedRequest& one : failure.history) {
+    if (one.sent.key == key) {
+      one.sign = failure.sign;
+      failure.witness.request = one.sent.body;
+    } else if (failure.needs_a_full_cache && failure.donor.empty() &&
+               one.step == failure.history.back().step) {
+      // Another may be preempted next time. One that the model got wrong by itself cannot tell.
+      const Exchange other = exchange_at(record, one.sent.key);
+      const ReplySign sign = sign_of_a_wrong_answer(other);
+      one.sign = sign.shows_in(other.reply) ? std::nullopt : std::optional(sign);
+    }
+  }
+  return failure;
+}
+
+// Of a traffic check's reply, or the like of the user's own. Other checks need their own prompts.
+std::optional<ShapedFailure> shaped(const RunRecord& record, const CheckRow& check,
+                                    const SequencedFailure& failure) {
+  const Exchange& witness = failure.witness;
+  std::optional<ShapedFailure> found;
+  if (witness.expected["shape"].is_object() && check.id != full_cache_id) {
+    const traffic::Attempt attempt(witness);
+    found = {attempt.shape,
+             {},
+             attempt.flaw.value_or(traffic::Flaw()),
+             witness.reply.prompt_tokens.value_or(0) + attempt.tokens_before_the_flaw()};
+  } else if (check.id == captured_check_id) {
+    const std::string cause = cause_of(check.judgement);
+    const bool is_telling =
+        cause.empty() || is_never_healthy(parse_ending(or_none(check.judgement.evidence.symptom)));
+    found = {shape_like(witness),
+             {},
+             {is_telling ? traffic::Gravity::garbled : traffic::Gravity::wrong,
+              cause.empty() ? std::string("nan-logprobs"_cause) : cause}};
+    found->must_have_its_cause = true;
+  }
+  for (const SequencedRequest& one : found ? failure.history : Sequence()) {
+    if (one.step == failure.history.back().step && one.sent.key != witness.key) {
+      const Json shape = exchange_at(record, one.sent.key).expected["shape"];
+      found->mates.push_back(shape.is_object() ? traffic::shape_from_json(shape) : found->shape);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
-std::optional<Reproduction> shrink_request(const Audit& audit, const RunRecord& record,
+std::optional<Reproduction> shrink_request(Audit& audit, const RunRecord& record,
                                            const CheckRow& check, ShrinkDeadline deadline) {
   static const Reproduction too_long{.limitation =
                                          "the record has only the ends of so long a prompt"};
@@ -280,27 +127,30 @@ std::optional<Reproduction> shrink_request(const Audit& audit, const RunRecord& 
   if (keys.empty() || !keys[0].starts_with(check.id + "/")) {
     return std::nullopt;
   }
-  Exchange witness =
-      CheckResults(record.observations, check.id).exchange(keys[0].substr(check.id.size() + 1));
-  if (audit.long_requests.contains(witness.key)) {
-    witness.request = audit.long_requests.at(witness.key);
-  } else if (is_abridged(witness.request)) {
+  const SequencedFailure failure = sequenced(audit, record, check, keys[0]);
+  const Json::Array alone(1, failure.witness.request);
+  if (is_abridged(failure.witness.request)) {
     return too_long;
   }
-  const ReplySign sign = sign_of(witness);
-  if (sign.kind == "none" && !evidence.symptom) {
-    return as_it_was({witness.request}, sign,
+  if (failure.sign.kind == "none" && !evidence.symptom) {
+    return as_it_was(alone, failure.sign,
                      "the script prints the reply and cannot judge it, and the fault may need the "
                      "requests around it, which run.json holds");
   }
-  try {
-    if (!record.error) {
-      return Search(audit, witness, deadline).run();
-    }
-  } catch (const RunError&) {
-    // The request is still worth having.
+  const Reproduction unshrunk =
+      as_it_was(alone, failure.sign, "the server stopped answering, so nothing was shrunk");
+  if (record.error) {
+    return unshrunk;
   }
-  return as_it_was({witness.request}, sign, "the server stopped answering, so nothing was shrunk");
+  try {
+    std::optional<Reproduction> found;
+    if (const std::optional<ShapedFailure> like = shaped(record, check, failure)) {
+      found = search_shapes(audit, record.seed, *like, deadline);
+    }
+    return found ? *found : search_sequences(audit.endpoint, failure, deadline);
+  } catch (const RunError&) {
+    return unshrunk;
+  }
 }
 
 }  // namespace quantgate

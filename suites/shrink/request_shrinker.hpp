@@ -5,8 +5,8 @@
 
 namespace quantgate {
 
-// Sends the request that showed a check's fault again, ever shorter. None if the check names none.
-std::optional<Reproduction> shrink_request(const Audit& audit, const RunRecord& record,
+// Finds what a check's fault needs, and the least that shows it. None if the check names no reply.
+std::optional<Reproduction> shrink_request(Audit& audit, const RunRecord& record,
                                            const CheckRow& check, ShrinkDeadline deadline);
 
 }  // namespace quantgate

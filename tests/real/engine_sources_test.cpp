@@ -161,6 +161,7 @@ TEST(EngineSources, VllmTakesOurRequestsAndHasOurNames) {
                         "mamba_block_size",
                         "mamba_cache_dtype",
                         "mamba_ssm_cache_dtype",
+                        "num_gpu_blocks",
                         "sliding_window_cache_dtype"};
   expect_to_hold("vllm",
                  {{"refused", refused},

@@ -199,7 +199,7 @@ std::map<std::string, Judgement> simulate_audit(const SimulatedServer& server, u
               {.profile = server.profile,
                .needle_tokens = 2800,
                .soak = 72,
-               .captured = Json::Object{{"messages", Json::Array{message}}}}};
+               .captured = {{Json::Object{{"messages", Json::Array{message}}}}}}};
   audit.settings = {{"context_tokens", {"65536"}}};
   Model model(server, seed);
   audit.stand_in = [&](const std::vector<ChatRequest>& requests, size_t concurrency,

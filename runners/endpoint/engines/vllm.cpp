@@ -2,6 +2,7 @@
 
 #include "core/errors.hpp"
 #include "core/files.hpp"
+#include "core/text.hpp"
 #include "runners/endpoint/dialect.hpp"
 #include "runners/endpoint/engine_json.hpp"
 #include "runners/endpoint/logged_arguments.hpp"
@@ -63,6 +64,13 @@ void describe_cache(Inquiry& inquiry, const Metrics& metrics) {
   state = state == "auto" ? label("mamba_cache_dtype") : state;
   const bool has_state = !label("mamba_block_size").empty() || state != "auto";
   note_part("mamba_state_dtype", has_state ? state : "");
+}
+
+double pool_slots(const Metrics& metrics) {
+  const auto count = [&](const char* name) {
+    return parse_number(metrics.label("vllm:cache_config_info", name)).value_or(0);
+  };
+  return count("num_gpu_blocks") * count("block_size");
 }
 
 void describe(Inquiry& inquiry) {
@@ -239,6 +247,7 @@ Dialect vllm_dialect() {
                        {"drafted", "vllm:spec_decode_num_draft_tokens_total"},
                        {"accepted", "vllm:spec_decode_num_accepted_tokens_total"}},
           .accepted_by_position = "vllm:spec_decode_num_accepted_tokens_per_pos_total",
+          .pool_slots = pool_slots,
           .no_penalties = {{"repetition_penalty", 1}},
           .thinking_on = {template_thinking(true)},
           .thinking_off = {template_thinking(false), {{"reasoning_effort", "none"}}},

@@ -12,6 +12,7 @@
 #include "suites/reference_model/display.hpp"
 #include "suites/reference_model/observing.hpp"
 #include "suites/reference_model/recording.hpp"
+#include "suites/reference_model/stray_tokens.hpp"
 
 namespace quantgate {
 namespace reference_model {
@@ -137,6 +138,9 @@ Judgement judge(const CheckResults& results) {
   } else {
     judgement.summary += ", and carries no fault's fingerprint";
     judgement.reach = reach_of(sample, *look);
+  }
+  if (plan.doubt.empty() || judgement.verdict == Verdict::pass) {
+    hold_to_likely_tokens(judgement, sample, *look);
   }
   return judgement;
 }

@@ -64,9 +64,8 @@ ChatRequest request_for(const Audit& audit, const PackFile& pack, const FileScen
   if (thinking && pack.name == "cli-40") {
     overlay(body, {{"enable_thinking", true}, {"thinking_budget", budget}});
   }
-  return {.max_tokens = budget,
-          .captured = body,
-          .tools_as_written = body.contains("tools") ? scenario.tools_as_written : ""};
+  return {
+      .max_tokens = budget, .captured = body, .as_written = {{"tools", scenario.tools_as_written}}};
 }
 
 }  // namespace quantgate::benchlocal

@@ -61,7 +61,7 @@ struct Dialogue {
     body["messages"] = messages;
     if (!answer["tools"].items_or_none().empty()) {
       body["tools"] = answer["tools"];
-      request.tools_as_written.clear();
+      request.as_written.clear();
     }
     request.captured = body;
     return request;
