@@ -58,7 +58,7 @@ class Setup:
         flags += [word for glob in run.only.split() for word in ("--only", glob)]
         if run.needs_python and self.python:
             flags += ["--python", self.python]
-        if run.cause:
+        if run.cause or run.cause_on_sm90:
             flags += ["--shrink", "0"]  # it is a known fault
         return [str(self.quantgate), "probe", *flags, "--out", str(record)]
 
@@ -144,9 +144,10 @@ def judge(run: Run, record: dict[str, Any], host: bool) -> Outcome:
     if not host and any(value.startswith("none, so no GPU") for value in settings):
         return NOT_RUN, "it saw no GPU, and ran on the CPU"
     causes = {check["evidence"].get("cause") for check in checks if check["verdict"] == "fail"}
-    if run.cause:
-        as_wanted = run.cause in causes and "error" not in verdicts and not record["partial"]
-        return (OK if as_wanted else WRONG), f"{summary} (it must fail with {run.cause})"
+    is_hopper = any(value.endswith(", SM90") for value in settings)
+    if cause := (is_hopper and run.cause_on_sm90) or run.cause:
+        as_wanted = cause in causes and "error" not in verdicts and not record["partial"]
+        return (OK if as_wanted else WRONG), f"{summary} (it must fail with {cause})"
     if "pass" in verdicts and verdicts <= {"pass", "measured", "skipped"} and not record["error"]:
         return OK, summary
     return WRONG, "; ".join([summary, *sorted(filter(None, [*causes, record["error"]]))])
@@ -199,7 +200,7 @@ def probe(run: Run, setup: Setup, folder: Path, deadline: float) -> Outcome:
         return (WRONG if finished else STOPPED), f"it left no record: {last_words}"
     if finished or not record["partial"]:
         return judge(run, record, setup.host)
-    if not run.cause and record["verdict"] == "fail":
+    if not (run.cause or run.cause_on_sm90) and record["verdict"] == "fail":
         return WRONG, f"{record['summary']}; then it was stopped"
     return STOPPED, record["summary"]
 

@@ -12,6 +12,7 @@ class Run:
     only: str = ""
     cause: str | None = None  # that it must fail with; without one it must pass
     unpacked: str | None = None  # why a pack cannot run it
+    cause_on_sm90: str | None = None  # in place of `cause`, on Hopper
 
     @property
     def needs_python(self) -> bool:
@@ -59,7 +60,8 @@ STEPS = [
         "vLLM's Triton kernels",
         [
             Run("vllm-triton-fp8", TRITON, "kv-*/fp8/* attention/fp8/*"),
-            Run("vllm-triton-weights", TRITON, "*/fp8-block/* gemm/fp8/* moe/fp8/* moe/bf16/*"),
+            Run("vllm-triton-weights", TRITON, "*/fp8-block/* moe/fp8/* moe/bf16/*"),
+            Run("vllm-triton-fp8-gemm", TRITON, "gemm/fp8/*", cause_on_sm90="accumulation"),
             Run("vllm-triton-e5m2", TRITON, "kv-write/fp8-e5m2/*", "element-type"),
             Run("vllm-triton-bf16", TRITON, "kv-*/bf16/* attention/bf16/*"),
             Run("vllm-triton-queries", f"{TRITON}-fp8-queries", "attention/fp8/*"),

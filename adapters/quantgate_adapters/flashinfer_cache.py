@@ -97,6 +97,9 @@ def xqa_kernel(machine: Machine, name: str) -> Kernel:
     lacks = machine.lacks(90, [12] if name == "nvfp4" else [9, 10, 12])
     kernel = reader_kernel("xqa", name, XqaReader, "xqa_batch_decode_with_kv_cache", lacks)
     kernel.declares["shapes"] = {**SHAPES, "queries": {"max": 33}}
+    if name == "fp8" and machine.major == 9:
+        # Hopper's kernel rounds the queries and the softmax weights to E4M3 by itself.
+        kernel.declares["activations"] = {"format": "fp8"}
     return kernel
 
 
@@ -127,6 +130,7 @@ def as_vllm_serves(machine: Machine, name: str) -> Kernel:
     elif name != "fp8-e5m2" and xqa_kernel(machine, name).unsupported is None:
         kernel = replace(kernel, entry="XQA for decode, and FA2 for prefill", run=decode_by_xqa)
         kernel.declares["features"] = sorted(Fa2Reader.features | XqaReader.features)
+        kernel.declares["activations"] = xqa_kernel(machine, name).declares.get("activations")
     if name == "nvfp4" and machine.major != 10:
         # vLLM refuses heads of 64 there, so a fault on them would be a false alarm.
         kernel.declares["shapes"] = {**SHAPES, "head_size": {"one_of": [128, 256]}}

@@ -134,6 +134,9 @@ class XqaReader(FlashInferReader):
         if self.mask is not None and self.uniform:
             self.mask = self.mask.unflatten(0, (request["sequences"], -1))
 
+    def queries(self) -> torch.Tensor:
+        return self.q  # it takes 16 bits, even where it then rounds them
+
     def launch(self) -> None:
         from flashinfer import decode
 

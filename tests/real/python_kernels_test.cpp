@@ -251,5 +251,15 @@ TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
   }
 }
 
+TEST(Python, XqaOnHopperIsAllowedItsFp8Products) {
+  const TempFolder folder;
+  const Outcome run =
+      probe({"--kernel", "xqa", "--backend",
+             fmt::format("exec:{} -B {} flashinfer 90 {}", kernels_python(),
+                         shell_quote(source_path("tests/support/pretend_gpu.py")), folder / "log")},
+            {"attention/fp8/output", "attention/fp8/softmax-scale"}, no_gpu());
+  EXPECT_EQ(run.record.summary(), "2 checks: 2 pass") << run.out << run.err;
+}
+
 }  // namespace
 }  // namespace quantgate::test

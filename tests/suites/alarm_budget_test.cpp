@@ -37,7 +37,7 @@ TEST(AuditBudget, AServerThatLoopsInMostRepliesFails) {
 
 TEST(AuditBudget, EveryWatchedCheckHasAShare) {
   const auto has_its_own = [](const RunnableCheck& check) {
-    return std::ranges::any_of(std::array{"pack/*", "loops/*", "replay/*", "soak/*", "reference/*",
+    return std::ranges::any_of(std::array{"pack/*", "loops/*", "replay/*", "soak/*", "reference/*", "traffic/*",
                                           "termination/long-answers"},
                                [&](const char* glob) { return matches(glob, check.id); });
   };

@@ -30,9 +30,10 @@ CASES = {
         ["reshape_and_cache_kernel_flash", "kernel_unified_attention", "reduce_segments"],
     ),
     "vllm-triton-weights": (
-        "quantize/fp8-block/codes gemm/fp8*/repeat moe/*/activation moe/bf16/routing",
-        ["_per_token_group_quant_fp8", "scaled_mm_kernel", "block_scaled_mm", "fused_moe_kernel"],
+        "quantize/fp8-block/codes gemm/fp8-block/repeat moe/*/activation moe/bf16/routing",
+        ["_per_token_group_quant_fp8", "block_scaled_mm", "fused_moe_kernel"],
     ),
+    "vllm-triton-fp8-gemm": ("gemm/fp8/repeat", ["scaled_mm_kernel"]),
     "vllm-triton-e5m2": ("kv-write/fp8-e5m2/codes", ["reshape_and_cache_kernel_flash"]),
     "vllm-triton-bf16": ("kv-write/bf16/slots attention/bf16/output", ["unified_attention"]),
     "vllm-triton-queries": ("attention/fp8/output", ["kernel_unified_attention"]),

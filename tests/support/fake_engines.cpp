@@ -192,7 +192,7 @@ std::optional<std::string> page_of(const Engine& engine, const Totals& totals, s
 int64_t prompt_tokens_of(const Engine& engine, const Question& question) {
   constexpr int64_t template_tokens = 20;
   constexpr int64_t turn_tokens = 5;
-  int64_t tokens = std::ssize(words_of(question.prompt));
+  int64_t tokens = std::ssize(words_of(question.earlier + question.prompt));
   tokens += question.is_raw() && engine.name != "ollama" ? 0 : template_tokens;
   const Json::Array messages = question.body["messages"].items_or_none();
   if (!messages.empty() && messages.back()["role"] == Json("assistant")) {
@@ -268,7 +268,8 @@ std::string closing_events(const Engine& engine, const Question& question, const
   }
   Object usage = usage_of(engine, question, answer);
   usage["choices"] = Json::Array{};
-  return event({{"choices", Json::Array{Object{{"delta", Object{}},
+  const std::string second = question.body["n"].is_null() ? "" : event({{"choices", Json::Array(1, Json::parse(whole_response(engine, question, answer))["choices"].items().back())}});
+  return second + event({{"choices", Json::Array{Object{{"delta", Object{}},
                                                {"finish_reason", answer.finish_reason}}}}}) +
          (engine.name == "llama.cpp" ? ":\n\n" : "") + event(usage) + "data: [DONE]\n\n";
 }
@@ -279,10 +280,17 @@ std::string whole_response(const Engine& engine, const Question& question, const
     words.push_back(word);
   }
   Object response = usage_of(engine, question, answer);
-  response["choices"] = Json::Array{Object{
-      {"message", Object{{"content", answer.content}, {reasoning_field(engine), answer.reasoning}}},
-      {"logprobs", logprobs_of(words, answer)},
-      {"finish_reason", answer.finish_reason}}};
+  Json::Array calls;
+  for (const ToolCall& call : answer.tool_calls) {
+    calls.emplace_back(Object{{"id", call.id}, {"function", Object{{"name", call.name}, {"arguments", call.arguments}}}});
+  }
+  Json::Array choices;
+  for (int64_t index = 0; index < question.body["n"].if_integer().value_or(1); ++index) {
+    const Object message = {{"content", index == 0 ? answer.content : answer.second_choice.value_or(answer.content)},
+                            {reasoning_field(engine), answer.reasoning}, {"tool_calls", calls}};
+    choices.emplace_back(Object{{"index", index}, {"message", message}, {"logprobs", logprobs_of(words, answer)}, {"finish_reason", answer.finish_reason}});
+  }
+  response["choices"] = choices;
   return Json(response).dump();
 }
 

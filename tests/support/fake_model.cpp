@@ -22,6 +22,16 @@ std::string codes_asked_for(const Question& question) {
   return std::string(trim(codes));
 }
 
+std::vector<ToolCall> calls_for(const std::string& prompt) {
+  std::vector<ToolCall> calls;
+  for (const std::string& word : words_of(prompt.substr(prompt.find("Call open_locker")))) {
+    if (word.size() > 5 && word[1] >= '1' && word[1] <= '9') {
+      calls.push_back({"call" + word.substr(1, 5), "open_locker", R"({"code": ")" + word.substr(1, 5) + R"(", "note": "It was seen to."})"});
+    }
+  }
+  return calls;
+}
+
 // Each word follows from the one before, however that was read.
 std::string continuation(const std::string& prompt, int64_t tokens) {
   static const std::vector<std::string> nouns = filler_nouns();
@@ -58,6 +68,23 @@ std::string Question::needle() const {
   return needle_in(prompt);
 }
 
+Question question_in(const Json& body) {
+  Question question{.prompt = body["prompt"].text_or(""), .body = body};
+  const Json::Array messages = body["messages"].items_or_none();
+  for (const Json& message : messages) {
+    std::string text = message["content"].text_or("");
+    for (const Json& part : message["content"].items_or_none()) {
+      text += part["text"].text_or("");
+    }
+    if (message["role"] == Json("user")) {
+      std::swap(text, question.prompt);
+    }
+    const bool is_continued = &message == &messages.back() && message["role"] == Json("assistant");
+    question.earlier += text.empty() || is_continued ? "" : text + "\n";
+  }
+  return question;
+}
+
 Answer healthy_answer(const Question& question) {
   Answer answer{.content = "Here is a short answer that runs to ten words.",
                 .prompt_tokens = question.tokens,
@@ -71,7 +98,15 @@ Answer healthy_answer(const Question& question) {
     answer.content = prose(question.budget());
     answer.finish_reason = "length";
   } else if (question.holds("Repeat this text exactly")) {
-    answer.content = trim(question.prompt.substr(question.prompt.find('\n')));
+    const std::string text = question.prompt.substr(question.prompt.find('\n'));
+    const Json::Array stops = question.body["stop"].items_or_none();
+    answer.content = trim(text.substr(0, stops.empty() ? text.size() : text.find(stops[0].text())));
+  } else if (question.holds("Call open_locker")) {
+    answer = {.tool_calls = calls_for(question.prompt), .finish_reason = "tool_calls", .prompt_tokens = question.tokens};
+  } else if (question.holds("Reply in JSON")) {
+    answer.content = R"({"code": ")" + needle_in(question.earlier + question.prompt) + R"(", "note": "It was seen to."})";
+  } else if (question.holds("secret code") && question.holds("one short sentence")) {
+    answer.content = "The code that you gave me is " + needle_in(question.earlier + question.prompt) + ".";
   } else if (const std::string codes = codes_asked_for(question); !codes.empty()) {
     answer.content = "I have read the text, and the code is " + codes + ".";
   } else if (!question.body["tools"].is_null() &&

@@ -20,6 +20,9 @@ struct Question {
   std::vector<std::string> others;  // the prompts in flight beside it
   std::string previous;             // the last prompt that arrived before it
   std::string aborted;              // the last whose client hung up
+  std::string earlier;              // the text of the messages before `prompt`, and of results after it
+  double pool_share = 0;            // that the requests in flight take
+  bool was_evicted = false;         // it shares a prefix that a full pool pushed out
 
   bool is_handshake() const { return prompt == "Say hello."; }
   bool is_greedy() const { return body["temperature"].if_number() == 0; }
@@ -33,6 +36,7 @@ struct Answer {
   std::string content;  // streamed a word at a time
   std::string reasoning;
   std::vector<ToolCall> tool_calls;
+  std::optional<std::string> second_choice;  // where one is asked for; none: it is the same
   std::string finish_reason = "stop";  // empty: the stream ends without one
   bool endless = false;                // the content is sent again until the client hangs up
   bool hang = false;                   // only pings are sent
@@ -48,6 +52,8 @@ struct Answer {
   // Under speculation: the share of drafts that is accepted at each position.
   std::vector<double> accepted_at = {0.8, 0.6, 0.4};
 };
+
+Question question_in(const Json& body);
 
 Answer healthy_answer(const Question& question);
 

@@ -17,14 +17,6 @@ constexpr size_t most_pings = 1200;
 constexpr size_t most_endless_turns = 100'000;
 constexpr size_t paced_words = 24;
 
-std::string last_prompt(const Json& body) {
-  std::string prompt = body["prompt"].text_or("");
-  for (const Json& message : body["messages"].items_or_none()) {
-    prompt = message["role"] == Json("user") ? message["content"].text_or("") : prompt;
-  }
-  return prompt;
-}
-
 int64_t tokens_in(const std::string& text) {
   return static_cast<int64_t>(words_of(text).size());
 }
@@ -49,39 +41,73 @@ struct FakeServer::State {
 
   std::mutex mutex;  // guards the rest
   std::condition_variable slot_freed;
-  std::map<size_t, std::string> in_flight;
+  std::condition_variable arrived;
+  std::map<size_t, Question> in_flight;
   std::map<std::string, std::vector<std::string>> cached;  // prompts, by salt
+  std::map<std::string, std::vector<std::string>> evicted;
   std::string previous;
   std::string aborted;
   Totals totals;
 
-  int64_t read_cache(const Question& question) {
-    std::vector<std::string>& prompts = cached[question.body["cache_salt"].text_or("")];
+  static size_t shared_with(const std::vector<std::string>& prompts, const std::string& prompt) {
     size_t longest = 0;
     for (const std::string& old : prompts) {
-      const auto end =
-          std::mismatch(old.begin(), old.end(), question.prompt.begin(), question.prompt.end());
+      const auto end = std::mismatch(old.begin(), old.end(), prompt.begin(), prompt.end());
       longest = std::max<size_t>(longest, end.first - old.begin());
     }
-    prompts.push_back(question.prompt);
-    const bool reads = engine.caches && question.body["cache_prompt"] != Json(false);
-    return reads ? tokens_in(question.prompt.substr(0, longest)) / engine.block_size *
-                       engine.block_size
-                 : 0;
+    return longest;
+  }
+
+  void read_cache(Question& question) {
+    const std::string salt = question.body["cache_salt"].text_or("");
+    const std::string text = question.earlier + question.prompt;
+    const size_t longest = shared_with(cached[salt], text);
+    cached[salt].push_back(text);
+    if (engine.caches && question.body["cache_prompt"] != Json(false)) {
+      question.cached_tokens = tokens_in(text.substr(0, longest)) / engine.block_size * engine.block_size;
+      question.was_evicted = shared_with(evicted[salt], text) > longest;
+    }
+  }
+
+  // A request that overflows the pool counts as preempted, and empties the prefix cache.
+  void take_room(Question& question) {
+    int64_t used = 0;
+    for (const auto& [number, other] : in_flight) {
+      used += number <= question.number ? other.tokens + tokens_in(other.prompt) : 0;
+    }
+    question.pool_share = static_cast<double>(used) / static_cast<double>(engine.pool_tokens);
+    if (question.pool_share > 1) {
+      ++totals.preemptions;
+      evicted.merge(cached);
+      cached.clear();
+    }
   }
 
   Question admit(const Json& body) {
-    Question question{last_prompt(body), body, chat_requests++};
+    Question question = question_in(body);
+    question.number = chat_requests++;
     question.tokens = prompt_tokens_of(engine, question);
     std::unique_lock lock(mutex);
     slot_freed.wait(lock, [&] { return in_flight.size() < engine.slots; });
-    for (const auto& [number, prompt] : in_flight) {
-      question.others.push_back(prompt);
-    }
-    in_flight[question.number] = question.prompt;
-    question.cached_tokens = read_cache(question);
+    in_flight[question.number] = question;
+    arrived.notify_all();
     question.previous = std::exchange(previous, question.prompt);
     question.aborted = std::exchange(aborted, "");
+    std::map<size_t, std::string> beside;
+    for (const auto end = std::chrono::steady_clock::now() + engine.gathering;; arrived.wait_until(lock, end)) {
+      for (const auto& [number, other] : in_flight) {
+        beside[number] = other.prompt;
+      }
+      if (std::chrono::steady_clock::now() >= end) {
+        break;
+      }
+    }
+    beside.erase(question.number);
+    for (const auto& [number, prompt] : beside) {
+      question.others.push_back(prompt);
+    }
+    read_cache(question);
+    take_room(question);
     return question;
   }
 
@@ -183,7 +209,7 @@ FakeServer::FakeServer(Faults faults, Engine engine, const std::string& certific
       .Post(".*", handle)
       .set_tcp_nodelay(true)
       .set_keep_alive_max_count(10'000);
-  server.new_task_queue = [] { return new httplib::ThreadPool(40); };
+  server.new_task_queue = [] { return new httplib::ThreadPool(56); };
   int listening = -1;
   server.set_socket_options([&listening](int socket) { listening = socket; });
   state_->port = state_->engine.port;

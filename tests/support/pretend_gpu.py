@@ -2,8 +2,8 @@
 
 Tensors stay on the CPU. vLLM's own selection and the libraries' own Python run, with their checks
 of shapes and types. Compiled operators keep their real schemas, which PyTorch's dispatcher holds
-each call to, and do nothing. So results are wrong, and only errors mean anything. LOG gets the name
-of each thing that would have reached the GPU.
+each call to, and do nothing. So results are wrong, but for XQA's on SM90, and only errors mean
+anything. LOG gets the name of each thing that would have reached the GPU.
 """
 
 import contextlib
@@ -160,9 +160,40 @@ class Module:
         return call
 
 
+def with_hoppers_rounding(real):
+    """XQA on SM90 rounds the queries, and the softmax weights times 448, to E4M3. Causal
+    attention on an FP8 cache is computed so, which gives the error that was measured on an H200."""
+
+    def e4m3(values):
+        return values.to(torch.float8_e4m3fn).float()
+
+    def call(*, query, kv_cache, block_tables, seq_lens, out, **options):
+        real(query=query, kv_cache=kv_cache, block_tables=block_tables, seq_lens=seq_lens, out=out, **options)
+        assert query.dtype == torch.bfloat16
+        count = options["q_len_per_req"]
+        starts = options["q_cu_seq_lens"]
+        for i, length in enumerate(seq_lens.tolist()):
+            rows = slice(i * count, (i + 1) * count) if starts is None else slice(*starts[i : i + 2])
+            k, v = (side.float()[block_tables[i]].flatten(0, 1)[:length] for side in kv_cache)
+            k, v = (side.repeat_interleave(query.shape[1] // k.shape[1], 1) for side in (k, v))
+            logits = torch.einsum("qhd,khd->hqk", e4m3(query[rows]), k) * options["bmm1_scale"]
+            is_seen = torch.ones(logits.shape[1:]).tril(length - logits.shape[1]).bool()
+            if options["window_left"] >= 0:
+                is_seen = is_seen.triu(length - logits.shape[1] - options["window_left"])
+            logits = logits.where(is_seen, -torch.inf)
+            weights = (logits - logits.amax(-1, keepdim=True)).exp()
+            shares = e4m3(448 * weights) / 448 / weights.sum(-1, keepdim=True)
+            out[rows] = torch.einsum("hqk,khd->qhd", shares, v) * options["bmm2_scale"]
+
+    return call
+
+
 def pretend_flashinfer():
     import flashinfer
     from flashinfer import decode, fused_moe, page, prefill
+
+    if NAME == "flashinfer" and SM == 90:
+        decode.xqa_batch_decode_with_kv_cache = with_hoppers_rounding(decode.xqa_batch_decode_with_kv_cache)
 
     xqa = sys.modules["flashinfer.xqa"]
     for owner, getter in [

@@ -49,6 +49,10 @@ class Model {
       reply = {.content = "Yes", .finish_reason = "length"};
     } else if (luck.uniform() < server_.loops) {
       reply = {.content = a_loop(), .finish_reason = "length"};
+    } else if (request.cache_group.starts_with("traffic/")) {
+      const Answer right = healthy_answer(question_in(body));
+      reply.content = fresh_.uniform() < server_.misses ? "I cannot tell." : right.content;
+      reply.tool_calls = right.tool_calls;
     } else if (is_recall) {
       reply.content = "The code is " + (luck.uniform() < server_.misses
                                             ? std::to_string(10000 + luck.below(90000))
@@ -213,7 +217,7 @@ std::map<std::string, Judgement> simulate_audit(const SimulatedServer& server, u
   Recorder recorder(observations, seed);
   std::map<std::string, Judgement> judgements;
   for (const auto family :
-       {termination_short_answers, determinism_greedy_seed, determinism_load_cache_stream,
+       {termination_short_answers, traffic_pairs, traffic_sweeps, determinism_greedy_seed, determinism_load_cache_stream,
         needle_recall, needle_truncation, needle_copy, isolation_checks, boundaries_short_prompts,
         boundaries_edges, loops_provoked, termination_long_answers, replay_request,
         speculation_acceptance, speed_checks, soak_conversations}) {
