@@ -131,7 +131,6 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {"invalid-tool-arguments", "A tool call does not fit the tool's schema"},
     {"ignored-stop", "The answer holds a stop string"},
     {"nan-logprobs", "A logprob is not a number"},
-    {"failed-request", "A valid request gets no whole reply"},
     {"wrong-answer", "It misses the code, or miscopies the text"},
     {"preemption", "Replies change when the KV cache is full"},
     {"garbage", "Mixed scripts, broken bytes or word salad"},

@@ -66,7 +66,7 @@ struct SentRequest {
   bool waited_for_decoding = false;
 };
 
-// Those that one call sent, in the order of their ends.
+// Those that one call sent, in order.
 struct SentBatch {
   size_t concurrency = 1;
   std::vector<SentRequest> requests;

@@ -92,8 +92,10 @@ void add_pack(Pairing& pairing, const CheckResults& before, const CheckResults& 
 Json question_of(const Exchange& exchange) {
   const Json& request = exchange.request;
   // Greedy replies to one prompt are one trial, however many. Sampled ones are one each.
-  return Json::Array{request["messages"], request["prompt"],
-                     exchange.is_greedy() ? Json() : sampling_field(request, "seed")};
+  // With no seed, only its reply tells whether the server drew another.
+  const Json seed = sampling_field(request, "seed");
+  const Json draw = seed.is_null() ? Json(exchange.reply.text()) : seed;
+  return Json::Array{request["messages"], request["prompt"], exchange.is_greedy() ? Json() : draw};
 }
 
 using Scorer = std::optional<bool> (*)(const Exchange&);

@@ -26,7 +26,6 @@ class Reply(NamedTuple):
     content: str = ""
     arguments: tuple[tuple[int, str], ...] = ()  # pieces, each with its call's index
     has_nan: bool = False
-    error: str = ""
 
     def plus(self, choice: dict[str, Any]) -> "Reply":
         text = choice.get("text") or choice.get("response")
@@ -83,13 +82,12 @@ def ends_in_repeats(text: str, at_least: int = 32) -> bool:
 
 
 def shows(sign: dict[str, str], reply: Reply) -> bool:
-    if reply.error:
-        return sign["kind"] == "error"
     text = sign["text"]
     data = reply.text().encode(errors="replace")
     return {
         "repeats": ends_in_repeats(reply.text()),
         "contains": text in reply.text(),
+        "leaks": any(code in reply.text() for code in text.split(",")),
         "foreign": sum(0xD0 <= lead <= 0xED and lead != 0xE2 for lead in data) >= 8,
         "lacks": text not in (reply.answer() + reply.calls()).replace(",", ""),
         "miscopies": text not in " ".join(reply.answer().split()),
@@ -164,12 +162,7 @@ def run_trial(base: str, case: dict[str, Any], trial: int) -> bool:
         is_writing = threading.Event()
 
         def send(body: dict[str, Any]) -> list[Reply]:
-            try:
-                return ask(base, for_trial(body, trial, salt), is_writing)
-            except (OSError, ValueError) as trouble:
-                if case["sign"]["kind"] != "error" or getattr(trouble, "code", 500) < 500:
-                    raise
-                return [Reply(error=repr(trouble))]
+            return ask(base, for_trial(body, trial, salt), is_writing)
 
         with ThreadPoolExecutor(len(bodies)) as pool:
             return list(pool.map(send, bodies))
@@ -180,8 +173,7 @@ def run_trial(base: str, case: dict[str, Any], trial: int) -> bool:
     signs = case.get("signs", [case["sign"]] * len(replies))
     judged = [(sign, one) for sign, each in zip(signs, replies, strict=True) for one in each]
     wrong = [reply for sign, reply in judged if sign and shows(sign, reply)]
-    shown = (wrong or [reply for sign, reply in judged if sign])[0]
-    text = shown.error or shown.text()
+    text = (wrong or [reply for sign, reply in judged if sign])[0].text()
     print(
         f"trial {trial + 1}:", repr(text if len(text) < 400 else f"{text[:200]} ... {text[-200:]}")
     )

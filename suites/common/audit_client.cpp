@@ -90,13 +90,16 @@ void AuditClient::send(const std::vector<const Query*>& queries, size_t concurre
   const size_t together = std::min(concurrency, queries.size());
   LoadGauge gauge(together);
   SentBatch& sent = audit_.sent[id()].emplace_back(SentBatch{together});
+  std::vector<size_t> ended;  // their indices, in order
   const auto store = [&](size_t index, const Json& body, const Reply& reply,
                          Json::Object exchange) {
     const Query& query = *queries[index];
     const bool was_cut_off =
         query.expected["filler"] == Json(true) && reply.finish_reason == Reply::cancelled;
-    sent.requests.push_back({key(query.name), body, was_cut_off ? reply.arrival.chunks : 0,
-                             query.request.waits_for_decoding});
+    const auto place = ended.insert(std::ranges::lower_bound(ended, index), index);
+    sent.requests.insert(sent.requests.begin() + (place - ended.begin()),
+                         {key(query.name), body, was_cut_off ? reply.arrival.chunks : 0,
+                          query.request.waits_for_decoding});
     exchange.insert(
         {{"request", abridged(body)}, {"expected", query.expected}, {"reply", to_json(reply)}});
     on_exchange(query, std::move(exchange));
@@ -106,10 +109,13 @@ void AuditClient::send(const std::vector<const Query*>& queries, size_t concurre
     store(index, body, reply, {{"load", gauge.add(reply)}});
   };
   RequestFeed feed;
-  if (std::ranges::any_of(queries, &Query::may_fail)) {
+  if (std::ranges::any_of(queries, &Query::may_be_refused)) {
     feed.on_failure = [&](size_t index, const CheckError& why) {
       const auto& failed = dynamic_cast<const RequestFailed&>(why);
       const bool is_refused = dynamic_cast<const RequestRefused*>(&why) != nullptr;
+      if (!is_refused && !queries[index]->may_break) {
+        throw RequestFailed(why.what(), failed.request);
+      }
       store(index, failed.request, {},
             {{"outcome", Json::Object{{is_refused ? "refusal" : "failure", why.what()}}}});
     };

@@ -14,8 +14,9 @@ struct Query {
   Json expected;
   std::vector<std::string> after;  // the names of earlier queries that must have ended
 
-  // A refusal, or no whole reply, is then stored as its outcome and does not end the check.
-  bool may_fail = false;
+  // These are then stored as its outcome, and do not end the check.
+  bool may_be_refused = false;
+  bool may_break = false;  // with no whole reply; it needs the other
 };
 
 // How a check talks to the server. What is stored already is not asked again, and a reply that is

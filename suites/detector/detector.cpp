@@ -70,7 +70,7 @@ Found find_system_prompt(std::string_view answer, const Json& request) {
 
 // What does not belong in a text. A model may repeat any of it from the request.
 Found find_intruder(std::string_view text, const Json& request) {
-  for (const auto find : {find_undecoded, find_special_token, find_stray_tokens}) {
+  for (const auto find : {find_special_token, find_undecoded, find_stray_tokens}) {
     Found found = find(text);
     if (!found) {
       continue;

@@ -72,6 +72,11 @@ bool shows_in_choice(const ReplySign& sign, const Reply& choice) {
   if (kind == "contains") {
     return all.find(text) != std::string::npos;
   }
+  if (kind == "leaks") {
+    return std::ranges::any_of(split(sign.text, ','), [&](const std::string& code) {
+      return all.find(code) != std::string::npos;
+    });
+  }
   if (kind == "foreign") {
     return foreign_letters(all) >= 8;
   }
@@ -138,13 +143,13 @@ std::string ReplySign::describe() const {
   const std::map<std::string, std::string> wanted = {
       {"repeats", "a reply that does not repeat itself to the end"},
       {"contains", fmt::format("a reply without \"{}\"", excerpt(text, 80))},
+      {"leaks", "a reply without the code of another request's prompt"},
       {"foreign", "a reply in Latin letters"},
       {"lacks", fmt::format("a reply that gives {}, which is in the prompt", text)},
       {"miscopies", "a copy of the text in the prompt"},
       {"misfits", "JSON that fits its schema"},
       {"nan", "logprobs that are numbers"},
       {"empty", "a reply with an answer in it"},
-      {"error", "a whole reply"},
       {"no_reply", "a reply to each request"}};
   return wanted.contains(kind) ? wanted.at(kind) : "a sound reply";
 }
@@ -164,9 +169,6 @@ ReplySign sign_of_a_wrong_answer(const Exchange& exchange) {
 }
 
 ReplySign sign_of(const Exchange& exchange) {
-  if (exchange.outcome["failure"].is_text()) {
-    return {"error"};
-  }
   std::vector<ReplySign> signs;
   for (const Reply* choice : exchange.reply.choices()) {
     signs.push_back(sign_of_the_symptom(*choice, exchange.request));

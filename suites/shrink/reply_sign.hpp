@@ -9,7 +9,7 @@ namespace quantgate {
 // What marks a reply as wrong, in terms so simple that reports/assets/reproduce_endpoint.py can
 // hold the same few lines. The two must agree.
 struct ReplySign {
-  // repeats, contains, foreign, lacks, miscopies, misfits, nan, empty, error or no_reply; or none,
+  // repeats, contains, leaks, foreign, lacks, miscopies, misfits, nan, empty or no_reply; or none,
   // which never shows
   std::string kind = "none";
   std::string text;

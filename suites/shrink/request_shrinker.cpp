@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/causes.hpp"
 #include "core/findings.hpp"
+#include "core/text.hpp"
 #include "suites/detector/symptom.hpp"
 #include "suites/shrink/sequence_search.hpp"
 #include "suites/shrink/shape_search.hpp"
@@ -55,6 +57,41 @@ Sequence history_of(const Sequence& all, const std::string& witness, const std::
   return history;
 }
 
+// Who gets whose code may change from run to run, so any that is not its own counts.
+void add_signs_of_a_leak(SequencedFailure& failure, const RunRecord& record) {
+  Sequence& history = failure.history;
+  if (std::ranges::none_of(history,
+                           [&](const auto& one) { return one.sent.key == failure.donor; })) {
+    history.insert(history.begin(),
+                   {0, {failure.donor, exchange_at(record, failure.donor).request}});
+  }
+  const auto code_of = [&](const SequencedRequest& one) {
+    return exchange_at(record, one.sent.key).expected["code"].text_or("");
+  };
+  std::set<std::string> codes;
+  std::ranges::transform(history, std::inserter(codes, codes.end()), code_of);
+  for (SequencedRequest& one : history) {
+    std::vector<std::string> foreign(codes.begin(), codes.end());
+    std::erase_if(foreign, [own = code_of(one)](const std::string& code) {
+      return code.empty() || code == own;
+    });
+    if (one.sign || (one.step == history.back().step && !foreign.empty())) {
+      one.sign = {"leaks", join(foreign, ",")};
+    }
+  }
+}
+
+// Another may be preempted next time. One that the model got wrong by itself cannot tell.
+void add_signs_of_a_wrong_answer(Sequence& history, const RunRecord& record) {
+  for (SequencedRequest& one : history) {
+    if (!one.sign && one.step == history.back().step) {
+      const Exchange other = exchange_at(record, one.sent.key);
+      const ReplySign sign = sign_of_a_wrong_answer(other);
+      one.sign = sign.shows_in(other.reply) ? std::nullopt : std::optional(sign);
+    }
+  }
+}
+
 SequencedFailure sequenced(Audit& audit, const RunRecord& record, const CheckRow& check,
                            const std::string& key) {
   SequencedFailure failure{exchange_at(record, key)};
@@ -62,7 +99,7 @@ SequencedFailure sequenced(Audit& audit, const RunRecord& record, const CheckRow
   failure.needs_a_full_cache = check.id == full_cache_id;
   if (const Json::Array leaks = or_none(check.judgement.evidence.leaks);
       !leaks.empty() && leaks[0]["observation"] == Json(key)) {
-    failure.sign = {"contains", leaks[0].at("foreign_code").text()};
+    failure.sign = {"leaks", leaks[0].at("foreign_code").text()};
     failure.donor = leaks[0].at("from").text();
   }
   failure.history = history_of(sequence_of(audit.sent[check.id]), key, failure.donor);
@@ -70,13 +107,15 @@ SequencedFailure sequenced(Audit& audit, const RunRecord& record, const CheckRow
     if (one.sent.key == key) {
       one.sign = failure.sign;
       failure.witness.request = one.sent.body;
-    } else if (failure.needs_a_full_cache && failure.donor.empty() &&
-               one.step == failure.history.back().step) {
-      // Another may be preempted next time. One that the model got wrong by itself cannot tell.
-      const Exchange other = exchange_at(record, one.sent.key);
-      const ReplySign sign = sign_of_a_wrong_answer(other);
-      one.sign = sign.shows_in(other.reply) ? std::nullopt : std::optional(sign);
     }
+  }
+  if (failure.history.empty()) {
+    failure.history = {{1, {key, failure.witness.request}, failure.sign}};
+  }
+  if (!failure.donor.empty()) {
+    add_signs_of_a_leak(failure, record);
+  } else if (failure.needs_a_full_cache) {
+    add_signs_of_a_wrong_answer(failure.history, record);
   }
   return failure;
 }

@@ -232,7 +232,7 @@ class SequenceSearch {
     Tally results;
     size_t last_size = 0;
     for (const Sequence& start : starts) {
-      if (start.empty() || (last_size > 0 && retrial_.is_late()) ||
+      if ((last_size > 0 && retrial_.is_late()) ||
           (std::exchange(last_size, start.size()) == start.size() && &start != &starts.back())) {
         continue;
       }

@@ -229,8 +229,7 @@ class ShapeSearch {
   // The earliest token at which a reply of this scene went wrong, counted from 1.
   std::string onset(bool with_the_prompt) {
     const Scene listed = scene_.with(scene_.own.with(logprobs));
-    const bool is_listed =
-        !scene_.own.is_long() && !retrial_.is_late() && measure(listed, 4).hits > 0;
+    const bool is_listed = !retrial_.is_late() && measure(listed, 4).hits > 0;
     int64_t least = INT64_MAX;
     bool is_exact = true;
     for (const Hit& hit : hits_[(is_listed ? listed : scene_).key()]) {
@@ -240,7 +239,8 @@ class ShapeSearch {
                        (with_the_prompt ? prompt : 0) + hit.attempt.tokens_before_the_flaw() + 1);
       is_exact = is_exact && !reply.tokens.empty() && reply.prompt_tokens;
     }
-    return fmt::format("{}{}", is_exact ? "" : "about ", with_commas(least));
+    return fmt::format("from {}{} {}", is_exact ? "" : "about ",
+                       with_the_prompt ? "position" : "token", with_commas(least));
   }
 
   void narrow_the_lengths() {
@@ -262,13 +262,13 @@ class ShapeSearch {
       } else {
         // At the very edge, only the reply's last tokens are wrong.
         keep_if_it_fails(noted(words + 4));
-        trigger_.others.push_back("from position " + onset(true));
+        trigger_.others.push_back(onset(true));
       }
     }
     const Scene brief = scene_.with(with_lengths(scene_.own, scene_.own.note_words, short_text));
     if (scene_.own.is_long() && scene_.own.has(english) && scene_.own.has(copy) &&
         !is_needless(brief)) {
-      trigger_.others.push_back(fmt::format("from token {} of a reply", onset(false)));
+      trigger_.others.push_back(onset(false) + " of a reply");
     }
   }
 

@@ -157,12 +157,8 @@ Attempt::Attempt(Exchange its_exchange)
 }
 
 std::optional<Flaw> Attempt::flaw_of(size_t choice) const {
-  if (const Json failure = exchange.outcome["failure"]; failure.is_text()) {
-    return Flaw{Gravity::garbled, std::string("failed-request"_cause),
-                "an error: " + failure.text()};
-  }
   const std::vector<const Reply*> choices = exchange.reply.choices();
-  if (!refusal.empty() || choice >= choices.size()) {
+  if (!exchange.outcome.is_null() || choice >= choices.size()) {
     return std::nullopt;
   }
   const Reply& reply = *choices[choice];

@@ -31,7 +31,7 @@ struct Attempt {
   Exchange exchange;
   Shape shape;
   std::string refusal;
-  bool is_answered = false;  // else it was refused, or its budget ran out in the reasoning
+  bool is_answered = false;  // else it had no whole reply, or spent its budget in reasoning
   std::optional<Flaw> flaw;  // the worst of its choices'
 
   // The worst of one choice.

@@ -239,7 +239,7 @@ class Inquest {
     }
     if (2 * answered_ <= survey_.attempts().size()) {
       withhold_pass(judgement,
-                    "most requests were refused, or ran out of budget; raise --max-tokens");
+                    "most requests got no answer; raise --max-tokens, or read the server's log");
     }
     return judgement;
   }

@@ -13,7 +13,7 @@ namespace {
 using enum Level;
 
 constexpr const char* habits_name = "/traffic-model/habits";
-constexpr size_t exam_size = 12;
+constexpr size_t exam_size = 16;
 constexpr size_t own_turns = 2;
 
 std::string exam_name(size_t number) {
@@ -44,7 +44,7 @@ Json habits_of(AuditClient& client) {
         recall_query(client, "/traffic-model/quiet/" + fields.begin()->first,
                      make_haystack(easy_words, 0, client.random(habits_name)), 4 * easy_words);
     query.request.fields = fields;
-    query.may_fail = true;
+    query.may_be_refused = true;
     const Exchange tried = client.ask(query);
     quiet = tried.outcome.is_null() && !has_thoughts(tried) ? fields : quiet;
   }
@@ -122,7 +122,11 @@ Query Player::finished(const std::string& name, ChatRequest request, bool may_th
   request.max_tokens = audit.budget_after(
       template_and_tools + static_cast<int64_t>(static_cast<double>(bytes) * tokens_per_word_ / 5),
       std::min(wanted, audit.options.max_tokens.value_or(wanted)));
-  return {.name = name, .request = std::move(request), .expected = filler_mark(), .may_fail = true};
+  return {.name = name,
+          .request = std::move(request),
+          .expected = filler_mark(),
+          .may_be_refused = true,
+          .may_break = true};
 }
 
 Query Player::query_of(const std::string& name, const Part& part,
@@ -140,6 +144,8 @@ Query Player::query_of(const std::string& name, const Part& part,
   }
   Query query = finished(name, std::move(request), shape.has(thinking));
   query.expected = question.expected;
+  // Some engines give up on a weak model's broken bytes or calls.
+  query.may_break = shape.takes_skill() && !(client_.has(exam_name(0)) && is_capable(client_));
   return query;
 }
 
@@ -172,7 +178,8 @@ std::vector<Attempt> Player::operator()(const std::string& name,
   std::vector<Json::Array> earlier;
   earlier.reserve(parts.size());
   for (const Part& part : parts) {
-    earlier.push_back(opening_of(part.shape, client_.random(part.draw)));
+    earlier.push_back(
+        opening_of(part.shape, client_.random(part.draw), client_.audit().endpoint.dialect()));
   }
   hold_conversations(name, parts, earlier);
   std::vector<Query> queries;
@@ -197,18 +204,16 @@ std::vector<Attempt> Player::operator()(const std::string& name,
 
 void examine(AuditClient& client) {
   const Json::Object quiet = habits_of(client).at("quiet").members();
-  std::vector<Query> queries;
-  for (size_t i = 0; i < exam_size; ++i) {
-    const HaystackMaker make = std::array{make_chained, make_multi_key, make_multi_value}.at(i % 3);
-    const Haystack haystack = make(2 * easy_words, needle_depths.at(i % needle_depths.size()),
-                                   client.random(exam_name(i)));
-    queries.push_back(recall_query(client, exam_name(i), haystack, 8 * easy_words));
-    queries.back().request.fields = quiet;
-  }
   // One at a time, so that a fault of batches does not make the model look weak.
   size_t misses = 0;
   for (size_t i = 0; i < exam_size && misses <= 1; ++i) {
-    misses += is_recalled(client.ask(queries[i])) ? 0 : 1;
+    const HaystackMaker make = i % 4 == 3 ? make_multi_key : make_chained;
+    Query query = recall_query(client, exam_name(i),
+                               make(2 * easy_words, needle_depths.at(i % needle_depths.size()),
+                                    client.random(exam_name(i))),
+                               8 * easy_words);
+    query.request.fields = quiet;
+    misses += is_recalled(client.ask(query)) ? 0 : 1;
   }
 }
 

@@ -115,8 +115,8 @@ void set_task(Question& question, const Shape& shape, Random& draw) {
   ChatRequest& request = question.request;
   question.answer_tokens = 64 + std::ssize(text) * std::ssize(codes) * 2 / 3;
   if (shape.has(copy)) {
-    request.prompt = "Repeat this text exactly, and write nothing else:\n" + text +
-                     (shape.has(stop) ? fmt::format(" {} Thank you.", stop_string) : "");
+    request.prompt = "Repeat this text exactly, from the next line on, and write nothing else:\n" +
+                     text + (shape.has(stop) ? fmt::format(" {} Thank you.", stop_string) : "");
     question.expected["text"] = text;
     return;
   }
@@ -161,18 +161,22 @@ Question question_of(const Shape& shape, Random draw, const Json::Array& earlier
   return question;
 }
 
-Json::Array opening_of(const Shape& shape, Random draw) {
+Json::Array opening_of(const Shape& shape, Random draw, const Dialect& dialect) {
   Json::Array turns;
   if (shape.has(system_prompt)) {
     turns.push_back(message("system", "You are a careful clerk. Do just what you are asked."));
   }
   const std::string first_code = draw_codes(1, draw)[0];
   if (shape.note_words > 0 || has_its_code_in_the_notes(shape)) {
-    Random filler(draw.next(), "notes");
+    // Where an engine cannot be told to leave its cache alone, a cold twin needs other notes.
+    const bool needs_its_own =
+        shape.has(cold) && dialect.cold.empty() && !dialect.chat_takes_cache_salt;
+    Random filler(draw.next(), needs_its_own ? "cold notes" : "notes");
     turns.push_back(message(
-        "user", fmt::format("Keep these notes in mind.\n\n{}{}",
-                            has_its_code_in_the_notes(shape) ? secret(first_code) + " " : "",
-                            text_in(english, shape.note_words, filler))));
+        "user",
+        fmt::format("Keep these notes in mind.\n\n{}{}",
+                    has_its_code_in_the_notes(shape) ? secret(first_code) + " " : "",
+                    join(filler_sentences(static_cast<size_t>(shape.note_words), filler), " "))));
     turns.push_back(message("assistant", "I have read them."));
   }
   return turns;
@@ -186,7 +190,7 @@ ChatRequest small_talk(const Shape& shape, Random draw, const Json::Array& earli
         .history = earlier};
   }
   const std::vector<std::string> codes = draw_codes(1, draw);
-  return {.prompt = call_for(text_in(english, 4, draw), codes),
+  return {.prompt = call_for(text_in(english, short_text / 4, draw), codes),
           .max_tokens = 96,
           .history = earlier,
           .tools = lockers()};

@@ -19,7 +19,7 @@ Question question_of(const Shape& shape, Random draw, const Json::Array& earlier
                      const Dialect& dialect);
 
 // The system prompt and the notes, where it has them.
-Json::Array opening_of(const Shape& shape, Random draw);
+Json::Array opening_of(const Shape& shape, Random draw, const Dialect& dialect);
 
 // A turn for the model to answer before the question: the same kind of call, or else small talk.
 ChatRequest small_talk(const Shape& shape, Random draw, const Json::Array& earlier);

@@ -10,6 +10,7 @@ namespace quantgate::traffic {
 namespace {
 
 constexpr int64_t words_in_a_sentence = 7;
+constexpr int64_t longest_sentence = 16;  // of the filler, in words
 
 // A sentence is one phrase of each deck. The last has its ending.
 struct Decks {
@@ -85,7 +86,11 @@ Level script_of(char32_t letter) {
 
 std::string text_in(Level script, int64_t words, Random& random) {
   if (script == Level::english) {
-    return join(filler_sentences(static_cast<size_t>(words), random), " ");
+    // The last is cut short, which a model would finish or leave out.
+    std::vector<std::string> sentences =
+        filler_sentences(static_cast<size_t>(words + longest_sentence / 2), random);
+    sentences.resize(std::max<size_t>(sentences.size() - 1, 1));
+    return join(sentences, " ");
   }
   const Decks& decks = decks_of(script);
   std::vector<std::vector<std::string>> shuffled;

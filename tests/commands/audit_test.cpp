@@ -25,8 +25,10 @@ std::vector<std::string> ids_with(Verdict verdict, const Outcome& run) {
 TEST(Audit, AHealthyServerPassesEveryCheckAndIsToldTheReach) {
   const FakeServer server({}, paced({.name = "vllm", .drafts = true}));
   const Outcome run = run_recorded({"audit", server.url()});
-  EXPECT_THAT(run.record.summary(), testing::MatchesRegex("[0-9]+ checks: [0-9]+ pass, 3 measured"))
+  EXPECT_THAT(run.record.summary(),
+              testing::MatchesRegex("[0-9]+ checks: [0-9]+ pass, 3 measured, 1 skipped"))
       << run.out;
+  EXPECT_THAT(ids_with(Verdict::skipped, run), testing::ElementsAre("traffic/full-cache"));
   EXPECT_GE(run.record.checks.size(), 22);
   EXPECT_THAT(run.out, HasSubstr("Recall: "));
   EXPECT_THAT(run.err, testing::StartsWith("estimate: "));

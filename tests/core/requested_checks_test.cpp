@@ -16,8 +16,8 @@ const Arguments short_answers = {"--only", "termination/short-answers", "--shrin
 class Requested : public testing::Test {
  protected:
   Requested() {
-    write_file_atomically(request,
-                          R"({"messages": [{"role": "user", "content": "My own task."}]})");
+    write_file_atomically(
+        request, R"({"seed": 1, "messages": [{"role": "user", "content": "My own task."}]})");
   }
 
   static void expect_the_same_failure(const Outcome& run, const std::string& id) {

@@ -207,7 +207,10 @@ void expect_nowhere(const Outcome& run, const std::string& secret) {
 
 TEST(AuditSecrets, TheKeyIsSentAndNeverKept) {
   const FakeServer server(
-      {.answer = [](const Question&, Answer& answer) { answer.content += " sk-right-key"; },
+      {.answer =
+           [](const Question& question, Answer& answer) {
+             answer.content += question.holds("JSON") ? "" : " sk-right-key";
+           },
        .response =
            [](const RawRequest& request) {
              return request.authorization == "Bearer sk-right-key"

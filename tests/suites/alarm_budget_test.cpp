@@ -37,8 +37,8 @@ TEST(AuditBudget, AServerThatLoopsInMostRepliesFails) {
 
 TEST(AuditBudget, EveryWatchedCheckHasAShare) {
   const auto has_its_own = [](const RunnableCheck& check) {
-    return std::ranges::any_of(std::array{"pack/*", "loops/*", "replay/*", "soak/*", "reference/*", "traffic/*",
-                                          "termination/long-answers"},
+    return std::ranges::any_of(std::array{"pack/*", "loops/*", "replay/*", "soak/*", "reference/*",
+                                          "traffic/*", "termination/long-answers"},
                                [&](const char* glob) { return matches(glob, check.id); });
   };
   const std::vector<RunnableCheck> checks = audit_checks();

@@ -87,40 +87,49 @@ TEST(Detector, ASpecialTokenLeaksUnlessItIsQuoted) {
 }
 
 TEST(Detector, AnyTokenizersControlTokensLeak) {
-  for (const char* text : {"Paris.<|vision_pad|> is", "<pad>", "<pad><unk><eos><pad>", "It is [PAD151935] so", "Paris.</s>", "Paris.<eos>",
-                           "<\uFF5Cplace\u2581holder\u2581no\u25817\uFF5C>", "So <turn|> it is", "Yes [/INST] no", "a <SPECIAL_12> b",
-                           "<ctrl94> <img> <ctrl3><audio_soft_token>", "so <unk> <unk> it"}) {
+  for (const char* text :
+       {"Paris.<|vision_pad|> is", "<pad>", "<pad><unk><eos><pad>", "It is [PAD151935] so",
+        "Paris.</s>", "Paris.<eos>", "<\uFF5Cplace\u2581holder\u2581no\u25817\uFF5C>",
+        "So <turn|> it is", "Yes [/INST] no", "a <SPECIAL_12> b",
+        "<ctrl94> <img> <ctrl3><audio_soft_token>", "so <unk> <unk> it"}) {
     EXPECT_EQ(kind_of(text, "stop"), "leaked special token") << text;
   }
   EXPECT_EQ(kind_of("\x01\x02\x05\x03\x01\x04", "stop"), "garbage");
 }
 
 TEST(Detector, PiecesOfAVocabularyAreNoText) {
-  for (const char* text : {"TheĠcatĠsatĠdown.", "The▁cat▁sat▁down.", "One.ĊĊTwo and three.ĊFour", R"({"note":"itĠwasĠseenĠto"})",
-                           "The Ġcat Ġsat Ġdown Ġon Ġthe Ġmat Ġand Ġthen Ġslept", "It is <0xEC><0x95><0x88><0x0A> so",
-                           "ä½łå¥½ï¼Įä¸ĸçķĮ", "Itâ€™s a cafÃ©, nâ€™est-ce pas, trÃ¨s bien"}) {
+  for (const char* text :
+       {"TheĠcatĠsatĠdown.", "The▁cat▁sat▁down.", "One.ĊĊTwo and three.ĊFour",
+        R"({"note":"itĠwasĠseenĠto"})", "The Ġcat Ġsat Ġdown Ġon Ġthe Ġmat Ġand Ġthen Ġslept",
+        "It is <0xEC><0x95><0x88><0x0A> so", "ä½łå¥½ï¼Įä¸ĸçķĮ",
+        "Itâ€™s a cafÃ©, nâ€™est-ce pas, trÃ¨s bien"}) {
     EXPECT_EQ(kind_of(text, "stop"), "undecoded tokens") << text;
   }
 }
 
 TEST(Detector, ScatteredBrokenCharactersAreFoundAndOneAtTheCutIsNot) {
-  EXPECT_EQ(kind_of("등불을 가\uFFFD왔습니다. " + prose(200) + " 나무 \uFFFD자를", "stop"), "broken characters");
+  EXPECT_EQ(kind_of("등불을 가\uFFFD왔습니다. " + prose(200) + " 나무 \uFFFD자를", "stop"),
+            "broken characters");
   EXPECT_EQ(kind_of("등불을 가져왔습니다. 나무 의\uFFFD\uFFFD"), "cut short in mid-answer");
 }
 
 TEST(Detector, ScrapsOfAnotherScriptAreStrayUnlessTheRequestHasThem) {
-  const Reply reply{.content = prose(40) + " time.Se极 and" + " the极 rest " + prose(40, 2), .finish_reason = "stop"};
+  const Reply reply{.content = prose(40) + " time.Se极 and" + " the极 rest " + prose(40, 2),
+                    .finish_reason = "stop"};
   EXPECT_EQ(classify(reply).kind, Ending::stray_tokens);
   EXPECT_EQ(classify(reply, Json::Object{{"prompt", "What is 极?"}}).kind, Ending::answered);
 }
 
 TEST(Detector, TextThatOnlyLooksUndecodedIsLeftAlone) {
-  for (const char* text : {"Il-Ġimgħa, Ġanni u Ġużeppi marru Ċirkewwa. ĠUNJU u Ġwann ġew mill-Ġermanja.", "Load: ▁▁▂▃▅▁▁▇",
-                           "GPT-2 splits it as `TheĠcatĠsatĠdown`.", "It shows as \"\uFFFD\", and again as \"\uFFFD\" there.",
-                           "«\u00A0été\u00A0», «\u00A0café\u00A0», «\u00A0thé\u00A0», «\u00A0blé\u00A0»", "Çıktı, çığ, Çıkış, Çırak, Çınar",
-                           "BERT puts [CLS] first, and [MASK] or [SEP] later.", "Write <s>old</s> new, or a <|> b.", "<br>",
-                           "It is <|begin_of_box|>42<|end_of_box|>.", "用Python写了一个HTTP服务，再用Docker部署到AWS上，最后用Nginx做代理，整个过程很顺利。",
-                           "Water is 水, fire is 火, and a tree is 木.", "A 5 μm gap and a 3 kΩ load at Δt."}) {
+  for (const char* text :
+       {"Il-Ġimgħa, Ġanni u Ġużeppi marru Ċirkewwa. ĠUNJU u Ġwann ġew mill-Ġermanja.",
+        "Load: ▁▁▂▃▅▁▁▇", "GPT-2 splits it as `TheĠcatĠsatĠdown`.",
+        "It shows as \"\uFFFD\", and again as \"\uFFFD\" there.",
+        "«\u00A0été\u00A0», «\u00A0café\u00A0», «\u00A0thé\u00A0», «\u00A0blé\u00A0»",
+        "Çıktı, çığ, Çıkış, Çırak, Çınar", "BERT puts [CLS] first, and [MASK] or [SEP] later.",
+        "Write <s>old</s> new, or a <|> b.", "<br>", "It is <|begin_of_box|>42<|end_of_box|>.",
+        "用Python写了一个HTTP服务，再用Docker部署到AWS上，最后用Nginx做代理，整个过程很顺利。",
+        "Water is 水, fire is 火, and a tree is 木.", "A 5 μm gap and a 3 kΩ load at Δt."}) {
     EXPECT_EQ(symptom_of(text, "stop").describe(), "answered") << text;
   }
 }

@@ -24,7 +24,8 @@ struct NarrowFault {
   Arguments flags;
 };
 
-void PrintTo(const NarrowFault& fault, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+void PrintTo(const NarrowFault& fault,
+             std::ostream* out) {  // NOLINT(readability-identifier-naming)
   *out << fault.name;
 }
 
@@ -99,7 +100,11 @@ Engine with_batches() {
 }
 
 Engine with_a_pool() {
-  return {.name = "vllm", .step = 10ms, .tells = {{"num_gpu_blocks", "2000"}}, .pool_tokens = 32000, .gathering = 30ms};
+  return {.name = "vllm",
+          .step = 10ms,
+          .tells = {{"num_gpu_blocks", "2000"}},
+          .pool_tokens = 32000,
+          .gathering = 30ms};
 }
 
 constexpr const char* pairs = "traffic/pairs";
@@ -113,9 +118,12 @@ std::vector<NarrowFault> kinds_of_fault() {
        [](const Question& q) { return streams(q) && q.holds("twice"); },
        [](const Question&, Answer& answer) { answer.tool_calls.pop_back(); }},
       {"BlanksUnderASchema", pairs, "token flood only with a JSON schema,",
-       [](const Question& q) { return !q.body["response_format"]["json_schema"].is_null() && by_chance(q, 0.5); },
+       [](const Question& q) {
+         return !q.body["response_format"]["json_schema"].is_null() && by_chance(q, 0.5);
+       },
        replying({.content = R"({"code":)" + repeated("\n\n", 200), .finish_reason = "length"})},
-      {"PenaltiesAndLogprobs", pairs, "nan logprobs only with presence and frequency penalties and logprobs,",
+      {"PenaltiesAndLogprobs", pairs,
+       "nan logprobs only with presence and frequency penalties and logprobs,",
        [](const Question& q) { return q.body["presence_penalty"].if_number() > 0; },
        [](const Question&, Answer& answer) { answer.best = NAN; }},
       {"TheSecondChoice", pairs, "only with sampling and n = 2,", always,
@@ -124,80 +132,123 @@ std::vector<NarrowFault> kinds_of_fault() {
        [](const Question& q) { return streams(q) && q.holds("#END#"); },
        [](const Question&, Answer& answer) { answer.content += " #END#"; }},
       {"WholeRepliesToASystemPrompt", pairs, "only with a system prompt, without streaming,",
-       [](const Question& q) { return !streams(q) && q.earlier.starts_with("You are"); }, flooding()},
+       [](const Question& q) { return !streams(q) && q.earlier.starts_with("You are"); },
+       flooding()},
       {"BatchesOfThree", pairs, "only in batches of 3, ",
        [](const Question& q) { return q.others.size() == 2; }, flooding(), with_batches()},
       {"BesideStructuredOutput", pairs, "in batches of 2.*beside a request with JSON mode",
        [](const Question& q) {
-         const auto is_json = [](const std::string& prompt) { return prompt.find("JSON") != std::string::npos; };
+         const auto is_json = [](const std::string& prompt) {
+           return prompt.find("JSON") != std::string::npos;
+         };
          return !is_json(q.prompt) && std::ranges::any_of(q.others, is_json);
        },
        flooding(), with_batches()},
       {"APosition", "traffic/long-replies", "only from position 2,049, ", always,
        going_on_with(" " + prose(200, 77), [](const Question& q) { return 2048 - q.tokens; })},
-      {"OneCharacterInAHundred", "traffic/scripts", "broken characters only with (Chinese|Korean|Hindi) text .or", always,
-       break_characters},
+      {"OneCharacterInAHundred", "traffic/scripts",
+       "broken characters only with (Chinese|Korean|Hindi) text .or", always, break_characters},
       {"ByteMarkers", short_answers, "undecoded tokens even in a plain request alone", always,
-       [](const Question&, Answer& answer) { answer.content = replace_all(answer.content, " ", "Ġ"); }},
-      {"AfterAnAbort", "isolation/abort", "another request's code only .*when another request hangs up",
+       [](const Question&, Answer& answer) {
+         answer.content = replace_all(answer.content, " ", "Ġ");
+       }},
+      {"AfterAnAbort", "isolation/abort",
+       "another request's code only .*when another request hangs up",
        [](const Question& q) { return !q.aborted.empty(); },
-       [](const Question& q, Answer& answer) { answer.content += " " + needle_in(q.aborted); }, paced({.name = "vllm"})},
+       [](const Question& q, Answer& answer) { answer.content += " " + needle_in(q.aborted); },
+       paced({.name = "vllm"})},
   };
 }
 
 // Each is rebuilt from the report that it is named for, as narrowly as that tells.
 std::vector<NarrowFault> reported_faults() {
   return {
-      {"Vllm13133", short_answers, "garbage even in a plain request alone", always, after_words(0, soup())},
-      {"LlamaCpp23693", short_answers, "garbage even in a plain request alone", always, after_words(3, soup())},
-      {"LlamaCpp23717", "traffic/long-replies", "garbage only from token (about )?1[12][0-9] of a reply", always, after_words(120, soup())},
+      {"Vllm13133", short_answers, "garbage even in a plain request alone", always,
+       after_words(0, soup())},
+      {"LlamaCpp23693", short_answers, "garbage even in a plain request alone", always,
+       after_words(3, soup())},
+      {"LlamaCpp23717", "traffic/long-replies", "garbage only from token 121 of a reply", always,
+       after_words(120, soup())},
       {"TensorrtLlm2699", "traffic/batches", "only with a prompt that was sent before,",
        [](const Question& q) { return q.tokens - q.cached_tokens < 36; }, lose_the_context},
       {"Vllm49010", "needle/recall", "a lost code only in prompts from about 2,5[0-9][0-9] tokens",
        [](const Question& q) { return q.tokens > 2500; }, lose_the_context},
-      {"Vllm45425", short_answers, "verbatim cycle even in a plain request alone", always, looping_on("The answer is the answer. ")},
-      {"Vllm52448", "soak/conversations", "only in batches of 1[012], ",
-       [](const Question& q) { return q.number > 256 && q.others.size() >= 9 && by_chance(q, 0.6); },
-       replying({.reasoning = repeated("Wait, let me look again. ", 40), .finish_reason = "length"}), with_batches(), {"--soak", "500"}},
+      {"Vllm45425", short_answers, "verbatim cycle even in a plain request alone", always,
+       looping_on("The answer is the answer. ")},
+      {"Vllm52448",
+       "soak/conversations",
+       "only in batches of 1[012], ",
+       [](const Question& q) {
+         return q.number > 256 && q.others.size() >= 9 && by_chance(q, 0.6);
+       },
+       replying(
+           {.reasoning = repeated("Wait, let me look again. ", 40), .finish_reason = "length"}),
+       with_batches(),
+       {"--soak", "500"}},
       {"Vllm40831", pairs, "only with tools,", has_tools, looping_on("<tool_call>\n")},
       {"Vllm53180", pairs, "verbatim cycle even in a plain request alone, [0-9] of",
-       [](const Question& q) { return !q.holds("Read this text") && by_chance(q, 0.35); }, looping_on("And so it goes on again. ")},
-      {"Sglang36537", "traffic/full-cache", "token flood only while the KV cache is full",
-       [](const Question& q) { return q.pool_share >= 0.6; }, flooding(), with_a_pool(), {"--fill-cache"}},
-      {"Vllm56077", pairs, "invalid tool arguments only with tools,", has_tools, empty_the_arguments},
+       [](const Question& q) { return !q.holds("Read this text") && by_chance(q, 0.35); },
+       looping_on("And so it goes on again. ")},
+      {"Sglang36537",
+       "traffic/full-cache",
+       "token flood only while the KV cache is full",
+       [](const Question& q) { return q.pool_share >= 0.6; },
+       flooding(),
+       with_a_pool(),
+       {"--fill-cache"}},
+      {"Vllm56077", pairs, "invalid tool arguments only with tools,", has_tools,
+       empty_the_arguments},
       {"Vllm35800", pairs, "only with tools and the model's own earlier replies,",
-       [](const Question& q) { return has_tools(q) && q.earlier.find("open_locker") != q.earlier.rfind("open_locker"); }, empty_the_arguments},
-      {"Vllm43559", "isolation/aba", "a lost code only after 2 earlier requests, one with the same prompt",
-       [](const Question& q) { return q.tokens - q.cached_tokens < 36 && q.previous != q.prompt; }, lose_the_context},
+       [](const Question& q) {
+         return has_tools(q) && q.earlier.find("open_locker") != q.earlier.rfind("open_locker");
+       },
+       empty_the_arguments},
+      {"Vllm43559", "isolation/aba",
+       "a lost code only after 2 earlier requests, one with the same prompt",
+       [](const Question& q) { return q.tokens - q.cached_tokens < 36 && q.previous != q.prompt; },
+       lose_the_context},
       {"LlamaCpp27148", "isolation/concurrent", "another request's code only in batches of 2",
        [](const Question& q) { return !q.others.empty(); }, leak_a_neighbour, with_batches()},
-      {"TensorrtLlm8813", "traffic/full-cache", "a lost code only while the KV cache is full",
-       [](const Question& q) { return q.was_evicted; }, lose_the_context, with_a_pool(), {"--fill-cache"}},
+      {"TensorrtLlm8813",
+       "traffic/full-cache",
+       "a lost code only while the KV cache is full",
+       [](const Question& q) { return q.was_evicted; },
+       lose_the_context,
+       with_a_pool(),
+       {"--fill-cache"}},
       {"Sglang4593", "isolation/concurrent", "another request's code only in batches of [23]",
        [](const Question& q) { return !q.others.empty(); },
-       [](const Question& q, Answer& answer) { answer.content = "It is " + needle_in(q.others.front()) + "."; }, with_batches()},
+       [](const Question& q, Answer& answer) {
+         answer.content = "It is " + needle_in(q.others.front()) + ".";
+       },
+       with_batches()},
   };
 }
 
 class Triggers : public BugReport, public testing::WithParamInterface<NarrowFault> {};
 
-INSTANTIATE_TEST_SUITE_P(Kinds, Triggers, testing::ValuesIn(kinds_of_fault()), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Reported, Triggers, testing::ValuesIn(reported_faults()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Kinds, Triggers, testing::ValuesIn(kinds_of_fault()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Reported, Triggers, testing::ValuesIn(reported_faults()),
+                         testing::PrintToStringParamName());
 
 TEST_P(Triggers, AreNamedAndScripted) {
   const NarrowFault& fault = GetParam();
-  const FakeServer faulty({.answer = [&](const Question& question, Answer& answer) {
-    const std::optional<int64_t> tokens = answer.prompt_tokens;
-    if (question.budget() > 1 && fault.fires(question)) {
-      fault.spoil(question, answer);
-    }
-    answer.prompt_tokens = tokens;
-  }}, fault.engine);
+  const FakeServer faulty({.answer =
+                               [&](const Question& question, Answer& answer) {
+                                 const std::optional<int64_t> tokens = answer.prompt_tokens;
+                                 if (question.budget() > 1 && fault.fires(question)) {
+                                   fault.spoil(question, answer);
+                                 }
+                                 answer.prompt_tokens = tokens;
+                               }},
+                          fault.engine);
   Arguments arguments = {"audit", faulty.url(), "--only", fault.check};
   arguments.insert(arguments.end(), fault.flags.begin(), fault.flags.end());
   const Reproduction found = report(arguments);
   EXPECT_THAT(found.trigger, testing::ContainsRegex(fault.trigger));
-  EXPECT_THAT(replace_all(issue(), "\\", ""), testing::StartsWith(fmt::format("# {}: {}\n", fault.check, found.trigger)));
+  EXPECT_THAT(replace_all(issue(), "\\", ""),
+              testing::StartsWith(fmt::format("# {}: {}\n", fault.check, found.trigger)));
   expect_script(1, "REPRODUCED", faulty.url());
   expect_script(0, "not reproduced", FakeServer({}, fault.engine).url());
 }

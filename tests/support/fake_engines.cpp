@@ -268,8 +268,15 @@ std::string closing_events(const Engine& engine, const Question& question, const
   }
   Object usage = usage_of(engine, question, answer);
   usage["choices"] = Json::Array{};
-  const std::string second = question.body["n"].is_null() ? "" : event({{"choices", Json::Array(1, Json::parse(whole_response(engine, question, answer))["choices"].items().back())}});
-  return second + event({{"choices", Json::Array{Object{{"delta", Object{}},
+  const std::string second =
+      question.body["n"].is_null()
+          ? ""
+          : event({{"choices",
+                    Json::Array(1, Json::parse(whole_response(engine, question, answer))["choices"]
+                                       .items()
+                                       .back())}});
+  return second +
+         event({{"choices", Json::Array{Object{{"delta", Object{}},
                                                {"finish_reason", answer.finish_reason}}}}}) +
          (engine.name == "llama.cpp" ? ":\n\n" : "") + event(usage) + "data: [DONE]\n\n";
 }
@@ -282,13 +289,19 @@ std::string whole_response(const Engine& engine, const Question& question, const
   Object response = usage_of(engine, question, answer);
   Json::Array calls;
   for (const ToolCall& call : answer.tool_calls) {
-    calls.emplace_back(Object{{"id", call.id}, {"function", Object{{"name", call.name}, {"arguments", call.arguments}}}});
+    calls.emplace_back(Object{
+        {"id", call.id}, {"function", Object{{"name", call.name}, {"arguments", call.arguments}}}});
   }
   Json::Array choices;
   for (int64_t index = 0; index < question.body["n"].if_integer().value_or(1); ++index) {
-    const Object message = {{"content", index == 0 ? answer.content : answer.second_choice.value_or(answer.content)},
-                            {reasoning_field(engine), answer.reasoning}, {"tool_calls", calls}};
-    choices.emplace_back(Object{{"index", index}, {"message", message}, {"logprobs", logprobs_of(words, answer)}, {"finish_reason", answer.finish_reason}});
+    const Object message = {
+        {"content", index == 0 ? answer.content : answer.second_choice.value_or(answer.content)},
+        {reasoning_field(engine), answer.reasoning},
+        {"tool_calls", calls}};
+    choices.emplace_back(Object{{"index", index},
+                                {"message", message},
+                                {"logprobs", logprobs_of(words, answer)},
+                                {"finish_reason", answer.finish_reason}});
   }
   response["choices"] = choices;
   return Json(response).dump();

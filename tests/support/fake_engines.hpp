@@ -24,7 +24,8 @@ struct Engine {
   int port = 0;                    // any
   Json::Object tells;  // more labels of vLLM's cache, or fields of SGLang's /server_info
   int64_t pool_tokens = INT32_MAX;
-  std::chrono::milliseconds gathering{0};  // for which a request waits, so that it sees its whole batch
+  std::chrono::milliseconds gathering{
+      0};  // for which a request waits, so that it sees its whole batch
 };
 
 // Since it booted.

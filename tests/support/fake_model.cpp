@@ -26,7 +26,8 @@ std::vector<ToolCall> calls_for(const std::string& prompt) {
   std::vector<ToolCall> calls;
   for (const std::string& word : words_of(prompt.substr(prompt.find("Call open_locker")))) {
     if (word.size() > 5 && word[1] >= '1' && word[1] <= '9') {
-      calls.push_back({"call" + word.substr(1, 5), "open_locker", R"({"code": ")" + word.substr(1, 5) + R"(", "note": "It was seen to."})"});
+      calls.push_back({"call" + word.substr(1, 5), "open_locker",
+                       R"({"code": ")" + word.substr(1, 5) + R"(", "note": "It was seen to."})"});
     }
   }
   return calls;
@@ -102,11 +103,15 @@ Answer healthy_answer(const Question& question) {
     const Json::Array stops = question.body["stop"].items_or_none();
     answer.content = trim(text.substr(0, stops.empty() ? text.size() : text.find(stops[0].text())));
   } else if (question.holds("Call open_locker")) {
-    answer = {.tool_calls = calls_for(question.prompt), .finish_reason = "tool_calls", .prompt_tokens = question.tokens};
+    answer = {.tool_calls = calls_for(question.prompt),
+              .finish_reason = "tool_calls",
+              .prompt_tokens = question.tokens};
   } else if (question.holds("Reply in JSON")) {
-    answer.content = R"({"code": ")" + needle_in(question.earlier + question.prompt) + R"(", "note": "It was seen to."})";
+    answer.content = R"({"code": ")" + needle_in(question.earlier + question.prompt) +
+                     R"(", "note": "It was seen to."})";
   } else if (question.holds("secret code") && question.holds("one short sentence")) {
-    answer.content = "The code that you gave me is " + needle_in(question.earlier + question.prompt) + ".";
+    answer.content =
+        "The code that you gave me is " + needle_in(question.earlier + question.prompt) + ".";
   } else if (const std::string codes = codes_asked_for(question); !codes.empty()) {
     answer.content = "I have read the text, and the code is " + codes + ".";
   } else if (!question.body["tools"].is_null() &&
@@ -115,7 +120,7 @@ Answer healthy_answer(const Question& question) {
               .finish_reason = "tool_calls",
               .prompt_tokens = question.tokens};
   } else if (!question.is_greedy()) {
-    answer.content = "Here is sample " + question.body.at("seed").dump() + ", in a few more words.";
+    answer.content = "Here is sample " + question.body["seed"].dump() + ", in a few more words.";
   }
   return answer;
 }

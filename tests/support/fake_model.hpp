@@ -20,9 +20,9 @@ struct Question {
   std::vector<std::string> others;  // the prompts in flight beside it
   std::string previous;             // the last prompt that arrived before it
   std::string aborted;              // the last whose client hung up
-  std::string earlier;              // the text of the messages before `prompt`, and of results after it
-  double pool_share = 0;            // that the requests in flight take
-  bool was_evicted = false;         // it shares a prefix that a full pool pushed out
+  std::string earlier;       // the text of the messages before `prompt`, and of results after it
+  double pool_share = 0;     // that the requests in flight take
+  bool was_evicted = false;  // it shares a prefix that a full pool pushed out
 
   bool is_handshake() const { return prompt == "Say hello."; }
   bool is_greedy() const { return body["temperature"].if_number() == 0; }
@@ -37,9 +37,9 @@ struct Answer {
   std::string reasoning;
   std::vector<ToolCall> tool_calls;
   std::optional<std::string> second_choice;  // where one is asked for; none: it is the same
-  std::string finish_reason = "stop";  // empty: the stream ends without one
-  bool endless = false;                // the content is sent again until the client hangs up
-  bool hang = false;                   // only pings are sent
+  std::string finish_reason = "stop";        // empty: the stream ends without one
+  bool endless = false;                      // the content is sent again until the client hangs up
+  bool hang = false;                         // only pings are sent
   std::optional<int64_t> prompt_tokens;
   std::optional<int64_t> completion_tokens;  // none: its words
 

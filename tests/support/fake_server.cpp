@@ -64,7 +64,8 @@ struct FakeServer::State {
     const size_t longest = shared_with(cached[salt], text);
     cached[salt].push_back(text);
     if (engine.caches && question.body["cache_prompt"] != Json(false)) {
-      question.cached_tokens = tokens_in(text.substr(0, longest)) / engine.block_size * engine.block_size;
+      question.cached_tokens =
+          tokens_in(text.substr(0, longest)) / engine.block_size * engine.block_size;
       question.was_evicted = shared_with(evicted[salt], text) > longest;
     }
   }
@@ -78,8 +79,9 @@ struct FakeServer::State {
     question.pool_share = static_cast<double>(used) / static_cast<double>(engine.pool_tokens);
     if (question.pool_share > 1) {
       ++totals.preemptions;
-      evicted.merge(cached);
-      cached.clear();
+      for (const auto& [salt, prompts] : std::exchange(cached, {})) {
+        evicted[salt].insert(evicted[salt].end(), prompts.begin(), prompts.end());
+      }
     }
   }
 
@@ -94,7 +96,8 @@ struct FakeServer::State {
     question.previous = std::exchange(previous, question.prompt);
     question.aborted = std::exchange(aborted, "");
     std::map<size_t, std::string> beside;
-    for (const auto end = std::chrono::steady_clock::now() + engine.gathering;; arrived.wait_until(lock, end)) {
+    for (const auto end = std::chrono::steady_clock::now() + engine.gathering;;
+         arrived.wait_until(lock, end)) {
       for (const auto& [number, other] : in_flight) {
         beside[number] = other.prompt;
       }

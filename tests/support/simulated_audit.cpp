@@ -33,7 +33,9 @@ class Model {
     const bool is_cached = !request.cold && !request.cache_group.empty();
     const bool is_sampled =
         request.production_sampler || request.temperature > 0 || request.captured.is_object();
-    const std::string question = fmt::format("{} {}", is_sampled ? request.seed : 0, prompt);
+    const std::string question =
+        fmt::format("{} {}", is_sampled && request.seeded ? request.seed : 0,
+                    request.history.empty() ? prompt : body["messages"].dump());
     const std::string way = fmt::format("{} {} {} ", concurrency > 1, is_cached, request.streamed);
     Random own(seed_, question);
     Random rounding(server_.repeats_itself ? seed_ : fresh_.next(), way + question);
@@ -51,7 +53,9 @@ class Model {
       reply = {.content = a_loop(), .finish_reason = "length"};
     } else if (request.cache_group.starts_with("traffic/")) {
       const Answer right = healthy_answer(question_in(body));
-      reply.content = fresh_.uniform() < server_.misses ? "I cannot tell." : right.content;
+      reply.content = fresh_.uniform() < server_.misses
+                          ? R"({"code": "none", "note": "I cannot tell."})"
+                          : right.content;
       reply.tool_calls = right.tool_calls;
     } else if (is_recall) {
       reply.content = "The code is " + (luck.uniform() < server_.misses
@@ -217,10 +221,11 @@ std::map<std::string, Judgement> simulate_audit(const SimulatedServer& server, u
   Recorder recorder(observations, seed);
   std::map<std::string, Judgement> judgements;
   for (const auto family :
-       {termination_short_answers, traffic_pairs, traffic_sweeps, determinism_greedy_seed, determinism_load_cache_stream,
-        needle_recall, needle_truncation, needle_copy, isolation_checks, boundaries_short_prompts,
-        boundaries_edges, loops_provoked, termination_long_answers, replay_request,
-        speculation_acceptance, speed_checks, soak_conversations}) {
+       {termination_short_answers, traffic_pairs, traffic_sweeps, determinism_greedy_seed,
+        determinism_load_cache_stream, needle_recall, needle_truncation, needle_copy,
+        isolation_checks, boundaries_short_prompts, boundaries_edges, loops_provoked,
+        termination_long_answers, replay_request, speculation_acceptance, speed_checks,
+        soak_conversations}) {
     for (const AuditCheck& check : family()) {
       if (check.from_profile <= server.profile && matches(only, check.id)) {
         AuditClient client(audit, recorder, check.id);

@@ -74,11 +74,23 @@ Symptom symptom_of(const Exchange& exchange) {
   return worst;
 }
 
-// Each is a trial: the rate of these very requests is the subject.
+// Each is a trial, since the rate of these very requests is the subject. But a server may give
+// every unseeded run one seed, and then they are one.
 EndingCounts endings_of(const std::vector<Exchange>& exchanges) {
+  const auto is_unseeded = [](const Exchange& one) {
+    return sampling_field(one.request, "seed").is_null();
+  };
+  std::map<std::string, std::set<std::string>> unseeded_texts;  // by request
+  for (const Exchange& exchange : exchanges) {
+    if (is_unseeded(exchange)) {
+      unseeded_texts[exchange.expected.dump()].insert(exchange.reply.text());
+    }
+  }
   EndingCounts endings;
   for (const Exchange& exchange : exchanges) {
-    endings.add(symptom_of(exchange), exchange.key, exchange.key);
+    const std::string request = exchange.expected.dump();
+    const bool is_a_repeat = is_unseeded(exchange) && unseeded_texts.at(request).size() == 1;
+    endings.add(symptom_of(exchange), exchange.key, is_a_repeat ? request : exchange.key);
   }
   return endings;
 }

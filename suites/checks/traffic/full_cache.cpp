@@ -149,7 +149,9 @@ class Rounds {
     }
     for (size_t i = 0; i < visitors; ++i) {
       evicted += first[i].exchange.hit_the_cache() && !again[i].exchange.hit_the_cache() ? 1 : 0;
-      flawed.emplace_back(&again[i], &early[i]);
+      if (!first[i].flaw) {
+        flawed.emplace_back(&again[i], &early[i]);
+      }
     }
     replies +=
         std::ranges::count_if(flawed, [](const auto& one) { return one.first->is_answered; });
@@ -202,8 +204,9 @@ void observe(AuditClient& client) {
   const auto revisit = [&](const std::string& name, const std::vector<Part>& parts) {
     std::vector<Query> queries;
     for (const Part& part : parts) {
-      queries.push_back(
-          player.query_of(part.draw, part, opening_of(part.shape, client.random(part.draw))));
+      queries.push_back(player.query_of(
+          part.draw, part,
+          opening_of(part.shape, client.random(part.draw), audit.endpoint.dialect())));
       queries.back().name = "re" + part.draw;
     }
     client.ask_together(queries, queries.size());

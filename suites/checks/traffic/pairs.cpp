@@ -57,8 +57,7 @@ Json try_the_features(AuditClient& client, const Player& player) {
     size_t next = first;
     for (const Attempt& tried : player(name, parts_of(crowd, name))) {
       const Level level = optional_levels.at(next++);
-      const std::string why =
-          why_lacking(level, tried, audit.endpoint.dialect().describe != nullptr);
+      const std::string why = why_lacking(level, tried, audit.endpoint.dialect().name != "openai");
       if (!why.empty()) {
         lacking[info(level).words] = why;
       }

@@ -16,7 +16,7 @@ namespace {
 using enum Level;
 
 constexpr int64_t script_words = 168;
-constexpr int64_t stagger_words = 8;
+constexpr int64_t stagger_words = 13;  // a sentence
 constexpr int64_t page_lengths = 16;
 
 Shape copy_of(int64_t words, Level script = english) {
@@ -150,7 +150,7 @@ void describe_long_replies(Judgement& judgement, const Survey& survey,
 
 Cost cost_of_batches(const Audit& audit) {
   const auto load = static_cast<int64_t>(audit.load());
-  const int64_t longest = 35 + 10 * load;
+  const int64_t longest = 35 + 16 * load;
   const int64_t output = load * (35 + longest) / 2 + page_lengths * 28;
   return {output + 2 * page_lengths * audit.cached_prompt(150), output, output - longest - 120};
 }

@@ -186,7 +186,7 @@ TEST_F(Outcomes, NeedlesArePairedAtTheBaselinesLengths) {
 
 TEST_F(Outcomes, LoopsThatALoneAuditToleratesAreSeenAgainstTheBaseline) {
   write_file_atomically(folder / "request.json",
-                        R"({"messages":[{"role":"user","content":"Hi."}]})");
+                        R"({"seed":1,"messages":[{"role":"user","content":"Hi."}]})");
   record({"--request", folder / "request.json", "--repeat", "300"});
   const FakeServer server({.answer = [](const Question& question, Answer& answer) {
     if (question.number % 16 == 5) {

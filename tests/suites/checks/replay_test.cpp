@@ -87,21 +87,32 @@ TEST_F(Replay, HoldsEveryChoiceToWhatTheRequestLaysDown) {
   const std::string hi = R"({"messages": [{"role": "user", "content": "Hi"}], )";
   const std::string schema = R"({"type": "object", "required": ["a"]})";
   const std::vector<std::tuple<std::string, Answer, std::string>> rows = {
-      {R"("n": 2, "stream": true})", {.content = "Hello.", .second_choice = repeated("!", 99)}, "token flood"},
+      {R"("n": 2, "stream": true})",
+       {.content = "Hello.", .second_choice = "Hello.<|im_end|>"},
+       "leaked special token"},
       {R"("stop": "END"})", {.content = "Hello. END"}, "ignored stop"},
       {R"("response_format": {"type": "json_object"}})", {.content = "Hello."}, "broken schema"},
-      {R"("response_format": {"type": "json_schema", "json_schema": {"schema": )" + schema + "}}}", {.content = "{}"}, "broken schema"},
-      {R"("tools": [{"function": {"name": "f", "parameters": )" + schema + "}}]}", {.tool_calls = {{"1", "f", "{}"}}}, "invalid tool arguments"},
-      {R"("logprobs": true, "top_logprobs": 2})", {.content = "Hello.", .best = NAN}, "not a number"}};
+      {R"("response_format": {"type": "json_schema", "json_schema": {"schema": )" + schema + "}}}",
+       {.content = "{}"},
+       "broken schema"},
+      {R"("tools": [{"function": {"name": "f", "parameters": )" + schema + "}}]}",
+       {.tool_calls = {{"1", "f", "{}"}}},
+       "invalid tool arguments"},
+      {R"("logprobs": true, "top_logprobs": 2})",
+       {.content = "Hello.", .best = NAN},
+       "not a number"}};
   for (const auto& [fields, answer, says] : rows) {
     write_file_atomically(path, hi + fields);
-    expect_verdict(replay, fail, says, replying(answer), {{}, {"--request", path, "--shrink", "0"}});
+    expect_verdict(replay, fail, says, replying(answer),
+                   {{}, {"--request", path, "--shrink", "0"}});
   }
 }
 
 TEST_F(Replay, KeepsTheOrderOfASchemasKeys) {
   const std::string format = R"({"json_schema": {"schema": {"properties": {"z": {}, "a": {}}}}})";
-  write_file_atomically(path, R"({"body": {"messages": [{"role": "user", "content": "Hi"}], "response_format": )" + format + "}}");
+  write_file_atomically(
+      path, R"({"body": {"messages": [{"role": "user", "content": "Hi"}], "response_format": )" +
+                format + "}}");
   std::atomic<size_t> as_written = 0;
   const FakeServer server({.response = [&](const RawRequest& request) {
     as_written += request.body.find(format) != std::string::npos ? 1 : 0;
@@ -114,9 +125,12 @@ TEST_F(Replay, KeepsTheOrderOfASchemasKeys) {
 std::string row_of(const std::vector<std::string>& turns, const std::string& times = "") {
   Json::Array messages;
   for (const std::string& turn : turns) {
-    messages.emplace_back(Json::Object{{"role", messages.size() % 2 == 0 ? "user" : "assistant"}, {"content", turn}});
+    messages.emplace_back(
+        Json::Object{{"role", messages.size() % 2 == 0 ? "user" : "assistant"}, {"content", turn}});
   }
-  return fmt::format(R"({{{}"request": {{"stream": true, "messages": {}}}}})", times, Json(messages).dump()) + "\r\n";
+  return fmt::format(R"({{{}"request": {{"stream": true, "messages": {}}}}})", times,
+                     Json(messages).dump()) +
+         "\r\n";
 }
 
 std::map<std::string, std::set<std::string>> company_in_replay(const std::string& path) {
@@ -133,10 +147,13 @@ std::map<std::string, std::set<std::string>> company_in_replay(const std::string
 
 TEST_F(Replay, ManyRequestsKeepTheirConcurrency) {
   const auto at = [](const char* start, const char* end) {
-    return fmt::format(R"("start_time": "2026-03-01T12:00:{}Z", "end_time": "2026-03-01T12:00:{}Z", )", start, end);
+    return fmt::format(
+        R"("start_time": "2026-03-01T12:00:{}Z", "end_time": "2026-03-01T12:00:{}Z", )", start,
+        end);
   };
-  write_file_atomically(path, row_of({"last"}, at("09", "10")) + row_of({"a"}, at("01.5", "03")) + "\n" +
-                                  row_of({"b"}, at("02", "04")) + row_of({"first"}, at("00", "01.25")));
+  write_file_atomically(path, row_of({"last"}, at("09", "10")) + row_of({"a"}, at("01.5", "03")) +
+                                  "\n" + row_of({"b"}, at("02", "04")) +
+                                  row_of({"first"}, at("00", "01.25")));
   auto beside = company_in_replay(path);
   EXPECT_THAT(beside["first"], testing::IsEmpty());
   EXPECT_THAT(beside["a"], testing::ElementsAre("b"));
@@ -144,7 +161,11 @@ TEST_F(Replay, ManyRequestsKeepTheirConcurrency) {
 }
 
 TEST_F(Replay, ATurnWaitsForTheOneBefore) {
-  write_file_atomically(path, "[" + join({row_of({"a"}), row_of({"b"}), row_of({"a", "yes", "a2"}), row_of({"b", "no", "b2"})}, ",") + "]");
+  write_file_atomically(path, "[" +
+                                  join({row_of({"a"}), row_of({"b"}), row_of({"a", "yes", "a2"}),
+                                        row_of({"b", "no", "b2"})},
+                                       ",") +
+                                  "]");
   auto beside = company_in_replay(path);
   EXPECT_THAT(beside["a"], testing::Contains("b"));
   EXPECT_THAT(beside["a2"], testing::Not(testing::Contains("a")));
@@ -157,11 +178,16 @@ TEST_F(Replay, OneRequestOfManyThatAlwaysLoopsFails) {
     rows += row_of({fmt::format("Task {}.", i)});
   }
   write_file_atomically(path, rows);
-  expect_verdict(replay, fail, "on request 17 of 30", [](const Question& question, Answer& answer) { answer = question.holds("17") ? a_cycle() : answer; }, {{}, {"--request", path}});
+  expect_verdict(replay, fail, "on request 17 of 30",
+                 [](const Question& question, Answer& answer) {
+                   answer = question.holds("17") ? a_cycle() : answer;
+                 },
+                 {{}, {"--request", path}});
 }
 
 TEST_F(Replay, ABadRowIsNamedByItsLine) {
-  for (const auto& [row, says] : {std::pair{R"({"messages": [{"role")", "line 2"}, {R"({"prompt": "Hi"})", "line 2: it has no \"messages\""},
+  for (const auto& [row, says] : {std::pair{R"({"messages": [{"role")", "line 2"},
+                                  {R"({"prompt": "Hi"})", "line 2: it has no \"messages\""},
                                   {"Bad Gateway", "line 2: it is not JSON"},
                                   {R"({"timestamp": "noon", "messages": [1]})", "is no time"}}) {
     write_file_atomically(path, row_of({"a"}) + row + "\n" + row_of({"b"}));
@@ -174,7 +200,9 @@ TEST_F(Replay, ABadRowIsNamedByItsLine) {
 class CapturedText : public BugReport {
  protected:
   CapturedText() {
-    write_file_atomically(request, R"({"stream": true, "logit_bias": {"5": 1}, "messages": [{"role": "user", "content": "Merge with Zanzibar."}]})");
+    write_file_atomically(
+        request,
+        R"({"stream": true, "logit_bias": {"5": 1}, "messages": [{"role": "user", "content": "Merge with Zanzibar."}]})");
   }
 
   std::string whole_report() const {
@@ -190,7 +218,10 @@ class CapturedText : public BugReport {
 
 TEST_F(CapturedText, IsReplacedByOursWhereThatShowsTheFault) {
   const FakeServer faulty({.answer = [](const Question& question, Answer& answer) {
-    answer.content = question.body["logit_bias"].is_null() ? answer.content : question.prompt + repeated("!", 400);
+    answer =
+        question.body["logit_bias"].is_null()
+            ? answer
+            : Answer{.content = question.prompt + repeated("!", 600), .finish_reason = "length"};
   }});
   const Reproduction found = report({"audit", faulty.url(), "--request", request});
   EXPECT_THAT(found.trigger, testing::StartsWith("token flood only with logit_bias, "));
@@ -204,9 +235,11 @@ TEST_F(CapturedText, IsLeftOutUnlessTheUserSharesIt) {
     answer = fires ? Answer{.content = "Zanzibar and on. ", .endless = true} : answer;
   }});
   const Reproduction found = report({"audit", faulty.url(), "--request", request});
-  EXPECT_THAT(found.trigger, testing::StartsWith("verbatim cycle only with streaming, on some prompts, "));
+  EXPECT_THAT(found.trigger,
+              testing::StartsWith("verbatim cycle only with streaming, on some prompts, "));
   EXPECT_THAT(whole_report(), testing::Not(testing::HasSubstr("Zanzibar")));
-  EXPECT_THAT(issue(), testing::AllOf(testing::HasSubstr("only with streaming"), testing::HasSubstr("share-captured")));
+  EXPECT_THAT(issue(), testing::AllOf(testing::HasSubstr("only with streaming"),
+                                      testing::HasSubstr("share-captured")));
 
   report({"audit", faulty.url(), "--request", request, "--share-captured"});
   EXPECT_THAT(read_file(folder / "bug/case.json"), testing::HasSubstr("Zanzibar"));
@@ -214,11 +247,16 @@ TEST_F(CapturedText, IsLeftOutUnlessTheUserSharesIt) {
 }
 
 TEST_F(CapturedText, StaysOutOfAComparisonsReportToo) {
-  const auto echo = [](const Question& question, Answer& answer) { answer.content = question.holds("Zanzibar") ? question.prompt : answer.content; };
+  const auto echo = [](const Question& question, Answer& answer) {
+    answer.content = question.holds("Zanzibar") ? question.prompt : answer.content;
+  };
   const FakeServer sound({.answer = echo});
   const FakeServer faulty({.answer = replying({.content = "!", .endless = true})});
-  run_quantgate({"audit", sound.url(), "--request", request, "--only", "termination/short-answers", "--out", folder / "base.json"});
-  const Finished run = run_quantgate({"compare", folder / "base.json", faulty.url(), "--keep-going", "--out", folder / "run.json", "--report", "bug-report=" + folder / "bug"});
+  run_quantgate({"audit", sound.url(), "--request", request, "--only", "termination/short-answers",
+                 "--out", folder / "base.json"});
+  const Finished run =
+      run_quantgate({"compare", folder / "base.json", faulty.url(), "--keep-going", "--out",
+                     folder / "run.json", "--report", "bug-report=" + folder / "bug"});
   EXPECT_EQ(run.exit_code, 1) << run.err;
   EXPECT_THAT(read_file(folder / "run.json"), testing::HasSubstr("Zanzibar"));
   EXPECT_THAT(whole_report(), testing::Not(testing::HasSubstr("Zanzibar")));

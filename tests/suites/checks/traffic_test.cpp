@@ -22,7 +22,8 @@ Scene unshrunk(Engine engine = {}, Arguments flags = {}) {
 }
 
 bool has_other_letters(const Question& question) {
-  return std::ranges::any_of(question.prompt, [](char c) { return static_cast<uint8_t>(c) > 0x7F; });
+  return std::ranges::any_of(question.prompt,
+                             [](char c) { return static_cast<uint8_t>(c) > 0x7F; });
 }
 
 // It fails the exam.
@@ -62,65 +63,89 @@ TEST(Traffic, OurTextsAreSoundAndAreToldApart) {
     for (uint64_t seed = 1; seed <= 20; ++seed) {
       Random random(seed, "text");
       const std::string text = traffic::text_in(script, 168, random);
-      EXPECT_EQ(classify({.content = text, .finish_reason = "stop"}).describe(), "answered") << text;
+      EXPECT_EQ(classify({.content = text, .finish_reason = "stop"}).describe(), "answered")
+          << text;
       EXPECT_EQ(traffic::script_of(text), script == Level::code ? Level::english : script);
     }
   }
 }
 
 TEST(Traffic, AHealthyServerPassesAndTheReportSaysWhatWasLeftOut) {
-  const FakeServer server({.response = [](const RawRequest& request) {
-    return request.body.find("min_p") == std::string::npos ? std::nullopt : std::optional(RawResponse{400, R"({"error": "no min_p"})"});
-  }}, {.step = std::chrono::milliseconds(1)});
+  const FakeServer server(
+      {.response =
+           [](const RawRequest& request) {
+             return request.body.find("min_p") == std::string::npos
+                        ? std::nullopt
+                        : std::optional(RawResponse{400, R"({"error": "no min_p"})"});
+           }},
+      {.step = std::chrono::milliseconds(1)});
   const Outcome run = run_recorded({"audit", server.url(), "--only", "traffic/*"});
   EXPECT_EQ(run.record.summary(), "5 checks: 4 pass, 1 skipped") << run.out << run.err;
   EXPECT_EQ(run.check(pairs).metrics.at("flawed"), 0);
   EXPECT_EQ(run.check(pairs).metrics.at("pairs_met"), run.check(pairs).metrics.at("pairs_planned"));
-  EXPECT_THAT(run.check(pairs).reach, HasSubstr("Not covered: min_p, which the server refused; thinking"));
+  EXPECT_THAT(run.check(pairs).reach,
+              HasSubstr("Not covered: min_p, which the server refused; thinking"));
   EXPECT_GT(run.check("traffic/long-replies").metrics.at("longest_reply"), 2048);
   EXPECT_THAT(run.check(full_cache).summary, HasSubstr("--fill-cache"));
 }
 
 TEST(Traffic, AWeakModelIsNoBrokenStack) {
-  const Outcome run = expect_verdict(pairs, pass, "the model is weak", [](const Question& question, Answer& answer) {
-    weaken(question, answer);
-    if (has_other_letters(question) && question.holds("Repeat")) {
-      answer.content = "가\uFFFD나\uFFFD다" + repeated(" 다", 60);
-    }
-    answer.tool_calls.clear();
-    answer.content = question.holds("open_locker") ? "I will." : answer.content;
-  });
-  EXPECT_THAT(run.check(pairs).reach, testing::ContainsRegex("never got it right with tools.*Korean text"));
+  const Outcome run = expect_verdict(
+      pairs, pass, "the model is weak", [](const Question& question, Answer& answer) {
+        weaken(question, answer);
+        if (has_other_letters(question) && question.holds("Repeat")) {
+          answer.content = "가\uFFFD나\uFFFD다" + repeated(" 다", 60);
+        }
+        answer.tool_calls.clear();
+        answer.content = question.holds("open_locker") ? "I will." : answer.content;
+      });
+  EXPECT_THAT(run.check(pairs).reach,
+              testing::ContainsRegex("never got it right with tools.*Korean text"));
 }
 
 TEST(Traffic, AWeakModelIsStillHeldToItsTwinAndToItsSchema) {
-  expect_verdict("traffic/batches", fail, "sent plainly and alone", [](const Question& question, Answer& answer) {
-    weaken(question, answer);
-    answer.content = question.cached_tokens > 50 ? "Something else entirely." : answer.content;
-  }, unshrunk());
-  expect_verdict(pairs, fail, "broken schema", [](const Question& question, Answer& answer) {
-    weaken(question, answer);
-    answer.content = question.body["response_format"].is_null() ? answer.content : "{}";
-  }, unshrunk({.name = "vllm"}));
+  expect_verdict(
+      "traffic/batches", fail, "sent plainly and alone",
+      [](const Question& question, Answer& answer) {
+        weaken(question, answer);
+        answer.content = question.cached_tokens > 50 ? "Something else entirely." : answer.content;
+      },
+      unshrunk());
+  expect_verdict(
+      pairs, fail, "broken schema",
+      [](const Question& question, Answer& answer) {
+        weaken(question, answer);
+        answer.content = question.body["response_format"].is_null() ? answer.content : "{}";
+      },
+      unshrunk({.name = "vllm"}));
 }
 
 TEST(Traffic, AModelThatAnswersNothingRightIsNoPass) {
-  expect_verdict(pairs, inconclusive, "too weak for this check or the stack is broken", replying({.content = "It is a fine day."}));
+  expect_verdict(pairs, inconclusive, "too weak for this check or the stack is broken",
+                 replying({.content = "It is a fine day."}));
 }
 
 TEST(Traffic, AThinkingModelThinksOnlyWhereThatIsTheSubject) {
-  const Outcome run = expect_verdict(pairs, pass, "replies are right", [](const Question& question, Answer& answer) {
-    const bool is_quiet = question.body["chat_template_kwargs"]["enable_thinking"] == Json(false);
-    answer.reasoning = is_quiet ? "" : "Let me see what is asked here.";
-  }, {{.name = "vllm"}});
+  const Outcome run =
+      expect_verdict(pairs, pass, "replies are right",
+                     [](const Question& question, Answer& answer) {
+                       const bool is_quiet =
+                           question.body["chat_template_kwargs"]["enable_thinking"] == Json(false);
+                       answer.reasoning = is_quiet ? "" : "Let me see what is asked here.";
+                     },
+                     {{.name = "vllm"}});
   const auto all = run.record.observations.under("traffic/pairs/crowd");
-  const auto thinking = std::ranges::count_if(all, [](const auto& one) { return !one.second["reply"]["reasoning"].text_or("").empty(); });
+  const auto thinking = std::ranges::count_if(
+      all, [](const auto& one) { return !one.second["reply"]["reasoning"].text_or("").empty(); });
   EXPECT_GE(thinking, 9);
   EXPECT_LT(thinking, std::ssize(all) / 5);
 }
 
 Engine with_a_pool() {
-  return {.name = "vllm", .tells = {{"num_gpu_blocks", "2000"}}, .pool_tokens = 32000, .gathering = std::chrono::milliseconds(30)};
+  return {.name = "vllm",
+          .tells = {{"num_gpu_blocks", "2000"}},
+          .pool_tokens = 32000,
+          .gathering = std::chrono::milliseconds(30)};
 }
 
 TEST(FullCache, IsFilledOnlyWhenAskedAndTheCountersShowIt) {
@@ -128,12 +153,14 @@ TEST(FullCache, IsFilledOnlyWhenAskedAndTheCountersShowIt) {
   run_recorded({"audit", server.url(), "--only", full_cache});
   EXPECT_LE(server.chat_requests(), 4U);
   Engine engine = paced(with_a_pool());
-  const Outcome run = expect_verdict(full_cache, pass, "with the KV cache full", {}, {engine, {"--fill-cache"}});
+  const Outcome run =
+      expect_verdict(full_cache, pass, "with the KV cache full", {}, {engine, {"--fill-cache"}});
   EXPECT_GT(run.check(full_cache).metrics.at("preemptions"), 0);
   EXPECT_GT(run.check(full_cache).metrics.at("evicted"), 0);
   engine.pool_tokens *= 10;
-  expect_verdict(full_cache, inconclusive, "no preemption or eviction was seen", {}, {engine, {"--fill-cache"}});
-  expect_verdict(full_cache, inconclusive, "kv_capacity_tokens", {}, {{}, {"--fill-cache"}});
+  expect_verdict(full_cache, skipped, "no preemption or eviction was seen", {},
+                 {engine, {"--fill-cache"}});
+  expect_verdict(full_cache, skipped, "kv_capacity_tokens", {}, {{}, {"--fill-cache"}});
 }
 
 TEST(FullCache, APreemptedReplyThatGoesOnFluentlyFailsAndANearTieDoesNot) {
@@ -141,12 +168,16 @@ TEST(FullCache, APreemptedReplyThatGoesOnFluentlyFailsAndANearTieDoesNot) {
     return [lead](const Question& question, Answer& answer) {
       answer.lead = lead;
       if (question.pool_share > 1) {
-        answer.content = answer.content.substr(0, answer.content.find(' ', 400)) + " " + prose(20, 99);
+        answer.content =
+            answer.content.substr(0, answer.content.find(' ', 400)) + " " + prose(20, 99);
       }
     };
   };
   const Scene scene = unshrunk(paced(with_a_pool()), {"--fill-cache"});
-  EXPECT_EQ(expect_verdict(full_cache, fail, "sent again alone", preempting(6), scene).check(full_cache).evidence.cause, "preemption");
+  EXPECT_EQ(expect_verdict(full_cache, fail, "sent again alone", preempting(6), scene)
+                .check(full_cache)
+                .evidence.cause,
+            "preemption");
   expect_verdict(full_cache, pass, "none of", preempting(0.2), scene);
 }
 

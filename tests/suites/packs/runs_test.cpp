@@ -66,7 +66,7 @@ TEST(Packs, AModelThatKnowsNoneScores0AndOnlyPacksRun) {
   EXPECT_THAT(run.out, testing::ContainsRegex("these 8 +0/30 +0% "));
   const Outcome both =
       run_recorded({"audit", server.url(), "--scenarios", "10", "--profile", "quick"});
-  EXPECT_EQ(both.record.checks.size(), 30U);
+  EXPECT_EQ(both.record.checks.size(), 35U);
 }
 
 TEST(Packs, FailuresAreTypedAndALoopIsCancelled) {
