@@ -15,6 +15,7 @@ struct ReplySign {
   std::string text;
 
   // In any of its choices.
+  bool is_of_one_prompt() const { return kind == "lacks" || kind == "miscopies"; }
   bool shows_in(const Reply& reply) const;
   std::string describe() const;
 };

@@ -82,12 +82,16 @@ void add_signs_of_a_leak(SequencedFailure& failure, const RunRecord& record) {
 }
 
 // Another may be preempted next time. One that the model got wrong by itself cannot tell.
-void add_signs_of_a_wrong_answer(Sequence& history, const RunRecord& record) {
-  for (SequencedRequest& one : history) {
-    if (!one.sign && one.step == history.back().step) {
+void sign_the_whole_crowd(SequencedFailure& failure, const RunRecord& record) {
+  for (SequencedRequest& one : failure.history) {
+    if (!one.sign && one.step == failure.history.back().step) {
       const Exchange other = exchange_at(record, one.sent.key);
-      const ReplySign sign = sign_of_a_wrong_answer(other);
-      one.sign = sign.shows_in(other.reply) ? std::nullopt : std::optional(sign);
+      const ReplySign own = sign_of_a_wrong_answer(other);
+      if (!failure.sign.is_of_one_prompt()) {
+        one.sign = failure.sign;
+      } else if (!own.shows_in(other.reply)) {
+        one.sign = own;
+      }
     }
   }
 }
@@ -115,7 +119,7 @@ SequencedFailure sequenced(Audit& audit, const RunRecord& record, const CheckRow
   if (!failure.donor.empty()) {
     add_signs_of_a_leak(failure, record);
   } else if (failure.needs_a_full_cache) {
-    add_signs_of_a_wrong_answer(failure.history, record);
+    sign_the_whole_crowd(failure, record);
   }
   return failure;
 }

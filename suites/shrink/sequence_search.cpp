@@ -194,8 +194,7 @@ class SequenceSearch {
       return false;
     }
     const bool is_a_symptom =
-        sign.kind == "none" ||
-        (is_breakdown(ending_) && sign.kind != "lacks" && sign.kind != "miscopies");
+        sign.kind == "none" || (is_breakdown(ending_) && !sign.is_of_one_prompt());
     return (!is_a_symptom || ending_of(reply, asked.sent.body) == ending_) &&
            (sign.kind == "none" || sign.shows_in(reply));
   }
@@ -260,6 +259,12 @@ class SequenceSearch {
     return wrong_reply(sequence, 0).has_value();
   }
 
+  // A crowd that only just fills the pool would not do so in the script.
+  bool is_confirmed(const Sequence& sequence) {
+    return loses_a_code() ? loses_another_code(sequence)
+                          : !failure_.needs_a_full_cache || wrong_reply(sequence, 1).has_value();
+  }
+
   bool keep_if_it_fails(const Sequence& sequence) {
     // Each try at filling a pool is dear, and only the number of requests is in question.
     if (candidates_++ >= (failure_.needs_a_full_cache ? most_candidates / 8 : most_candidates)) {
@@ -267,7 +272,7 @@ class SequenceSearch {
     }
     for (size_t trial = 0; trial < tries_ && !retrial_.is_late(); ++trial) {
       if (const std::optional<Reply> reply = wrong_reply(sequence, trial);
-          reply && (!loses_a_code() || loses_another_code(sequence))) {
+          reply && is_confirmed(sequence)) {
         sequence_ = sequence;
         reply_ = *reply;
         ++kept_;
@@ -418,10 +423,9 @@ class SequenceSearch {
 
   // Whether it takes this prompt to show it.
   void try_another_prompt() {
-    const bool needs_an_answer = loses_a_code() || failure_.sign.kind == "miscopies";
-    if (trigger_.others.empty() &&
-        (needs_an_answer || !retrial_.fails(rounds_of(with_body(
-                                with_prompt(body(), "Write three sentences about a harbour.")))))) {
+    if (trigger_.others.empty() && (failure_.sign.is_of_one_prompt() ||
+                                    !retrial_.fails(rounds_of(with_body(with_prompt(
+                                        body(), "Write three sentences about a harbour.")))))) {
       trigger_.others.emplace_back("on some prompts");
     }
   }

@@ -318,10 +318,9 @@ class ShapeSearch {
     Hit hit = hits_.at(scene_.key()).back();
     const Exchange& exchange = hit.attempt.exchange;
     const ReplySign sign = sign_of(exchange);
-    const bool is_of_its_own_text = sign.kind == "lacks" || sign.kind == "miscopies";
     for (SequencedRequest& one : hit.sequence) {
       if (one.sent.key == exchange.key ||
-          (one.step == hit.sequence.back().step && !scene_.mate && !is_of_its_own_text)) {
+          (one.step == hit.sequence.back().step && !scene_.mate && !sign.is_of_one_prompt())) {
         one.sign = sign;
       }
     }

@@ -80,10 +80,14 @@ ServedAnswer answer_of(const MadeUpServer& server, const std::string& name, bool
                       .prompt_ids = {1, 2},
                       .lists_by_id = true,
                       .generated = steps};
+  size_t strayed = 0;
   for (size_t step = 0; step < steps; ++step) {
     const auto row = std::span(logits).subspan(step * candidates, candidates);
     const auto best = std::ranges::max_element(row);
-    answer.ids.push_back(best - row.begin());
+    const auto worst = std::ranges::min_element(row);
+    const bool strays = name == "0.0" && strayed < server.stray_tokens && *best - *worst > 10;
+    strayed += strays ? 1 : 0;
+    answer.ids.push_back((strays ? worst : best) - row.begin());
     auto& list = answer.lists.emplace_back();
     for (size_t i = 0; i < candidates && server.listed > 0; ++i) {
       list[std::to_string(i)] = row[i] - *best - 1;

@@ -19,6 +19,7 @@ struct MadeUpServer {
   double size = 0;
   std::vector<int64_t> layers;  // of 16; empty for all
   bool is_only_under_load = false;
+  size_t stray_tokens = 0;  // the sampler takes the worst candidate, and the logprobs are right
 
   std::string doubt;              // that the reference is the served model
   double cost_of_the_scales = 1;  // the twin's noise, over that with scales that fit

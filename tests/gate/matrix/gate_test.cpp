@@ -137,6 +137,18 @@ launch = "$TOY 1 fp8"
   EXPECT_EQ(run_quantgate({"audit", theirs->url(), "--only", "termination/short*"}).exit_code, 0);
 }
 
+TEST_F(Gate, ItMeansToFillTheCacheOfAServerThatItStartedAndOfNoOther) {
+  const auto theirs = ToyModel().serve();
+  const auto summary_with = [&](const std::string& server) {
+    write_file_atomically(path, "checks = ['traffic/full-cache']\n[baseline]\n" + server +
+                                    "\n[[candidate]]\n" + "launch = '$TOY {port} fp8'");
+    run_quantgate({"gate", path, "--arm", "baseline"}, environment);
+    return read_file(folder / "gate-runs/baseline.json");
+  };
+  EXPECT_THAT(summary_with("url = '" + theirs->url() + "'"), HasSubstr("give --fill-cache"));
+  EXPECT_THAT(summary_with("launch = '$TOY {port}'"), HasSubstr("the KV cache's size is unknown"));
+}
+
 TEST_F(Gate, ServersEndWithTheirDaemonsHoweverTheGateEnds) {
   write(R"([baseline]
 launch = "(setsid sleep 600 & echo $! > daemon); echo $$ > server; exec sleep 600 # {port}"

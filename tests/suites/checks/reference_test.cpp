@@ -62,6 +62,12 @@ TEST(ReferenceJudging, AFaultWithNoFingerprintFailsWithNoName) {
       "under-load");
 }
 
+TEST(ReferenceJudging, TokensThatTheModelRulesOutFailThoughTheLogprobsAreRight) {
+  expect({.stray_tokens = 1}, Verdict::inconclusive, "1 greedy token that the model all but");
+  EXPECT_EQ(expect({.stray_tokens = 3}, Verdict::fail, "3 greedy tokens").evidence.cause,
+            "stray-tokens");
+}
+
 TEST(ReferenceJudging, ALittleOfAFaultThatIsAllOrNothingIsNoName) {
   const auto cause_at = [](double size, const std::vector<int64_t>& layers) {
     return expect({.fault = "head-mapping", .size = size, .layers = layers}, Verdict::fail, "")
