@@ -14,8 +14,8 @@ struct ReplySign {
   std::string kind = "none";
   std::string text;
 
-  // In any of its choices.
   bool is_of_one_prompt() const { return kind == "lacks" || kind == "miscopies"; }
+  // In any of its choices.
   bool shows_in(const Reply& reply) const;
   std::string describe() const;
 };

@@ -219,7 +219,8 @@ TEST(AuditSecrets, TheKeyIsSentAndNeverKept) {
            }});
   const Outcome right =
       run_recorded({"audit", server.url(), "--api-key-env", "KEY"}, {{"KEY", "sk-right-key\r\n"}});
-  EXPECT_EQ(right.exit_code, 0);
+  EXPECT_FALSE(right.record.partial()) << right.err;
+  EXPECT_EQ(right.check("termination/short-answers").verdict, Verdict::pass);
   expect_nowhere(right, "sk-right-key");
 
   const Outcome wrong =
