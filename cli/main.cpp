@@ -33,6 +33,7 @@ std::vector<Command> all_commands() {
       {"probe",
        "Test kernels against the reference",
        {"quantgate probe --ggml-lib ~/llama.cpp/build",
+        "quantgate probe --backend vllm --model MODEL --engine-args '--kv-cache-dtype fp8'",
         "quantgate probe --backend vllm --python 'docker exec -i vllm python3'",
         "quantgate probe --backend vllm --writer flashinfer --only 'kv-pair/*'",
         "quantgate probe --backend 'exec:python3 my_adapter.py'",

@@ -7,6 +7,7 @@
 #include "gate/compare/checks.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/faults/planted_faults.hpp"
+#include "probes/layers/served_layers.hpp"
 #include "probes/probes.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated/backend.hpp"
@@ -52,6 +53,7 @@ std::string cause_section() {
 
 std::string commands::list() {
   return section("Checks of probe", all_probes(), &Check::id) + '\n' +
+         section("Checks of probe, on an engine with --model", layer_checks(), &Check::id) + '\n' +
          section("Checks of audit", audit_checks(), &Check::id) + '\n' +
          section("Checks that compare adds", comparing_checks(), &Check::id) + '\n' +
          section("Checks of checkpoint", checkpoint_checks(), &Check::id) + '\n' + pack_section() +

@@ -40,6 +40,7 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {"global-scale-mixed-up", "One part gets another's global scale"},
     {"global-scale-misread", "A global scale is wrong in another way"},
     {"row-order", "A page's rows are in the other order"},
+    {"page-layout", "A page's elements and scales lie elsewhere"},
     {"slot-mapping", "Tokens are written to other slots"},
     {"page-table", "It reads other pages than the table names"},
     {"head-mapping", "A query head reads another KV head"},
@@ -70,6 +71,11 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {"activation", "The experts use another activation"},
     {"shared-expert", "The shared expert is left out or misweighted"},
     {"expert-offset", "An expert is read from another place"},
+    {"pool-offset", "Pages far into a large pool are misread"},
+    {"latent-rope", "A latent key's RoPE part is left out"},
+    {"convolution", "A convolution has other inputs or taps"},
+    {"gating", "A recurrent layer's gates are wrong"},
+    {"draft-rollback", "A recurrent state keeps the wrong drafts"},
 
     // Checkpoints
     {"broken-download", "A link in the folder leads nowhere"},

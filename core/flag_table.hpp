@@ -25,6 +25,11 @@ inline const Texts kernel("probe", "--kernel", "[OPERATION=]NAME",
     "One of an adapter's kernels, in place of its default; repeatable", repeatable);
 inline const Text python("probe", "--python", "PATH",
     "The interpreter of a Python backend, or a command that runs it", secret);
+inline const Text probed_model("probe", "--model", "MODEL",
+    "Probe at this model's shapes; with vllm or sglang, in the engine's own layers",
+    input | hub_name);
+inline const Text engine_args("probe", "--engine-args", "'FLAGS'",
+    "The flags that you serve --model with", secret);
 inline const Integer adapter_timeout("probe", "--timeout", "SECONDS",
     "Longest wait for an adapter's reply (default 300)", changes_on_resume, {}, Range{1, 86'400});
 inline const Text ggml_lib("probe checkpoint", "--ggml-lib", "PATH",

@@ -4,6 +4,7 @@
 #include "gate/matrix/arm_checks.hpp"
 #include "gate/migration.hpp"
 #include "probes/checkpoint/checks.hpp"
+#include "probes/layers/served_layers.hpp"
 #include "probes/probes.hpp"
 #include "probes/replay.hpp"
 #include "probes/self_test.hpp"
@@ -19,6 +20,7 @@ std::vector<Check> listed_checks() {
   std::vector<Check> checks = judges_of(all_probes());
   for (const std::vector<Check>& more : {judges_of(self_test()),
                                          {replay_probe()},
+                                         judges_of(layer_checks()),
                                          judges_of(checkpoint_checks()),
                                          judges_of(audit_checks())}) {
     checks.insert(checks.end(), more.begin(), more.end());

@@ -32,6 +32,9 @@
   X(attention_graph) \
   X(kv_pair_scale_map) \
   X(kv_pair_accuracy) \
+  X(mla_accuracy) \
+  X(delta_accuracy) \
+  X(delta_state) \
   X(quantize_codes) \
   X(quantize_global_scale) \
   X(quantize_scale_map) \
@@ -42,6 +45,7 @@
   X(gemm_accumulation) \
   X(gemm_repeat) \
   X(gemm_accuracy) \
+  X(grouped_gemm_accuracy) \
   X(moe_routing) \
   X(moe_activation) \
   X(moe_accuracy) \

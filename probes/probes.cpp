@@ -8,11 +8,11 @@ namespace quantgate {
 namespace {
 
 Format::Use use_of(const ProbeKind& kind) {
-  if (kind.name.starts_with("quantize/")) {
-    return Format::quantizers;
-  }
-  return kind.name.starts_with("gemm/") || kind.name.starts_with("moe/") ? Format::weights
-                                                                         : Format::caches;
+  static const std::map<std::string, Format::Use> by_operation = {
+      {"kv-write", Format::caches},      {"attention", Format::caches}, {"kv-pair", Format::caches},
+      {"quantize", Format::quantizers},  {"gemm", Format::weights},     {"moe", Format::weights},
+      {"grouped-gemm", Format::weights}, {"mla", Format::latents},      {"delta", Format::states}};
+  return by_operation.at(kind.name.substr(0, kind.name.find('/')));
 }
 
 bool applies(const ProbeKind& kind, const Format& format) {
@@ -22,18 +22,19 @@ bool applies(const ProbeKind& kind, const Format& format) {
 
 }  // namespace
 
-std::vector<Probe> all_probes(Depth depth) {
+std::vector<Probe> all_probes(Depth depth, const std::shared_ptr<const ModelShapes>& model) {
 #define QUANTGATE_CALL(name) name(),
   const std::vector<ProbeKind> kinds = {QUANTGATE_PROBES(QUANTGATE_CALL)};
 #undef QUANTGATE_CALL
   std::vector<Probe> probes;
-  for (const Format::Use use : {Format::caches, Format::quantizers, Format::weights}) {
+  for (const Format::Use use :
+       {Format::caches, Format::latents, Format::states, Format::quantizers, Format::weights}) {
     for (const Format& format : all_formats()) {
       for (const ProbeKind& kind : kinds) {
         if (use_of(kind) == use && (format.probed_in & use) != 0 && applies(kind, format)) {
-          probes.push_back(told_of_failure_alone(kind.make != nullptr
-                                                     ? kind.make(format.block)
-                                                     : make_probe(kind, format.block, depth)));
+          probes.push_back(told_of_failure_alone(
+              kind.make != nullptr ? kind.make(format.block)
+                                   : make_probe(kind, format.block, depth, model)));
         }
       }
     }

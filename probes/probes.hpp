@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "core/check.hpp"
+#include "probes/model_shapes.hpp"
 #include "runners/kernels/backend.hpp"
 
 namespace quantgate {
@@ -13,6 +15,8 @@ using Probe = CheckOn<KernelBackend>;
 enum class Depth { standard, full };
 
 // Every check of `quantgate probe`, named OPERATION/FORMAT/PROBE, in running order.
-std::vector<Probe> all_probes(Depth depth = Depth::standard);
+// With a model, some of them add cases at its shapes.
+std::vector<Probe> all_probes(Depth depth = Depth::standard,
+                              const std::shared_ptr<const ModelShapes>& model = {});
 
 }  // namespace quantgate

@@ -91,6 +91,26 @@ Json::Object replay(KernelBackend& backend, const Moe& call) {
   return compare(backend, call);
 }
 
+Json::Object replay(KernelBackend& backend, const GroupedGemm& call) {
+  const WeightFormat& format = call.weights.at(0).format;
+  const GemmConventions declared = backend.grouped_gemm(format.encoding.block.name);
+  require_same(format, declared.weights);
+  require_same(call.activations, declared.activations);
+  return compare(backend, call);
+}
+
+Json::Object replay(KernelBackend& backend, const LatentAttention& call) {
+  const CacheFormat& format = call.paged.cache.format;
+  const ReaderConventions declared = backend.latent_reader(format.encoding.block.name);
+  require_same(format, declared.cache);
+  require_same(call.paged.query_format, declared.activations);
+  return compare(backend, call);
+}
+
+Json::Object replay(KernelBackend& backend, const DeltaRule& call) {
+  return compare(backend, call);
+}
+
 // With the kernel that ran it, as OPERATION/FORMAT.
 template <class Call>
 Json::Object replay_named(KernelBackend& backend, const Call& call) {

@@ -33,6 +33,7 @@ struct PagedAttention {
   double soft_cap = 0;
   std::vector<float> sinks;
   ActivationFormat query_format;
+  size_t pages_before = 0;  // in the pool, ahead of the cache's own; they are never touched
 
   size_t row_values() const { return q_heads * cache.shape.head_size; }
   Visibility visibility(const Sequence& sequence) const {

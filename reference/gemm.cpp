@@ -1,6 +1,7 @@
 #include "reference/gemm.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
 
 #include "core/parallel.hpp"
@@ -33,6 +34,30 @@ std::vector<double> reference_output(const Gemm& call, Precision precision) {
   const size_t columns = call.weights.columns;
   return multiply(call.activations.apply(call.x, columns, call.activation_scale),
                   call.weights.read(), columns, precision);
+}
+
+std::vector<Gemm> GroupedGemm::groups() const {
+  if (weights.empty() || counts.size() != weights.size() ||
+      std::reduce(counts.begin(), counts.end()) * weights[0].columns != x.size()) {
+    throw std::invalid_argument("the groups disagree with their weights or their rows");
+  }
+  std::vector<Gemm> all;
+  const float* next = x.data();
+  for (size_t group = 0; group < counts.size(); ++group) {
+    if (const size_t size = counts[group] * weights[0].columns; size > 0) {
+      all.push_back({weights[group], {next, next + size}, activations, activation_scale});
+      next += size;
+    }
+  }
+  return all;
+}
+
+std::vector<double> reference_output(const GroupedGemm& call, Precision precision) {
+  std::vector<double> output;
+  for (const Gemm& group : call.groups()) {
+    std::ranges::copy(reference_output(group, precision), std::back_inserter(output));
+  }
+  return output;
 }
 
 }  // namespace quantgate

@@ -21,7 +21,23 @@ struct Gemm {
 // [tokens, weights.rows]. In BF16, both operands and the output are rounded.
 std::vector<double> reference_output(const Gemm& call, Precision precision);
 
-// The same on operands that are dequantized already.
+// One call of a grouped GEMM: the first counts[0] rows of x meet weights[0], and so on.
+struct GroupedGemm {
+  std::vector<Weights> weights;  // all of one shape and format
+  std::vector<size_t> counts;    // which may be 0
+  std::vector<float> x;
+  ActivationFormat activations;
+  float activation_scale = 1;
+
+  size_t tokens() const { return x.size() / weights.at(0).columns; }
+
+  // Those that have rows, in order. Throws std::invalid_argument if the sizes disagree.
+  std::vector<Gemm> groups() const;
+};
+
+std::vector<double> reference_output(const GroupedGemm& call, Precision precision);
+
+// A product of operands that are dequantized already.
 std::vector<double> multiply(std::vector<float> x, std::vector<float> weights, size_t columns,
                              Precision precision);
 

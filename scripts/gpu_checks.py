@@ -11,6 +11,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -54,7 +55,10 @@ class Setup:
     environment: dict[str, str]
 
     def command(self, run: Run, record: Path) -> list[str]:
-        flags = run.flags.replace(CUDA, "cuda-host" if self.host else "cuda").split()
+        if run.script:
+            program, *arguments = run.script.split()
+            return [str(ROOT / program), *arguments]
+        flags = shlex.split(run.flags.replace(CUDA, "cuda-host" if self.host else "cuda"))
         flags += [word for glob in run.only.split() for word in ("--only", glob)]
         if run.needs_python and self.python:
             flags += ["--python", self.python]
@@ -193,6 +197,9 @@ def probe(run: Run, setup: Setup, folder: Path, deadline: float) -> Outcome:
         )
     finished = wait(process, deadline)
     end_marked(str(path))
+    if run.script:
+        said = (folder / f"{run.name}.txt").read_text(errors="replace") or f"see {log.name}"
+        return (STOPPED if not finished else OK if process.returncode == 0 else WRONG), said
     try:
         record = json.loads(path.read_bytes())
     except (OSError, ValueError):

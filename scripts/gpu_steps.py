@@ -1,6 +1,8 @@
 """What scripts/gpu-checks runs, the most wanted first."""
 
+import shlex
 from dataclasses import dataclass
+from pathlib import Path
 
 CUDA = "{cuda}"  # the backend cuda, or cuda-host in a rehearsal
 
@@ -8,11 +10,12 @@ CUDA = "{cuda}"  # the backend cuda, or cuda-host in a rehearsal
 @dataclass(frozen=True)
 class Run:
     name: str
-    flags: str  # of quantgate probe, split at spaces
+    flags: str  # of quantgate probe, as a shell splits them
     only: str = ""
     cause: str | None = None  # that it must fail with; without one it must pass
     unpacked: str | None = None  # why a pack cannot run it
     cause_on_sm90: str | None = None  # in place of `cause`, on Hopper
+    script: str = ""  # in place of a probe; it must exit 0
 
     @property
     def needs_python(self) -> bool:
@@ -31,6 +34,16 @@ NVFP4_CACHE = "kv-*/nvfp4/* attention/nvfp4/*"
 OURS = f"--backend {CUDA}"
 TRITON = "--backend vllm --kernel triton"
 FLASHINFER = "--backend flashinfer"
+NO_WHOLE_VLLM = "vLLM's compiled kernels do not fit in a pack"
+MTP = """--speculative-config '{"method": "mtp", "num_speculative_tokens": 3}'"""
+
+
+def layers(model: str, engine_args: str = "") -> Run:
+    config = Path(__file__).resolve().parents[1] / f"fixtures/layers/{model}.json"
+    flags = ["--backend", "vllm", "--model", str(config)]
+    flags += ["--engine-args", engine_args] if engine_args else []
+    return Run(f"layers-{model}", shlex.join(flags), unpacked=NO_WHOLE_VLLM)
+
 
 STEPS = [
     Step(
@@ -64,6 +77,7 @@ STEPS = [
             Run("vllm-triton-fp8-gemm", TRITON, "gemm/fp8/*", cause_on_sm90="accumulation"),
             Run("vllm-triton-e5m2", TRITON, "kv-write/fp8-e5m2/*", "element-type"),
             Run("vllm-triton-bf16", TRITON, "kv-*/bf16/* attention/bf16/*"),
+            Run("vllm-triton-layers", TRITON, "mla/* delta/* grouped-gemm/bf16/*"),
             Run("vllm-triton-queries", f"{TRITON}-fp8-queries", "attention/fp8/*"),
         ],
     ),
@@ -114,15 +128,34 @@ STEPS = [
     ),
     Step(
         "installed",
-        "what a whole vLLM would serve with, and FlashInfer's GEMMs and MoE layers",
+        "a whole vLLM's default kernels, and FlashInfer's GEMMs and MoE layers",
         [
-            Run("vllm", "--backend vllm", unpacked="vLLM's compiled kernels do not fit in a pack"),
+            Run("vllm", "--backend vllm", unpacked=NO_WHOLE_VLLM),
             Run(
                 "flashinfer-weights",
                 FLASHINFER,
                 "quantize/* gemm/* moe/*",
                 unpacked="a pack leaves out the sources of FlashInfer's GEMMs and MoE layers",
             ),
+        ],
+        on_host=False,
+    ),
+    Step(
+        "layers",
+        "a few layers as vLLM serves them, under its graphs",
+        [layers("hybrid", f"--kv-cache-dtype fp8 {MTP}"), layers("latent"), layers("sliding")],
+        on_host=False,
+    ),
+    Step(
+        "reference-speed",
+        "the reference model's speed",
+        [
+            Run(
+                "reference-speed",
+                "",
+                unpacked="it needs a build, and the small model",
+                script="bench/reference-speed cuda",
+            )
         ],
         on_host=False,
     ),

@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import os
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -21,6 +22,8 @@ DISTRIBUTIONS = {
     "torchao": ["torchao"],
 }
 NVIDIA_DRIVER = Path("/proc/driver/nvidia")
+# Anything else is raised ahead of the launch, by a check of what we passed.
+KERNEL_ERROR = re.compile("illegal (memory|instruction)|misaligned addr|device-side|launch fail")
 
 
 def misses_the_gpu(name: str) -> bool:
@@ -58,13 +61,13 @@ def gpu_is_usable() -> bool:
 
 def fix_for(error: Exception) -> str | None:
     """What to do about an error that is not the kernel's fault. None if it may be."""
-    if isinstance(error, TypeError | AttributeError | ImportError):
-        return "the adapter does not fit this version; docs/backends.md names those that it has met"
     if isinstance(error, torch.OutOfMemoryError):
         return "free 1 GiB of the GPU, which a running server takes nearly all of"
     if isinstance(error, FileNotFoundError) or "Ninja build failed" in str(error):
         return "the kernel could not be compiled, so check nvcc and ninja in that environment"
-    return None
+    if KERNEL_ERROR.search(str(error)):
+        return None
+    return "the adapter does not fit this version; docs/backends.md names those that it has met"
 
 
 class Adapter:
@@ -99,7 +102,7 @@ class Adapter:
             return {"unsupported": str(reason)}, b""
         except Exception as error:
             traceback.print_exc()
-            if fix := fix_for(error):
-                return {"cannot_run": f"{type(error).__name__}: {str(error)[:300]}; {fix}"}, b""
             restart = self.machine.has_gpu and not gpu_is_usable()
+            if not restart and (fix := fix_for(error)):
+                return {"cannot_run": f"{type(error).__name__}: {str(error)[:300]}; {fix}"}, b""
             return {"error": f"{type(error).__name__}: {error}", "restart": restart}, b""

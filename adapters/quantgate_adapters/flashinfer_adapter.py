@@ -25,6 +25,7 @@ def multiply(request: Request) -> Tensors:
         request.tiles("weights").view(torch.uint8).T,
         alpha=request["input_scale"] * request["weights.global"],
         out=request["out"][: len(x)],
+        backend=request["kernel"],
     )
     return {"out": request["out"]}
 
@@ -93,6 +94,7 @@ def whole_cache_kernel(machine: Machine) -> Kernel:
 
 def weight_kernels(machine: Machine) -> list[Kernel]:
     w4a4 = {"layout": {"tiling": "128x4"}, "activations": {"format": "nvfp4"}}
+    gemm = {**w4a4, "shapes": multiples(rows=32, columns=32), "takes_output": True}
     # Its last step sums the experts' outputs with atomics.
     moe = {
         "features": ["swiglu_options"],
@@ -111,14 +113,10 @@ def weight_kernels(machine: Machine) -> list[Kernel]:
             machine.lacks(100),
             declares={"layout": {"tiling": "128x4", "global_sense": "divides"}},
         ),
-        Kernel(
-            "gemm",
-            "nvfp4",
-            "auto",
-            "mm_fp4",
-            multiply,
-            machine.lacks(100),
-            declares={**w4a4, "shapes": multiples(rows=32, columns=32), "takes_output": True},
+        # vLLM asks for the first. On SM120 the second may be another kernel.
+        *(
+            Kernel("gemm", "nvfp4", name, "mm_fp4", multiply, machine.lacks(100), declares=gemm)
+            for name in ("cutlass", "auto")
         ),
         Kernel(
             "moe",

@@ -1,6 +1,8 @@
 """FlashInfer's KV-cache writers, and which of its readers runs where."""
 
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 
 import torch
 
@@ -57,13 +59,17 @@ def quantize_whole_cache(request: Request) -> Tensors:
 
 
 def append_kernel(machine: Machine) -> Kernel:
+    entry = "nvfp4_quantize_append_paged_kv_cache_with_slot_mapping"
+    lacks = machine.lacks(80)
+    if not lacks and not (find_spec("flashinfer") and hasattr(import_module("flashinfer.page"), entry)):
+        lacks = "it needs FlashInfer 0.6.15 or later"
     return Kernel(
         "kv-write",
         "nvfp4",
         "append",
-        "nvfp4_quantize_append_paged_kv_cache_with_slot_mapping",
+        entry,
         append,
-        machine.lacks(80),
+        lacks,
         declares={"features": ["some_slots", "negative_slots"]},
     )
 
@@ -122,12 +128,13 @@ def decode_by_xqa(request: Request) -> Tensors:
     raise UnsupportedError("FlashInfer's prefill has no sinks and no draft mask")
 
 
-def as_vllm_serves(machine: Machine, name: str) -> Kernel:
+def as_vllm_serves(machine: Machine, name: str, decodes_by_trtllm: bool) -> Kernel:
     """The readers of vLLM's FLASHINFER backend on this GPU, as one kernel."""
     kernel = fa2_kernel(machine, name)
-    if name != "fp8-e5m2" and machine.major == 10:
+    may_choose = decodes_by_trtllm and name != "fp8-e5m2"
+    if may_choose and machine.major == 10:
         kernel = trtllm_gen_kernel(machine, name)
-    elif name != "fp8-e5m2" and xqa_kernel(machine, name).unsupported is None:
+    elif may_choose and xqa_kernel(machine, name).unsupported is None:
         kernel = replace(kernel, entry="XQA for decode, and FA2 for prefill", run=decode_by_xqa)
         kernel.declares["features"] = sorted(Fa2Reader.features | XqaReader.features)
         kernel.declares["activations"] = xqa_kernel(machine, name).declares.get("activations")

@@ -1,12 +1,13 @@
 """FlashInfer's attention kernels. It is imported late, since vLLM can be installed without it."""
 
 import functools
+import inspect
 import itertools
 from typing import Any, ClassVar
 
 import torch
 
-from quantgate_adapters.kernel import FP8, Request
+from quantgate_adapters.kernel import FP8, Request, UnsupportedError
 from quantgate_adapters.reader import Reader
 
 
@@ -44,7 +45,7 @@ class FlashInferReader(Reader):
 class Fa2Reader(FlashInferReader):
     """The decode wrapper on tensor cores for one query a sequence, and else the prefill wrapper."""
 
-    features: ClassVar[set[str]] = {"window", "soft_cap", "non_causal", "graph"}
+    features: ClassVar[set[str]] = {"window", "soft_cap", "non_causal", "graph", "far_pages"}
 
     def __init__(self, request: Request) -> None:
         import flashinfer
@@ -121,11 +122,19 @@ def causal_mask(query_starts: list[int], most: int) -> torch.Tensor:
     return torch.tensor(rows, dtype=torch.uint16)
 
 
+def xqa_takes_ragged_batches() -> bool:
+    from flashinfer import decode
+
+    return "q_cu_seq_lens" in inspect.signature(decode.xqa_batch_decode_with_kv_cache).parameters
+
+
 class XqaReader(FlashInferReader):
-    features: ClassVar[set[str]] = {"window", "sinks", "draft_mask", "graph"}
+    features: ClassVar[set[str]] = {"window", "sinks", "draft_mask", "graph", "far_pages"}
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
+        if not self.uniform and not xqa_takes_ragged_batches():
+            raise UnsupportedError("before FlashInfer 0.6.16, XQA takes drafts of one length only")
         self.mask = request.tensors.get("draft_mask")
         if self.mask is None and request["queries"] > 1:
             self.mask = causal_mask(self.query_starts.tolist(), request["queries"]).to(
@@ -140,18 +149,19 @@ class XqaReader(FlashInferReader):
     def launch(self) -> None:
         from flashinfer import decode
 
+        ragged = {} if self.uniform else {"q_cu_seq_lens": self.query_starts}
         decode.xqa_batch_decode_with_kv_cache(
             max_seq_len=self.request["keys"],
             q_len_per_req=self.request["queries"],
-            q_cu_seq_lens=None if self.uniform else self.query_starts,
             mask=self.mask,
             out=self.out,
+            **ragged,
             **self.by_block_table(),
         )
 
 
 class TrtllmGenReader(FlashInferReader):
-    features: ClassVar[set[str]] = {"window", "sinks", "graph"}
+    features: ClassVar[set[str]] = {"window", "sinks", "graph", "far_pages"}
 
     def launch(self) -> None:
         from flashinfer import decode, prefill

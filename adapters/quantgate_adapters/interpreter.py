@@ -4,6 +4,7 @@ As released, it drops the carry when it rounds to FP8, does not saturate, trunca
 adds and multiplies BF16's raw bits. The names here are private, so the repair tests itself.
 """
 
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,25 @@ def widened(handle: Any) -> Any:
     return as_type(handle, tl.bfloat16, tl.float32)
 
 
+class LoopIndex(int):
+    """A compiled loop's index is a tensor, which the gated delta rule's kernels widen."""
+
+    def to(self, _: Any) -> int:
+        return int(self)
+
+
+def look_up_late(names: dict[str, Any]) -> None:
+    """The interpreter replaces tl.exp, which a module's own `exp = tl.exp` would not see."""
+    for name in {"exp", "exp2", "log", "log2"} & names.keys():
+        if isinstance(names[name], FunctionType) and tl.core.is_builtin(names[name]):
+            names[name] = lambda x, name=name: getattr(tl, name)(x)
+
+
 def repair() -> None:
     builder = interpreter.InterpreterBuilder
     dot, binary_op = builder.create_dot, builder.binary_op
     released_patch = interpreter._patch_lang_tensor
+    released_prepare = interpreter.GridExecutor.__init__
 
     def wide_dot(self: Any, a: Any, b: Any, *rest: Any) -> Any:
         return dot(self, widened(a), widened(b), *rest)
@@ -63,6 +79,15 @@ def repair() -> None:
         released_patch(tensor, *rest)
         tensor.__index__ = lambda self: int(self.handle.data.item())
 
+    def prepare(self: Any, kernel: Any, names: Any, grid: Any, *rest: Any) -> None:
+        # vLLM's convolution has a grid function that changes the arguments it is shown.
+        on_a_copy = (lambda shown: grid(dict(shown))) if callable(grid) else grid
+        look_up_late(kernel.__globals__)
+        if ".ops.chunk" in kernel.__module__:
+            kernel.__globals__["range"] = lambda *ends: [*map(LoopIndex, range(*ends))]
+        released_prepare(self, kernel, names, on_a_copy, *rest)
+
+    interpreter.GridExecutor.__init__ = prepare
     interpreter._convert_float, interpreter._patch_lang_tensor = convert, patch_tensor
     builder.create_dot, builder.binary_op, builder.get_bf16 = wide_dot, wide_binary_op, get_bf16
     require_right_rounding()

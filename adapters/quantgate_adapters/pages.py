@@ -2,7 +2,7 @@
 
 import torch
 
-from quantgate_adapters.kernel import FP8, Request, Tensors
+from quantgate_adapters.kernel import FP8, Request, Tensors, UnsupportedError
 
 DTYPES = {
     "nvfp4": torch.uint8,
@@ -11,6 +11,18 @@ DTYPES = {
     "bf16": torch.bfloat16,
 }
 Pair = tuple[torch.Tensor, torch.Tensor]
+
+
+def at_the_end_of_a_pool(pages: torch.Tensor, before: int) -> torch.Tensor:
+    """Those before are never touched, so on a CPU they take no memory."""
+    if before == 0:
+        return pages
+    try:
+        pool = pages.new_empty(before + len(pages), *pages.shape[1:])
+    except RuntimeError as error:
+        raise UnsupportedError("there is no room for a pool of 4 GiB") from error
+    pool[before:] = pages
+    return pool
 
 
 class Pages:
@@ -25,7 +37,8 @@ class Pages:
         self.is_nvfp4: bool = request["format"] == "nvfp4"
         rows = (request["page_size"], request["kv_heads"])
         self.rows = rows if self.order == "NHD" else rows[::-1]
-        self.memory = self.arrange(request["cache"])
+        self.first: int = request.fields.get("pages_before", 0)
+        self.memory = at_the_end_of_a_pool(self.arrange(request["cache"]), self.first)
         self.scales: Pair | None = None
         if self.is_nvfp4:
             split = rows[0] * rows[1] * request["head_size"] // 2
@@ -46,7 +59,7 @@ class Pages:
         return sides.clone(memory_format=torch.contiguous_format)
 
     def load(self, cache: torch.Tensor) -> None:
-        self.memory.copy_(self.arrange(cache))
+        self.memory[self.first :] = self.arrange(cache)
 
     def by_token(self, side: torch.Tensor) -> torch.Tensor:
         """vLLM's kernels take tokens before heads, and find the order in the strides."""

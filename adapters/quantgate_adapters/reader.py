@@ -18,7 +18,7 @@ class Reader(ABC):
         self.pages = Pages(request)
         self.q = request["q"].clone()
         self.lengths = request["lengths"].clone()
-        self.page_table = request["page_table"].clone()
+        self.page_table = request["page_table"] + self.pages.first
         self.query_starts = request["query_starts"]
         self.sinks = request.tensors.get("sinks")
         self.window_left: int = request["window"] - 1
@@ -35,7 +35,7 @@ class Reader(ABC):
         self.pages.load(self.request[prefix + "cache"])
         self.q.copy_(self.request[prefix + "q"])
         self.lengths.copy_(self.request[prefix + "lengths"])
-        self.page_table.copy_(self.request[prefix + "page_table"])
+        self.page_table.copy_(self.request[prefix + "page_table"] + self.pages.first)
         if "out" in self.request.tensors:
             self.buffer.copy_(self.request["out"])
 

@@ -33,10 +33,11 @@ def kernels(machine: Machine) -> list[Kernel]:
             vllm_stand_ins.for_the_gpu()
         vllm_stand_ins.for_compiled_operators()
 
-    from quantgate_adapters import vllm_cache, vllm_moe, vllm_weights
+    from quantgate_adapters import vllm_cache, vllm_layers, vllm_moe, vllm_weights
 
     return [
         *vllm_cache.kernels(machine),
         *vllm_weights.kernels(machine),
         *vllm_moe.kernels(machine),
+        *vllm_layers.kernels(machine),
     ]

@@ -1,4 +1,4 @@
-"""vLLM's KV-cache writers and readers. The defaults are the pair that it would serve with."""
+"""vLLM's KV-cache writers and readers. The defaults are its choice at head size 128."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import torch
 from vllm import _custom_ops as ops
 from vllm.platforms import current_platform
-from vllm.v1.attention.backends.triton_attn import TritonAttentionImpl
+from vllm.v1.attention.backends.triton_attn import TritonAttentionBackend, TritonAttentionImpl
 from vllm.v1.attention.ops.triton_reshape_and_cache_flash import triton_reshape_and_cache_flash
 
 from quantgate_adapters import flashinfer_cache
@@ -48,6 +48,12 @@ class NoneUnlessGiven(SimpleNamespace):
         return None
 
 
+def has_a_side_axis() -> bool:
+    """Before vLLM 0.26, the Triton backend's cache is [pages, K and V, tokens, heads, size]."""
+    shape_of = getattr(TritonAttentionBackend, "get_kv_cache_shape", None)
+    return shape_of is not None and len(shape_of(1, 16, 1, 64)) == 5
+
+
 class TritonReader(Reader):
     """Goes through the backend's own forward(), so the cache's type is what vLLM makes of it."""
 
@@ -67,7 +73,10 @@ class TritonReader(Reader):
         self.layer = SimpleNamespace(
             _q_scale=request.scalar(1), _k_scale=self.pages.k_scale, _v_scale=self.pages.v_scale
         )
-        self.cache = self.pages.by_token(self.pages.memory.flatten(-2)).transpose(1, 2)
+        if has_a_side_axis():
+            self.cache = self.pages.memory.movedim(3, 1)
+        else:
+            self.cache = self.pages.by_token(self.pages.memory.flatten(-2)).transpose(1, 2)
         if request["format"] == "bf16":
             self.cache = self.cache.view(torch.bfloat16)
         rows = 128 // request["kv_heads"]
@@ -82,6 +91,7 @@ class TritonReader(Reader):
             max_seq_len=request["keys"],
             block_table=self.page_table,
             causal=request["causal"],
+            use_cascade=False,
             seq_threshold_3D=rows if may_split else None,
             num_par_softmax_segments=SPLITS,
             softmax_segm_output=splits.new_empty(*splits.shape, request["head_size"]),
@@ -146,10 +156,19 @@ def appends_through_flashinfer() -> bool:
     return bool(getattr(flashinfer, "_nvfp4_kv_on_fa2", lambda: False)())
 
 
+def decodes_by_trtllm(machine: Machine) -> bool:
+    """That is XQA or trtllm-gen. It depends on the version, and on whether cubins can be had."""
+    if not machine.runs_compiled:
+        return False
+    from vllm.utils.flashinfer import supports_trtllm_attention
+
+    return bool(supports_trtllm_attention(is_prefill=False))
+
+
 def triton_kernels(machine: Machine, name: str, serves: bool) -> list[Kernel]:
     lacks = machine.lacks_triton(80 if name == "bf16" else 89)
     declares: Json = {
-        "features": ["window", "soft_cap", "sinks", "non_causal"] + ["graph"] * machine.has_gpu,
+        "features": ["window", "soft_cap", "sinks", "non_causal", "far_pages"] + ["graph"] * machine.has_gpu,
         "shapes": {} if machine.has_gpu else {"keys": {"max": LONGEST_INTERPRETED}},
         "takes_output": True,
     }
@@ -184,7 +203,7 @@ def triton_kernels(machine: Machine, name: str, serves: bool) -> list[Kernel]:
 
 
 def flash_attention_kernel(machine: Machine, name: str, serves: bool) -> Kernel:
-    features = ["window", "soft_cap", "non_causal", "graph"] + ["sinks"] * (machine.major == 9)
+    features = ["window", "soft_cap", "non_causal", "graph", "far_pages"] + ["sinks"] * (machine.major == 9)
     return Kernel(
         "attention",
         name,
@@ -204,10 +223,12 @@ def flash_attention_kernel(machine: Machine, name: str, serves: bool) -> Kernel:
 def kernels_for(machine: Machine, name: str) -> list[Kernel]:
     backend = serving_backend(machine, name)
     on_flashinfer = backend == "FLASHINFER"
-    reader = flashinfer_cache.as_vllm_serves(machine, name)
+    reader = flashinfer_cache.as_vllm_serves(machine, name, decodes_by_trtllm(machine))
     appends = name == "nvfp4" and on_flashinfer and appends_through_flashinfer()
-    # Where it serves, the native writer is held to the layout that its reader takes.
-    layout = reader.declares["layout"] if on_flashinfer and not appends else {}
+    # The native writer is held to the layout that this GPU's reader takes, whether or not it serves.
+    layout = reader.declares["layout"] if on_flashinfer or name == "nvfp4" else {}
+    if name == "nvfp4" and machine.major == 10:
+        layout = {"order": "HND", "v_scales_swizzled": True}
     native = Kernel(
         "kv-write",
         name,
@@ -218,7 +239,7 @@ def kernels_for(machine: Machine, name: str) -> list[Kernel]:
         backend == "FLASH_ATTN" or (on_flashinfer and not appends),
         declares={
             "features": WRITER_FEATURES,
-            "layout": layout or {"v_scales_swizzled": name == "nvfp4"},
+            "layout": layout,
         },
     )
     found = [native, replace(reader, default=on_flashinfer)]

@@ -1,10 +1,13 @@
 """What vLLM's Triton paths need of a GPU, and of vLLM's compiled operators."""
 
+import contextlib
 import os
 from typing import Any
 
 import torch
+from triton.runtime.autotuner import Autotuner
 from vllm.platforms import current_platform
+from vllm.utils import torch_utils
 
 
 def align_block_size(
@@ -46,6 +49,11 @@ def for_the_gpu() -> None:
     current_platform.has_device_capability = lambda least, *_: least in range(91)
     current_platform.get_device_name = lambda *_: "interpreter"
     torch.cuda.get_device_capability = lambda *_: (9, 0)
+    torch_utils.PIN_MEMORY = False
+    torch.accelerator.device_index = torch.cuda.device = contextlib.nullcontext
+    # Timing them needs a GPU, so every tuning is as good as the first.
+    Autotuner._bench = lambda *_, **__: [0, 0, 0]
+    Autotuner.check_disk_cache = lambda _, __, ___, bench: bench()
 
 
 def for_compiled_operators() -> None:

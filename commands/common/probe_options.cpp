@@ -21,7 +21,8 @@ std::vector<std::string> backends_that_take(const Flag& flag) {
 }
 
 void refuse_beside_the_self_test(const Options& given) {
-  std::vector<Flag> flags = {flag::plant, flag::writer, flag::replay, flag::save_cases};
+  std::vector<Flag> flags = {flag::plant, flag::writer, flag::replay, flag::save_cases,
+                             flag::probed_model};
   for (const BackendKind& kind : backend_kinds()) {
     flags.insert(flags.end(), kind.flags.begin(), kind.flags.end());
   }
@@ -43,6 +44,13 @@ void refuse_beside_the_self_test(const Options& given) {
 std::string backend_name(const Options& options) {
   const bool emulated = options[flag::self_test] || options.has(flag::emulation);
   return options[flag::backend].value_or(emulated ? "emulated" : backend_kinds().front().name);
+}
+
+bool probes_an_engine(const Options& options) {
+  return options.has(flag::probed_model) &&
+         backend_kind("--backend", backend_name(options)).is_an_engine &&
+         !options.has(flag::kernel) && !options.has(flag::writer) && !options.has(flag::plant) &&
+         !options.has(flag::save_cases) && !options.has(flag::replay);
 }
 
 void check_probe_options(const Options& given) {
@@ -69,6 +77,14 @@ void check_probe_options(const Options& given) {
       throw UsageError(fmt::format("{} is for --backend {}; give that, or drop the flag", flag.name,
                                    join(owners, ", ")));
     }
+  }
+  if (main.open == nullptr && !probes_an_engine(given)) {
+    throw UsageError(fmt::format(
+        "--backend {} probes the engine's own layers; give --model, and no flag of lone kernels",
+        main.name));
+  }
+  if (given.has(flag::engine_args) && !given.has(flag::probed_model)) {
+    throw UsageError("--engine-args are the flags that serve --model; give that too");
   }
   if (given.has(flag::replay) && given[flag::full]) {
     throw UsageError("--replay runs one saved call; drop --full");

@@ -10,4 +10,7 @@ std::string backend_name(const Options& options);
 // tested.
 void check_probe_options(const Options& given);
 
+// An engine is to serve --model. Flags that act on lone kernels ask for those instead.
+bool probes_an_engine(const Options& options);
+
 }  // namespace quantgate

@@ -17,6 +17,7 @@
 #include "gate/matrix/provenance.hpp"
 #include "gate/migration.hpp"
 #include "runners/endpoint/configuration.hpp"
+#include "runners/kernels/adapter/python_launch.hpp"
 #include "runners/secrets/redaction.hpp"
 
 namespace quantgate {
@@ -39,13 +40,31 @@ RunRecord run_part(RunRecord (*command)(const Invocation&), Options options,
   return record;
 }
 
-std::optional<std::string> failed_step(const Observations& observations) {
-  for (const auto& [id, stored] : observations.under("step")) {
-    if (gate_check(id).judge(observations).verdict == Verdict::fail) {
+// Of those that are for every arm, or for this one.
+std::optional<std::string> failed_step(const GateFile& gate, const Arm& arm,
+                                       const Observations& observations) {
+  for (const GateStep& step : gate.steps) {
+    const std::string id = id_of(step);
+    if ((step.server.empty() || step.server == arm.server()) && observations.contains(id) &&
+        gate_check(id).judge(observations).verdict == Verdict::fail) {
       return id;
     }
   }
   return std::nullopt;
+}
+
+// The engine of an arm's step has that arm's variables.
+Options with_variables_of(const GateStep& step) {
+  Options options = step.options;
+  std::string exports;
+  for (const auto& [name, value] : step.env) {
+    const std::string pair = name + "=" + replace_all(with_variables(value), "{port}", "0");
+    exports += "export " + shell_quote(pair) + "; ";
+  }
+  if (!exports.empty()) {
+    options.set(flag::python, exports + python_command(options[flag::python].value_or("python3")));
+  }
+  return options;
 }
 
 }  // namespace
@@ -181,9 +200,9 @@ Json GateRunner::run_step(const GateStep& step) const {
   const std::string path = runs_.path_of(step.name, ".step.json");
   const auto command = step.command_name() == "probe" ? commands::probe : commands::checkpoint;
   const Digests made_from = provenance_of(step);
-  const RunRecord record =
-      judges_only_ ? runs_.load(path, made_from, "--only " + id_of(step))
-                   : run_part(command, step.options, path, with_rerun(made_from, id_of(step)));
+  const RunRecord record = judges_only_ ? runs_.load(path, made_from, "--only " + id_of(step))
+                                        : run_part(command, with_variables_of(step), path,
+                                                   with_rerun(made_from, id_of(step)));
   return stored_step(step, {runs_.shown(path), to_json(record), made_from});
 }
 
@@ -255,7 +274,8 @@ void GateRunner::observe_arm(const Arm& arm, Recorder& recorder) {
                      [&] { return stored_attempt(arm, why, output); });
     throw CheckError(why);
   };
-  const std::optional<std::string> failed = keeps_going_ ? std::nullopt : failed_step(observations);
+  const std::optional<std::string> failed =
+      keeps_going_ ? std::nullopt : failed_step(gate_, arm, observations);
   Json result;
   try {
     result = failed ? stored_skip(*failed + " has failed; --keep-going starts the servers anyway")

@@ -355,6 +355,43 @@ GateStep step_in(const TomlValue& table) {
   return {name != nullptr ? checked_name(*name, name->text()) : arguments[0], arguments};
 }
 
+// One with {flags} in it is run for each server that the gate launches.
+std::vector<GateStep> steps_in(const TomlValue& table, const std::vector<Arm>& arms) {
+  const GateStep written = step_in(table);
+  if (join(written.arguments, " ").find("{flags}") == std::string::npos) {
+    return {written};
+  }
+  std::vector<GateStep> steps;
+  for (const Arm& arm : arms) {
+    if (arm.launch.empty() || std::ranges::count(steps, arm.server(), &GateStep::server) > 0) {
+      continue;
+    }
+    const std::optional<std::string> flags = engine_flags_in(arm.command());
+    if (!flags) {
+      throw table.error(fmt::format(
+          "{{flags}} are those after `vllm serve`, `sglang serve`, `launch_server` or the image "
+          "vllm-openai, and the launch of {} has none of these; write the flags out",
+          arm.name));
+    }
+    const std::string lost =
+        variable_left_outside({.launch = join(written.arguments, " "), .env = arm.env});
+    if (!lost.empty()) {
+      throw table.error(fmt::format(
+          "the step's container would not get {0}, which {1} sets; add --env {0} to its --python",
+          excerpt(lost, 60), arm.name));
+    }
+    GateStep& step = steps.emplace_back(
+        GateStep{.name = written.name + "-" + arm.name, .server = arm.server(), .env = arm.env});
+    for (const std::string& argument : written.arguments) {
+      step.arguments.push_back(replace_all(argument, "{flags}", *flags));
+    }
+  }
+  if (steps.empty()) {
+    throw table.error("{flags} are those of an arm's launch, and no arm has one; write them out");
+  }
+  return steps;
+}
+
 }  // namespace
 
 std::string_view name_of(Arm::Role role) {
@@ -413,11 +450,12 @@ GateFile read_gate_file(const std::string& path) {
   const TomlValue* steps = root.find("step");
   for (const TomlValue* table :
        steps != nullptr ? steps->tables() : std::vector<const TomlValue*>()) {
-    const GateStep step = step_in(*table);
-    if (std::ranges::count(gate.steps, step.name, &GateStep::name) > 0) {
-      throw table->error(fmt::format("two steps are called {}; give each a name", step.name));
+    for (const GateStep& step : steps_in(*table, gate.arms)) {
+      if (std::ranges::count(gate.steps, step.name, &GateStep::name) > 0) {
+        throw table->error(fmt::format("two steps are called {}; give each a name", step.name));
+      }
+      gate.steps.push_back(step);
     }
-    gate.steps.push_back(step);
   }
   return gate;
 }

@@ -64,6 +64,10 @@ struct GateStep {
   std::vector<std::string> arguments;
   Options options;  // resolve_options() sets them
 
+  // Of a step that is run for each arm: that arm's server(), and its variables.
+  std::string server;
+  Arm::Values env;
+
   std::string command_name() const { return arguments.front(); }
 };
 

@@ -70,7 +70,8 @@ std::string why_the_end_is_no_place(const std::vector<SimpleCommand>& commands,
   return is_another ? "the last command of its launch is not the server's" : "";
 }
 
-// A container gets only the variables that its command line passes on.
+}  // namespace
+
 std::string variable_left_outside(const Arm& arm) {
   static const RE2 container(R"(\b(?:docker|podman)\s+(?:container\s+)?(?:run|exec)\b)");
   static const RE2 of_the_client(R"((?:DOCKER|CONTAINERS?|XDG)_\w+|PATH|HOME)");
@@ -87,7 +88,19 @@ std::string variable_left_outside(const Arm& arm) {
   return "";
 }
 
-}  // namespace
+std::optional<std::string> engine_flags_in(const std::string& command) {
+  static const RE2 engine(
+      R"((?s).*(?:vllm\s+serve|sglang\s+serve|launch_server|api_server|vllm-openai\S*)(.*))");
+  static const RE2 redirection(R"(\s(?:\d?|&)>>?&?\s*\S+)");
+  for (const SimpleCommand& one : simple_commands(command)) {
+    if (std::string rest; RE2::FullMatch(replace_all(one.text, "\\\n", " "), engine, &rest)) {
+      RE2::GlobalReplace(&rest, redirection, "");
+      return replace_all(trim(rest.substr(std::min(rest.find(" -"), rest.size()))), "{port}",
+                         "8000");
+    }
+  }
+  return std::nullopt;
+}
 
 std::string why_not_served_as_written(const Arm& arm) {
   const std::vector<SimpleCommand> args = simple_commands(arm.args);

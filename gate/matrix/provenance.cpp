@@ -62,6 +62,9 @@ Digests provenance_of(const GateStep& step) {
   const Options& options = step.options;
   Digests digests = digests_of_inputs(step.command_name(), options);
   digests[definition_key] = digest_of(Json(step.arguments).dump());
+  if (!step.server.empty()) {
+    digests["its arm"] = digest_of(step.server);
+  }
   add_files_named_in(options[flag::backend].value_or(""), digests);
   return digests;
 }

@@ -34,6 +34,14 @@ std::vector<Batch> batches(Trials& trials, size_t smallest_head) {
   many.lengths.insert(many.lengths.end(),
                       {{1, 127}, {1, 128}, {1, 129}, {1, 255}, {1, 256}, {1, 257}});
   all.push_back(many);
+  if (const std::optional<Batch> serving = serving_batch(trials)) {
+    all.push_back(*serving);
+    all.push_back(*serving);
+    all.back().name = fmt::format("prefill beside decode, {}/{} heads of {}", serving->q_heads,
+                                  serving->kv_heads, serving->head_size);
+    all.back().lengths = {{1, 300}, {21, 90}, {1, 17}};
+    all.back().draft = Draft::none;
+  }
   for (const PagedShape& shape : scale_map_shapes(full)) {
     const std::vector<Lengths> lengths = full ? std::vector<Lengths>{{1, 257}, {70, 131}, {3, 64}}
                                               : std::vector<Lengths>{{1, 21}, {3, 7}};
@@ -107,10 +115,14 @@ void observe(Trials& trials) {
 }  // namespace
 
 ProbeKind attention_accuracy() {
-  return {"attention/accuracy", "Attention is as close to the truth as BF16 allows",
+  return {"attention/accuracy",
+          "Attention is as close to the truth as BF16 allows",
           "Attention error: decode, prefill, drafts and windows over shuffled pages, at 12 shapes, "
-          "up to 257 keys.",
-          observe, judge_comparisons};
+          "and a batch of drafts up to 2K keys.",
+          observe,
+          judge_comparisons,
+          Needs::nothing,
+          2};
 }
 
 }  // namespace quantgate

@@ -1,5 +1,7 @@
 #include "probes/attention/calls.hpp"
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 namespace quantgate {
@@ -20,6 +22,27 @@ DraftMask draft_mask(Draft draft, size_t queries, Random& random) {
 }
 
 }  // namespace
+
+std::optional<Batch> serving_batch(const Trials& trials) {
+  Batch batch{"", {}, 6, 1, 256, 16, Draft::causal};
+  size_t step = 4;
+  if (const ModelShapes* model = trials.model) {
+    if (model->latent || model->head_size % 32 != 0 || model->q_heads % model->kv_heads != 0 ||
+        model->page_size % 4 != 0) {
+      return std::nullopt;
+    }
+    batch = {"",           {}, model->q_heads, model->kv_heads, model->head_size, model->page_size,
+             Draft::causal};
+    step = model->step_tokens;
+  }
+  for (const size_t keys :
+       {size_t{2100}, size_t{0}, batch.page_size - 1, size_t{300}, size_t{61}}) {
+    batch.lengths.push_back({step, keys + step});
+  }
+  batch.name = fmt::format("5 drafts of {} up to 2K keys, {}/{} heads of {}, pages of {}", step,
+                           batch.q_heads, batch.kv_heads, batch.head_size, batch.page_size);
+  return batch;
+}
 
 PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch,
                           Random& random) {

@@ -28,6 +28,10 @@ struct Batch {
   Input input = Input::gaussian;
 };
 
+// Several sequences with drafts, one of them long, at the model's heads and page if there is one.
+// None for a model that has no such attention.
+std::optional<Batch> serving_batch(const Trials& trials);
+
 // All zeros, with a scale of 1 / sqrt(head size). The pages are shuffled among two that are unused.
 // Heads are made larger for a kernel that takes none so small.
 PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch, Random& random);

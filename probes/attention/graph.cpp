@@ -17,11 +17,15 @@ struct GraphCase {
   std::vector<size_t> captured_keys;
   std::vector<size_t> replayed_keys;
   size_t window = 0;
+  Batch heads;  // and its page
 };
 
 // Both calls have pages for the longer of each two lengths, as an engine's fixed buffers do.
 GraphReplay replay_for(const ReaderConventions& conventions, const GraphCase& one, Random& random) {
-  Batch batch{.draft = Draft::causal, .window = one.window};
+  Batch batch = one.heads;
+  batch.lengths.clear();
+  batch.draft = Draft::causal;
+  batch.window = one.window;
   for (size_t i = 0; i < one.captured_keys.size(); ++i) {
     batch.lengths.push_back({one.queries, std::max(one.captured_keys[i], one.replayed_keys[i])});
   }
@@ -61,11 +65,20 @@ Leads<PagedAttention> frozen_parts(const PagedAttention& captured) {
 
 void observe(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
-  for (const GraphCase& one : {GraphCase{"decode, longer", 1, {3, 17, 40}, {70, 18, 150}},
-                               GraphCase{"decode, shorter", 1, {150, 64, 90}, {5, 33, 90}},
-                               GraphCase{"drafts of 4", 4, {20, 70}, {99, 18}},
-                               GraphCase{"window of 40", 1, {9, 100}, {130, 30}, 40},
-                               GraphCase{"decode, from 1 key to 2,500", 1, {1, 1}, {2500, 300}}}) {
+  std::vector<GraphCase> cases = {{"decode, longer", 1, {3, 17, 40}, {70, 18, 150}},
+                                  {"decode, shorter", 1, {150, 64, 90}, {5, 33, 90}},
+                                  {"drafts of 4", 4, {20, 70}, {99, 18}},
+                                  {"window of 40", 1, {9, 100}, {130, 30}, 40},
+                                  {"decode, from 1 key to 2,500", 1, {1, 1}, {2500, 300}}};
+  if (const std::optional<Batch> serving = serving_batch(trials)) {
+    GraphCase& one = cases.emplace_back(GraphCase{
+        .name = serving->name, .queries = serving->lengths[0].queries, .heads = *serving});
+    for (const Lengths lengths : serving->lengths) {
+      one.captured_keys.push_back(lengths.queries);
+      one.replayed_keys.push_back(lengths.keys);
+    }
+  }
+  for (const GraphCase& one : cases) {
     trials.run(one.name, [&](Random& random) {
       return compare_with_eager(trials.backend, replay_for(conventions, one, random));
     });
@@ -108,9 +121,13 @@ Json::Object compare_with_eager(KernelBackend& backend, const GraphReplay& call)
 }
 
 ProbeKind attention_graph() {
-  return {"attention/graph", "A replayed CUDA graph sees new inputs and lengths",
+  return {"attention/graph",
+          "A replayed CUDA graph sees new inputs and lengths",
           "Graphs: decode, drafts and a window, replayed with other values, pages and lengths.",
-          observe, judge};
+          observe,
+          judge,
+          Needs::nothing,
+          2};
 }
 
 }  // namespace quantgate

@@ -26,6 +26,7 @@ struct MaskCase {
 };
 
 // The first wrong row is the one described, so each case starts with its most telling sequence.
+// A case has up to 4, since each takes a channel.
 std::vector<MaskCase> mask_cases(bool full) {
   std::vector<MaskCase> cases = {
       {"ragged decode", {{1, 37}, {1, 64}, {1, 5}, {1, 150}}},
@@ -43,6 +44,7 @@ std::vector<MaskCase> mask_cases(bool full) {
       {"pages of 64", {{1, 200}, {3, 65}}, Draft::none, 0, true, 64},
       {"decode of 4K keys", {{1, 4101}, {1, 1030}}},
       {"drafts of 4 after 32K keys", {{4, 32775}}, Draft::causal},
+      {"a batch of drafts, short and long", {{4, 8197}, {4, 4}, {4, 2049}, {4, 19}}, Draft::causal},
       {"window of 4096 in 16K keys", {{1, 16390}}, Draft::none, 4096},
       {"decode of 128K keys", {{1, 131072}}},
   };
@@ -225,9 +227,13 @@ Judgement judge(const Cases& cases) {
 }  // namespace
 
 ProbeKind attention_mask() {
-  return {"attention/mask", "Each query sees just the keys that it should",
+  return {"attention/mask",
+          "Each query sees just the keys that it should",
           "Masks: causal, windows, and up to 33 drafts, over shuffled pages; up to 128K keys.",
-          observe, judge};
+          observe,
+          judge,
+          Needs::nothing,
+          2};
 }
 
 }  // namespace quantgate

@@ -39,7 +39,9 @@ Json::Object find_needles(KernelBackend& backend, const ReaderConventions& conve
       one->cache.store(Side::v, value, slot);
     }
   }
-  return Comparison(backend, alone, run_kernel(backend, call)).measure();
+  Json::Object measured = Comparison(backend, alone, run_kernel(backend, call)).measure();
+  measured.erase("leads");  // the needles are all alike, so any error in their logits is a gain
+  return measured;
 }
 
 // Every key has the same first half, so the query's first half moves all the logits alike.
@@ -65,6 +67,16 @@ void remove_the_offset(PagedAttention& call) {
   }
 }
 
+// An offset in 32 bits wraps there, whether it counts bytes or BF16 values.
+Json::Object read_far_pages(KernelBackend& backend, const ReaderConventions& conventions,
+                            const Batch& batch, Random& random) {
+  PagedAttention call = random_call(conventions, batch, random);
+  call.pages_before = 1 + (size_t{1} << 32) / (2 * call.cache.side_bytes());
+  return compare(backend, call,
+                 {{"pool-offset"_cause, "the same pages are read rightly at the start of the pool",
+                   [](PagedAttention& near) { near.pages_before = 0; }, rerun}});
+}
+
 void observe(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
   for (const Batch& batch :
@@ -84,13 +96,25 @@ void observe(Trials& trials) {
       return find_needles(trials.backend, conventions, keys, random);
     });
   }
+  for (const Batch& batch : {Batch{"decode", {{1, 70}, {1, 21}}}, Batch{"prefill", {{40, 70}}}}) {
+    if (conventions.takes_far_pages) {
+      trials.run(batch.name + ", 4 GiB into the pool", [&](Random& random) {
+        return read_far_pages(trials.backend, conventions, batch, random);
+      });
+    }
+  }
 }
 
 }  // namespace
 
 ProbeKind attention_range() {
-  return {"attention/range", "Far keys and large logits count as they should",
-          "Range: logits of 144 and -144, and single keys among 128K.", observe, judge_comparisons};
+  return {"attention/range",
+          "Far keys and large logits count as they should",
+          "Range: logits of 144 and -144, and single keys among 128K.",
+          observe,
+          judge_comparisons,
+          Needs::nothing,
+          2};
 }
 
 }  // namespace quantgate

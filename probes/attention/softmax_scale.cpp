@@ -22,7 +22,10 @@ void observe(Trials& trials) {
         [](PagedAttention& call) { call.scale *= call.scale; }},
        {"softmax-scale"_cause, "the softmax is taken in base 2", times(std::log(2.0))},
        {"softmax-scale"_cause, "logits are converted to base 2 once too often",
-        times(1 / std::log(2.0))}});
+        times(1 / std::log(2.0))},
+       {.cause = "softmax-scale"_cause,
+        .text = "the logits are",
+        .multiply = [](PagedAttention& call, double factor) { call.scale *= factor; }}});
 }
 
 }  // namespace

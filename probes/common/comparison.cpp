@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/findings.hpp"
 #include "core/text.hpp"
+#include "probes/common/fitting.hpp"
 #include "probes/common/inputs.hpp"
 
 namespace quantgate {
@@ -14,13 +16,22 @@ namespace {
 // Inside a template, Clang 14 leaves the literal for the linker.
 constexpr std::string_view gain_cause = "gain"_cause;
 
-ActivationFormat& activations_of(PagedAttention& call) {
-  return call.query_format;
+// False if it quantizes none.
+bool leave_activations_exact(PagedAttention& call) {
+  return std::exchange(call.query_format, {}).block.has_value();
+}
+
+bool leave_activations_exact(LatentAttention& call) {
+  return leave_activations_exact(call.paged);
+}
+
+bool leave_activations_exact(DeltaRule& /*call*/) {
+  return false;
 }
 
 template <class Call>
-ActivationFormat& activations_of(Call& call) {
-  return call.activations;
+bool leave_activations_exact(Call& call) {
+  return std::exchange(call.activations, {}).block.has_value();
 }
 
 std::vector<double> through_fp8_pipeline(const PagedAttention& call) {
@@ -39,8 +50,7 @@ std::vector<double> through_fp8_pipeline(const PagedAttention& call) {
 // rounds its softmax weights to FP8 too. Which way each goes depends on its tiles.
 void allow_for_fp8_products(KernelBackend& backend, const PagedAttention& call,
                             Expected& expected) {
-  std::ranges::for_each(expected.rounded.emplace_back(expected.truth),
-                        [](double& x) { x *= 1 + e4m3_rounding; });
+  expected.allow_for(e4m3_rounding);
   if (backend.reader(call.cache.format.encoding.block.name).fp8_pipeline) {
     expected.rounded.push_back(through_fp8_pipeline(call));
   }
@@ -62,6 +72,10 @@ Expected expected_of(KernelBackend& backend, const Call& call) {
     if (is_coarse(call.query_format)) {
       allow_for_fp8_products(backend, call, expected);
     }
+  } else if constexpr (std::is_same_v<Call, LatentAttention>) {
+    if (is_coarse(call.paged.query_format)) {
+      expected.allow_for(e4m3_rounding);
+    }
   }
   return expected;
 }
@@ -71,6 +85,10 @@ Deviation follow(const Comparison<Call>& comparison, const Lead<Call>& lead) {
   const auto after = [&](const typename Lead<Call>::Change& change) {
     Call changed = comparison.call;
     change(changed);
+    if (lead.test == Lead<Call>::Test::input) {
+      return deviation_of(run_kernel(comparison.backend, changed).values, comparison.expected,
+                          output_shape(changed));
+    }
     const bool reuse = lead.test == Lead<Call>::Test::reference;
     return Comparison(comparison.backend, changed,
                       reuse ? std::optional(comparison.output) : std::nullopt)
@@ -80,9 +98,18 @@ Deviation follow(const Comparison<Call>& comparison, const Lead<Call>& lead) {
   return first.within_bounds() && lead.second_change ? after(lead.second_change) : first;
 }
 
-// An error that was only just over its bound may dip under it for any change at all.
-bool explains(const Deviation& after, const Deviation& before) {
-  return after.within_bounds() && 3 * after.excess() < before.excess();
+template <class Call>
+Lead<Call> fitted(const Comparison<Call>& comparison, Lead<Call> lead) {
+  if (lead.multiply) {
+    const double factor = best_factor([&](double tried) {
+      Call changed = comparison.call;
+      lead.multiply(changed, tried);
+      return distance(comparison.output.values, reference_output(changed, Precision::float64));
+    });
+    lead.text = off_by(lead.text, factor);
+    lead.change = [multiply = lead.multiply, factor](Call& call) { multiply(call, factor); };
+  }
+  return lead;
 }
 
 std::string describe_error(const Json& comparison, const Deviation& deviation) {
@@ -112,6 +139,28 @@ std::string describe_error(const Json& comparison, const Deviation& deviation) {
 
 }  // namespace
 
+// An error that was only just over its bound may dip under it for any change at all.
+bool explains(const Deviation& after, const Deviation& before) {
+  return after.within_bounds() && 3 * after.excess() < before.excess();
+}
+
+Json::Object comparison_fields(const KernelOutput& output, const OutputShape& shape,
+                               const Deviation& deviation) {
+  return {{"rows", shape.rows},
+          {"columns", shape.columns},
+          {"heads", shape.heads()},
+          {"head_noun", shape.head_noun},
+          {"deviation", to_json(deviation)},
+          {"not_finite", count_not_finite(output.values)},
+          {"unwritten", output.unwritten},
+          {"first_unwritten", output.first_unwritten},
+          {"overrun", output.overrun}};
+}
+
+Json followed_lead(std::string_view cause, const std::string& text, const Deviation& after) {
+  return Json::Object{{"cause", cause}, {"text", text}, {"deviation", to_json(after)}};
+}
+
 template <class Call>
 Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
                              std::optional<KernelOutput> given)
@@ -124,8 +173,7 @@ Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
     return;
   }
   // A kernel may quantize its activations on some paths only. To be more exact is no fault.
-  if (Call exact = call; activations_of(exact).block) {
-    activations_of(exact) = {};
+  if (Call exact = call; leave_activations_exact(exact)) {
     Expected other = expected_of(backend, exact);
     if (const Deviation closer = deviation_of(output.values, other, output_shape(call));
         closer.within_bounds()) {
@@ -138,16 +186,8 @@ Comparison<Call>::Comparison(KernelBackend& kernels, const Call& compared,
 template <class Call>
 Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unquantized) const {
   const OutputShape shape = output_shape(call);
-  Json::Object measured{{"rows", shape.rows},
-                        {"columns", shape.columns},
-                        {"heads", shape.heads()},
-                        {"head_noun", shape.head_noun},
-                        {"deviation", to_json(deviation)},
-                        {"not_finite", count_not_finite(output.values)},
-                        {"unwritten", output.unwritten},
-                        {"first_unwritten", output.first_unwritten},
-                        {"overrun", output.overrun}};
-  if (std::is_same_v<Call, PagedAttention> && expected.rounded.size() > 1) {
+  Json::Object measured = comparison_fields(output, shape, deviation);
+  if (!std::is_same_v<Call, Moe> && expected.rounded.size() > 1) {
     measured["fp8_products"] = true;
   }
   if (unquantized != nullptr) {
@@ -160,11 +200,11 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
   }
   Json::Array followed;
   const auto note = [&](std::string_view cause, const std::string& text, const Deviation& after) {
-    followed.emplace_back(
-        Json::Object{{"cause", cause}, {"text", text}, {"deviation", to_json(after)}});
+    followed.push_back(followed_lead(cause, text, after));
     return explains(after, deviation);
   };
-  if (std::ranges::none_of(leads, [&](const Lead<Call>& lead) {
+  if (std::ranges::none_of(leads, [&](const Lead<Call>& given) {
+        const Lead<Call> lead = fitted(*this, given);
         const std::optional<Deviation> after = if_supported([&] { return follow(*this, lead); });
         return after && note(lead.cause, lead.text, *after);
       })) {
@@ -181,6 +221,9 @@ Json::Object Comparison<Call>::measure(const Leads<Call>& leads, const Call* unq
 template struct Comparison<PagedAttention>;
 template struct Comparison<Gemm>;
 template struct Comparison<Moe>;
+template struct Comparison<GroupedGemm>;
+template struct Comparison<LatentAttention>;
+template struct Comparison<DeltaRule>;
 
 std::optional<Finding> find_stray_writes(const Json& comparison) {
   const std::string name = comparison.at("case").text();
@@ -227,8 +270,9 @@ Judgement with_metrics(const Json& comparison) {
         std::pair{"worst_head_rel_l2", deviation.worst_head}}) {
     judgement.metrics[metric] = part.error;
     judgement.bounds[metric] = {
-        part.bound(),
-        std::string(comparison["fp8_products"].is_null() ? multiple_source : fp8_multiple_source)};
+        part.bound(), comparison["bound_source"].text_or(comparison["fp8_products"].is_null()
+                                                             ? multiple_source
+                                                             : fp8_multiple_source)};
   }
   judgement.metrics["share_of_bound"] = deviation.excess();
   return judgement;

@@ -18,6 +18,7 @@ struct Lead {
   enum class Test {
     reference,  // the kernel's output is the reference's for the changed call
     kernel,     // the kernel is right on the changed call
+    input,      // given the changed call, it gives what the first should
   };
 
   std::string_view cause;
@@ -25,12 +26,15 @@ struct Lead {
   Change change;
   Test test = Test::reference;
   Change second_change;  // for a kernel test: it must also be right after this one, alone
+
+  // In place of `change`, with the factor that fits best. `text` is then only its subject.
+  std::function<void(Call&, double factor)> multiply;
 };
 
 template <class Call>
 using Leads = std::vector<Lead<Call>>;
 
-// `Call` is PagedAttention, Gemm or Moe.
+// `Call` is any whose result is values.
 template <class Call>
 struct Comparison {
   // Runs the kernel, unless `output` is given.
@@ -51,6 +55,14 @@ template <class Call>
 Json::Object compare(KernelBackend& backend, const Call& call, const Leads<Call>& leads = {}) {
   return Comparison(backend, call).measure(leads);
 }
+
+// The parts of such an observation.
+Json::Object comparison_fields(const KernelOutput& output, const OutputShape& shape,
+                               const Deviation& deviation);
+Json followed_lead(std::string_view cause, const std::string& text, const Deviation& after);
+
+// Whether a lead fits.
+bool explains(const Deviation& after, const Deviation& before);
 
 // Of one such observation: none if it is within its bounds.
 std::optional<Finding> find_fault(const Json& comparison);

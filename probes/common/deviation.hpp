@@ -26,6 +26,11 @@ inline constexpr std::string_view fp8_multiple_source =
 struct Expected {
   std::vector<double> truth;
   std::vector<std::vector<double>> rounded;  // where there are several, the worst counts
+
+  // Adds a result that is off by this rel-L2 everywhere.
+  void allow_for(double error) {
+    std::ranges::for_each(rounded.emplace_back(truth), [&](double& x) { x *= 1 + error; });
+  }
 };
 
 // How far an output is from the truth, in rel-L2, beside how far the BF16 reference is.

@@ -62,6 +62,19 @@ OutputShape output_shape(const Moe& call) {
   return {call.tokens(), call.hidden(), 64, "64-column band"};
 }
 
+OutputShape output_shape(const GroupedGemm& call) {
+  return {call.tokens(), call.weights.at(0).rows, 64, "64-column band"};
+}
+
+OutputShape output_shape(const LatentAttention& call) {
+  return {output_shape(call.paged).rows, call.paged.q_heads * call.rank, call.rank, "head"};
+}
+
+OutputShape output_shape(const DeltaRule& call) {
+  const DeltaShape& shape = call.weights.shape;
+  return {call.tokens(), shape.output_values(), shape.value_size, "head"};
+}
+
 KernelOutput run_kernel(KernelBackend& backend, const PagedAttention& call) {
   return run_guarded(backend, &KernelBackend::attend, call, output_shape(call));
 }
@@ -76,6 +89,18 @@ KernelOutput run_kernel(KernelBackend& backend, const Gemm& call) {
 
 KernelOutput run_kernel(KernelBackend& backend, const Moe& call) {
   return run_guarded(backend, &KernelBackend::mix, call, output_shape(call));
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const GroupedGemm& call) {
+  return run_guarded(backend, &KernelBackend::multiply_groups, call, output_shape(call));
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const LatentAttention& call) {
+  return run_guarded(backend, &KernelBackend::attend_latent, call, output_shape(call));
+}
+
+KernelOutput run_kernel(KernelBackend& backend, const DeltaRule& call) {
+  return run_guarded(backend, &KernelBackend::recur, call, output_shape(call));
 }
 
 size_t count_not_finite(std::span<const float> values) {

@@ -20,6 +20,30 @@ struct OutputShape {
 OutputShape output_shape(const PagedAttention& call);
 OutputShape output_shape(const Gemm& call);
 OutputShape output_shape(const Moe& call);
+OutputShape output_shape(const GroupedGemm& call);
+OutputShape output_shape(const LatentAttention& call);
+OutputShape output_shape(const DeltaRule& call);
+
+inline void call_kernel(KernelBackend& backend, const PagedAttention& call,
+                        std::span<float> output) {
+  backend.attend(call, output);
+}
+inline void call_kernel(KernelBackend& backend, const Gemm& call, std::span<float> output) {
+  backend.multiply(call, output);
+}
+inline void call_kernel(KernelBackend& backend, const Moe& call, std::span<float> output) {
+  backend.mix(call, output);
+}
+inline void call_kernel(KernelBackend& backend, const GroupedGemm& call, std::span<float> output) {
+  backend.multiply_groups(call, output);
+}
+inline void call_kernel(KernelBackend& backend, const LatentAttention& call,
+                        std::span<float> output) {
+  backend.attend_latent(call, output);
+}
+inline void call_kernel(KernelBackend& backend, const DeltaRule& call, std::span<float> output) {
+  backend.recur(call, output);
+}
 
 // The buffer that a kernel is handed: longer than the result, and filled with no likely value.
 std::vector<float> untouched_output(const OutputShape& shape);
@@ -35,6 +59,9 @@ KernelOutput run_kernel(KernelBackend& backend, const PagedAttention& call);
 KernelOutput run_kernel(KernelBackend& backend, const GraphReplay& call);
 KernelOutput run_kernel(KernelBackend& backend, const Gemm& call);
 KernelOutput run_kernel(KernelBackend& backend, const Moe& call);
+KernelOutput run_kernel(KernelBackend& backend, const GroupedGemm& call);
+KernelOutput run_kernel(KernelBackend& backend, const LatentAttention& call);
+KernelOutput run_kernel(KernelBackend& backend, const DeltaRule& call);
 
 size_t count_not_finite(std::span<const float> values);
 

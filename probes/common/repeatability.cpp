@@ -52,7 +52,8 @@ std::optional<Finding> find_dependence(const Json& seen) {
   // Batches of different sizes may sum in different orders, so their bits are never compared.
   if (const Json alone = seen["alone"];
       !alone.is_null() && Again(alone).deviation.within_bounds() != first.within_bounds()) {
-    return Finding{"batch"_cause,
+    // Rows that are wrong by themselves have taken another kernel, which no batch spoils.
+    return Finding{first.within_bounds() ? no_cause : "batch"_cause,
                    fmt::format("rows are {}: rel-L2 {:.3g} together, and {:.3g} one by one",
                                first.within_bounds() ? "right in a batch but wrong alone"
                                                      : "right alone but wrong in a batch",

@@ -126,9 +126,10 @@ Judgement judge_trials(const ProbeKind& kind, const Json& trials) {
   return judgement;
 }
 
-Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth) {
+Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth,
+                 const std::shared_ptr<const ModelShapes>& model) {
   constexpr int64_t shared_input_changes = 1;
-  constexpr int64_t shared_judge_changes = 1;
+  constexpr int64_t shared_judge_changes = 2;
   const std::string id = replace_all(kind.name, "/", fmt::format("/{}/", format.name));
   return {
       {.id = id,
@@ -136,10 +137,14 @@ Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth) 
        .revision = kind.revision + shared_input_changes,
        .judge_revision = kind.judge_revision + shared_judge_changes,
        .judge = [kind, id](const Observations& seen) { return judge_trials(kind, seen.at(id)); }},
-      [observe = kind.observe, id, name = std::string(format.name), depth](KernelBackend& backend,
-                                                                           Recorder& recorder) {
-        recorder.observe(
-            id, [&] { return observe_trials(backend, name, depth, recorder, id, observe); });
+      [observe = kind.observe, id, name = std::string(format.name), depth, model](
+          KernelBackend& backend, Recorder& recorder) {
+        recorder.observe(id, [&] {
+          return observe_trials(backend, name, depth, recorder, id, [&](Trials& trials) {
+            trials.model = model.get();
+            observe(trials);
+          });
+        });
       }};
 }
 

@@ -24,6 +24,7 @@ class Trials {
   KernelBackend& backend;
   const std::string_view format;
   const bool full;
+  const ModelShapes* model = nullptr;  // those of --model
 
   // Each case has random numbers of its own. One that the kernel does not take is noted as such.
   void run(const std::string& name, const std::function<Json::Object(Random&)>& measure);
@@ -74,7 +75,8 @@ struct ProbeKind {
   Probe (*make)(const BlockFormat&) = nullptr;  // for one that keeps tensors in place of cases
 };
 
-Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth);
+Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth,
+                 const std::shared_ptr<const ModelShapes>& model);
 
 // Runs the cases of `observe`, with every result watched, and gives what judge_trials() takes.
 Json observe_trials(KernelBackend& backend, std::string_view format, Depth depth,

@@ -48,6 +48,17 @@ float misdecoded_scale(const PagedCache& cache, Side side, ScaleCell cell) {
   return subnormal_as_normal(stored_scale(cache, side, cell));
 }
 
+// The page holds K's elements, K's scales, V's elements and V's scales.
+void read_scales_last(Call& call) {
+  PagedCache& cache = call.cache;
+  const size_t elements = cache.shape.page_size * cache.shape.token_values() *
+                          bits_of(cache.format.encoding.block.element) / 8;
+  for (size_t start = 0; start < cache.bytes.size(); start += 2 * cache.side_bytes()) {
+    uint8_t* page = &cache.bytes[start];
+    std::rotate(page + elements, page + 2 * elements, page + elements + cache.side_bytes());
+  }
+}
+
 // Query head h reads KV head h % kv_heads.
 void attend_with_interleaved_heads(KernelBackend& real, Call call, std::span<float> output) {
   const size_t size = call.cache.shape.head_size;
@@ -167,6 +178,28 @@ std::vector<PlantedFault> reader_faults() {
        .attend = misreads<Call>(
            [](Call& call) { call.scale = 1 / std::sqrt(call.cache.shape.head_size); }),
        .cause = "softmax-scale"_cause},
+      {.name = "packed-head-size",
+       .description = "Decode takes its head size from packed bytes, for logits of 0.707",
+       .attend = misreads<Call>([](Call& call) {
+         const bool decodes = std::ranges::all_of(call.sequences, [](const Sequence& one) {
+           return one.queries == 1 || one.draft.queries > 0;
+         });
+         call.scale *= decodes ? std::sqrt(0.5) : 1;
+       }),
+       .cause = "softmax-scale"_cause},
+      {.name = "offset-in-32-bits",
+       .description = "A page's offset wraps at 4 GiB",
+       .attend = misreads<Call>([](Call& call) {
+         if (call.pages_before * 2 * call.cache.side_bytes() > UINT32_MAX) {
+           std::ranges::fill(call.cache.bytes, 0);
+         }
+       }),
+       .cause = "pool-offset"_cause,
+       .format = "fp8"},
+      {.name = "read-scales-last",
+       .description = "A page is read as K's and V's elements, and then their scales",
+       .attend = misreads<Call>(read_scales_last),
+       .cause = "page-layout"_cause},
       {.name = "no-running-maximum",
        .description = "Exponentials overflow, for want of a maximum",
        .attend = computes_with({.subtracts_maximum = false}),

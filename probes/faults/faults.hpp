@@ -16,19 +16,10 @@ std::vector<PlantedFault> mask_faults();
 std::vector<PlantedFault> quantizer_faults();
 std::vector<PlantedFault> gemm_faults();
 std::vector<PlantedFault> moe_faults();
+std::vector<PlantedFault> layer_faults();
 
 // The same values in another format's bytes.
 PagedCache converted(const PagedCache& cache, const CacheFormat& format);
-
-inline void call_real(KernelBackend& real, const PagedAttention& call, std::span<float> output) {
-  real.attend(call, output);
-}
-inline void call_real(KernelBackend& real, const Gemm& call, std::span<float> output) {
-  real.multiply(call, output);
-}
-inline void call_real(KernelBackend& real, const Moe& call, std::span<float> output) {
-  real.mix(call, output);
-}
 
 // A kernel that does the right thing with the wrong call. `change` takes a Call&.
 template <class Call, class Change>
@@ -36,7 +27,7 @@ FaultyKernel<Call> misreads(Change change) {
   // NOLINTNEXTLINE(performance-unnecessary-value-param): `change` alters the copy
   return [change](KernelBackend& real, Call call, std::span<float> output) mutable {
     change(call);
-    call_real(real, call, output);
+    call_kernel(real, call, output);
   };
 }
 
@@ -45,7 +36,7 @@ FaultyKernel<Call> misreads(Change change) {
 template <class Call, class Spoil>
 FaultyKernel<Call> spoils(Spoil spoil) {
   return [spoil](KernelBackend& real, const Call& call, std::span<float> output) mutable {
-    call_real(real, call, output);
+    call_kernel(real, call, output);
     spoil(output_shape(call), output);
   };
 }

@@ -84,6 +84,17 @@ class FaultyBackend : public ForwardingBackend {
   void mix(const Moe& call, std::span<float> output) override {
     fault_.mix ? fault_.mix(real(), call, output) : real().mix(call, output);
   }
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override {
+    fault_.multiply_groups ? fault_.multiply_groups(real(), call, output)
+                           : real().multiply_groups(call, output);
+  }
+  void attend_latent(const LatentAttention& call, std::span<float> output) override {
+    fault_.attend_latent ? fault_.attend_latent(real(), call, output)
+                         : real().attend_latent(call, output);
+  }
+  void recur(const DeltaRule& call, std::span<float> output) override {
+    fault_.recur ? fault_.recur(real(), call, output) : real().recur(call, output);
+  }
 
  private:
   PlantedFault as_planted_;
@@ -117,14 +128,17 @@ std::string_view PlantedFault::operation() const {
   if (multiply || mix) {
     return multiply ? "gemm" : "moe";
   }
-  return "kv-write";
+  if (attend_latent || recur) {
+    return recur ? "delta" : "mla";
+  }
+  return multiply_groups ? "grouped-gemm" : "kv-write";
 }
 
 const std::vector<PlantedFault>& planted_faults() {
   static const std::vector<PlantedFault> faults = [] {
     std::vector<PlantedFault> all;
-    for (const auto family :
-         {writer_faults, reader_faults, mask_faults, quantizer_faults, gemm_faults, moe_faults}) {
+    for (const auto family : {writer_faults, reader_faults, mask_faults, quantizer_faults,
+                              gemm_faults, moe_faults, layer_faults}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

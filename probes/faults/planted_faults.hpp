@@ -40,6 +40,9 @@ struct PlantedFault {
   // Or one of these kernels.
   FaultyQuantizer quantize;
   void (*freeze)(GraphReplay& call) = nullptr;  // gives the replay what the graph wrongly keeps
+  FaultyKernel<GroupedGemm> multiply_groups;
+  FaultyKernel<LatentAttention> attend_latent;
+  FaultyKernel<DeltaRule> recur;
 
   // The first part of the ids of the checks of its kernel.
   std::string_view operation() const;

@@ -33,6 +33,15 @@ void observe(Trials& trials) {
       all.push_back({tokens, 328, 2880});
     }
   }
+  if (const ModelShapes* model = trials.model) {
+    // One side at a time, since both at once would take minutes.
+    for (const size_t size : {model->hidden, 2 * model->inner}) {
+      all.push_back({model->step_tokens, std::max<size_t>(size, 1), 256});
+    }
+    for (const size_t size : {model->hidden, model->inner, model->q_heads * model->head_size}) {
+      all.push_back({model->step_tokens + 1, 128, round_up(std::max<size_t>(size, 1), 64)});
+    }
+  }
   for (const GemmSizes& sizes : all) {
     trials.run(fmt::format(
                    "{} x {} x {}, {}", sizes.tokens, round_up(sizes.rows, conventions.row_multiple),

@@ -135,6 +135,17 @@ void observe(Trials& trials) {
                        [](Moe& normal) { set_subnormal(normal, false); }, rerun}});
     });
   }
+  if (const ModelShapes* model = trials.model; model != nullptr && model->top_k > 0) {
+    add(fmt::format("the model's {} of {} experts", model->top_k, model->experts),
+        {24, model->experts}, [&](Moe& call, Random& random) {
+          call.routing.top_k = model->top_k;
+          draw_logits(call, call.tokens(), random);
+        });
+    add(fmt::format("the model's experts of {} x {}", model->hidden, model->inner),
+        {model->step_tokens, 3, round_up(model->hidden, 64),
+         round_up(std::max<size_t>(model->inner, 1), 64)},
+        [](Moe&, Random&) {});
+  }
   if (trials.full) {
     add("300 tokens, 32 experts", {300, 32, 512, 256}, [](Moe&, Random&) {});
   }

@@ -60,24 +60,15 @@ void dictate(KernelBackend& backend, const Quantization& call) {
   backend.quantize_matrix(call);
 }
 
-void dictate(KernelBackend& backend, const PagedAttention& call) {
-  std::vector<float> output = untouched_output(output_shape(call));
-  backend.attend(call, output);
-}
-
 void dictate(KernelBackend& backend, const GraphReplay& call) {
   std::vector<float> output = untouched_output(output_shape(call.replayed));
   backend.attend_in_graph(call, output);
 }
 
-void dictate(KernelBackend& backend, const Gemm& call) {
+template <class Call>
+void dictate(KernelBackend& backend, const Call& call) {
   std::vector<float> output = untouched_output(output_shape(call));
-  backend.multiply(call, output);
-}
-
-void dictate(KernelBackend& backend, const Moe& call) {
-  std::vector<float> output = untouched_output(output_shape(call));
-  backend.mix(call, output);
+  call_kernel(backend, call, output);
 }
 
 CallListing transcript_of(KernelBackend& backend, Transcriber& transcriber,
@@ -156,6 +147,21 @@ void KernelShrinker::multiply(const Gemm& call, std::span<float> output) {
 void KernelShrinker::mix(const Moe& call, std::span<float> output) {
   overhear(call);
   real().mix(call, output);
+}
+
+void KernelShrinker::multiply_groups(const GroupedGemm& call, std::span<float> output) {
+  overhear(call);
+  real().multiply_groups(call, output);
+}
+
+void KernelShrinker::attend_latent(const LatentAttention& call, std::span<float> output) {
+  overhear(call);
+  real().attend_latent(call, output);
+}
+
+void KernelShrinker::recur(const DeltaRule& call, std::span<float> output) {
+  overhear(call);
+  real().recur(call, output);
 }
 
 // The first that is plainly wrong, or else the worst.

@@ -33,6 +33,9 @@ class KernelShrinker : public ForwardingBackend {
   Weights quantize_matrix(const Quantization& call) override;
   void multiply(const Gemm& call, std::span<float> output) override;
   void mix(const Moe& call, std::span<float> output) override;
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override;
+  void attend_latent(const LatentAttention& call, std::span<float> output) override;
+  void recur(const DeltaRule& call, std::span<float> output) override;
 
  private:
   template <class Call>

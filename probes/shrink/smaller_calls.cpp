@@ -284,6 +284,24 @@ std::string shape_of(const Moe& call) {
                      call.experts.size(), call.hidden(), call.inner());
 }
 
+std::string shape_of(const GroupedGemm& call) {
+  const Weights& first = call.weights.at(0);
+  return fmt::format("a grouped GEMM in {}: M {} in {}, N {}, K {}",
+                     first.format.encoding.block.name, call.tokens(),
+                     count_of(call.counts.size(), "group", "groups"), first.rows, first.columns);
+}
+
+std::string shape_of(const LatentAttention& call) {
+  return "latent " + shape_of(call.paged);
+}
+
+std::string shape_of(const DeltaRule& call) {
+  return fmt::format("the gated delta rule: {} in {}, {} value heads of size {}",
+                     count_of(call.tokens(), "token", "tokens"),
+                     count_of(call.steps.size(), "step", "steps"), call.weights.shape.value_heads,
+                     call.weights.shape.value_size);
+}
+
 }  // namespace
 
 std::vector<Reduction> reductions_for(const KernelCall& call) {

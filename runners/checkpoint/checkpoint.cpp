@@ -188,11 +188,16 @@ void find_dangling_links(Checkpoint& checkpoint) {
   std::ranges::for_each(names, [&](auto& name) { checkpoint.dangling_links.add(name); });
 }
 
-void read_folder(const std::set<std::string>& shards, Checkpoint& checkpoint) {
+void read_configs(Checkpoint& checkpoint, const std::string& name = "config.json") {
   const fs::path folder = checkpoint.folder;
-  checkpoint.config = read_config(folder / "config.json");
+  checkpoint.config = read_config(folder / name);
   checkpoint.modelopt_config = read_config(folder / "hf_quant_config.json");
   checkpoint.gptq_config = read_config(folder / "quantize_config.json");
+}
+
+void read_folder(const std::set<std::string>& shards, Checkpoint& checkpoint) {
+  const fs::path folder = checkpoint.folder;
+  read_configs(checkpoint);
   checkpoint.has_index = is_file(folder / index_name);
   read_shards(shards, checkpoint);
   if (checkpoint.has_index) {
@@ -247,6 +252,25 @@ Checkpoint::Checkpoint(const std::string& path, const std::optional<std::string>
         "{} has no .safetensors or .gguf file; give a model's folder, or download its weights",
         folder));
   }
+}
+
+Checkpoint Checkpoint::configs_of(const std::string& path,
+                                  const std::optional<std::string>& ggml_library) {
+  const fs::path model = resolve_model(path);
+  const fs::path config =
+      model.extension() == ".json" && is_file(model) ? model : model / "config.json";
+  Checkpoint checkpoint;
+  if (is_file(config)) {
+    checkpoint.folder = config.has_parent_path() ? config.parent_path() : ".";
+    read_configs(checkpoint, config.filename());
+  } else if (model.extension() == ".gguf") {
+    checkpoint = Checkpoint(model, ggml_library);
+  } else {
+    throw UsageError(fmt::format(
+        "there is no {}; give the model's folder, its name in the Hub's cache, or a GGUF file",
+        config.string()));
+  }
+  return checkpoint;
 }
 
 const NamedTensor* Checkpoint::find(const std::string& name) const {

@@ -42,6 +42,11 @@ struct Checkpoint {
   // Throws UsageError if there are no weights, or a file is damaged.
   explicit Checkpoint(const std::string& path, const std::optional<std::string>& ggml_library = {});
 
+  // Only the config files, of a folder that need not hold the weights, or beside a config.json. A
+  // GGUF file is read as usual. Throws UsageError.
+  static Checkpoint configs_of(const std::string& path,
+                               const std::optional<std::string>& ggml_library = {});
+
   std::string folder;
   Json config;           // config.json, or what a GGUF file says in its terms; or null
   Json modelopt_config;  // hf_quant_config.json, or null
@@ -63,6 +68,9 @@ struct Checkpoint {
 
   // To the shard that is being read. Throws DataError past the limits.
   void add(const std::string& name, TensorEntry entry);
+
+ private:
+  Checkpoint() = default;
 };
 
 // The commit of the Hub's repository, and where that was read; "unknown" if nothing tells.

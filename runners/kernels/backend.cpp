@@ -12,6 +12,9 @@ constexpr const char* no_attention = "this backend has no attention";
 constexpr const char* no_quantizer = "this backend has no quantizer";
 constexpr const char* no_gemm = "this backend has no GEMM";
 constexpr const char* no_moe = "this backend has no MoE";
+constexpr const char* no_groups = "this backend has no grouped GEMM";
+constexpr const char* no_latent_attention = "this backend has no latent attention";
+constexpr const char* no_delta_rule = "this backend has no gated delta rule";
 
 size_t start_of(const PagedCache& cache, Side side, size_t page) {
   return (2 * page + static_cast<size_t>(side)) * cache.side_bytes();
@@ -110,6 +113,30 @@ MoeConventions KernelBackend::moe(std::string_view /*format*/) {
 
 void KernelBackend::mix(const Moe& /*call*/, std::span<float> /*output*/) {
   throw Unsupported(no_moe);
+}
+
+GemmConventions KernelBackend::grouped_gemm(std::string_view /*format*/) {
+  throw Unsupported(no_groups);
+}
+
+void KernelBackend::multiply_groups(const GroupedGemm& /*call*/, std::span<float> /*output*/) {
+  throw Unsupported(no_groups);
+}
+
+ReaderConventions KernelBackend::latent_reader(std::string_view /*format*/) {
+  throw Unsupported(no_latent_attention);
+}
+
+void KernelBackend::attend_latent(const LatentAttention& /*call*/, std::span<float> /*output*/) {
+  throw Unsupported(no_latent_attention);
+}
+
+Conventions KernelBackend::delta(std::string_view /*format*/) {
+  throw Unsupported(no_delta_rule);
+}
+
+void KernelBackend::recur(const DeltaRule& /*call*/, std::span<float> /*output*/) {
+  throw Unsupported(no_delta_rule);
 }
 
 }  // namespace quantgate

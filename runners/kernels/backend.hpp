@@ -9,7 +9,9 @@
 #include "core/errors.hpp"
 #include "core/record.hpp"
 #include "reference/attention.hpp"
+#include "reference/delta_rule.hpp"
 #include "reference/gemm.hpp"
+#include "reference/latent_attention.hpp"
 #include "reference/moe.hpp"
 
 namespace quantgate {
@@ -44,8 +46,9 @@ struct Conventions {
 
 struct ReaderConventions : Conventions {
   CacheFormat cache;
-  bool fp8_pipeline = false;  // it dequantizes the cache to E4M3, and its output is E4M3
-  size_t smallest_head = 64;  // or 128, for probes that would take the quickest size
+  bool fp8_pipeline = false;     // it dequantizes the cache to E4M3, and its output is E4M3
+  size_t smallest_head = 64;     // or 128, for probes that would take the quickest size
+  bool takes_far_pages = false;  // it heeds PagedAttention::pages_before
 };
 
 struct GemmConventions : Conventions {
@@ -107,6 +110,15 @@ class KernelBackend {
 
   virtual MoeConventions moe(std::string_view format);
   virtual void mix(const Moe& call, std::span<float> output);
+
+  virtual GemmConventions grouped_gemm(std::string_view format);
+  virtual void multiply_groups(const GroupedGemm& call, std::span<float> output);
+
+  virtual ReaderConventions latent_reader(std::string_view format);
+  virtual void attend_latent(const LatentAttention& call, std::span<float> output);
+
+  virtual Conventions delta(std::string_view format);
+  virtual void recur(const DeltaRule& call, std::span<float> output);
 
   // The calls that follow are this case's, for a backend that keeps them.
   virtual void begin_case(const std::string& /*check_id*/, const std::string& /*name*/) {}

@@ -13,8 +13,10 @@ namespace quantgate {
 struct BackendKind {
   std::string name;
   std::string description;
-  std::unique_ptr<KernelBackend> (*open)(const Options&);  // throws RunError
-  std::vector<Flag> flags;                                 // those that it reads
+  std::unique_ptr<KernelBackend> (*open)(
+      const Options&);        // throws RunError; null if it has no lone kernels
+  std::vector<Flag> flags;    // those that it reads
+  bool is_an_engine = false;  // with --model it serves a few layers
 
   bool takes(const Flag& flag) const {
     return std::ranges::count(flags, flag.name, &Flag::name) > 0;

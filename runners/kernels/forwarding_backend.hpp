@@ -22,6 +22,13 @@ class ForwardingBackend : public KernelBackend {
   }
   GemmConventions gemm(std::string_view format) override { return real().gemm(format); }
   MoeConventions moe(std::string_view format) override { return real().moe(format); }
+  GemmConventions grouped_gemm(std::string_view format) override {
+    return real().grouped_gemm(format);
+  }
+  ReaderConventions latent_reader(std::string_view format) override {
+    return real().latent_reader(format);
+  }
+  Conventions delta(std::string_view format) override { return real().delta(format); }
   std::optional<std::string> cannot_write(const BlockFormat& format) override {
     return real().cannot_write(format);
   }
@@ -45,6 +52,15 @@ class ForwardingBackend : public KernelBackend {
     real().multiply(call, output);
   }
   void mix(const Moe& call, std::span<float> output) override { real().mix(call, output); }
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override {
+    real().multiply_groups(call, output);
+  }
+  void attend_latent(const LatentAttention& call, std::span<float> output) override {
+    real().attend_latent(call, output);
+  }
+  void recur(const DeltaRule& call, std::span<float> output) override {
+    real().recur(call, output);
+  }
 
   void begin_case(const std::string& check_id, const std::string& name) override {
     real().begin_case(check_id, name);

@@ -9,6 +9,7 @@
 #include <iostream>
 
 #include "core/environment.hpp"
+#include "probes/common/kernel_output.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "runners/kernels/adapter/conventions.hpp"
 #include "runners/kernels/adapter/requests.hpp"
@@ -41,6 +42,12 @@ Json::Object declare(KernelBackend& backend, const std::string& operation, const
   if (operation == "gemm") {
     return declare(backend.gemm(format), to_json(backend.gemm(format).weights));
   }
+  if (operation == "grouped-gemm") {
+    return declare(backend.grouped_gemm(format), to_json(backend.grouped_gemm(format).weights));
+  }
+  if (operation == "mla") {
+    return declare(backend.latent_reader(format), to_json(backend.latent_reader(format).cache));
+  }
   Json::Object declared = declare(backend.moe(format), to_json(backend.moe(format).weights));
   declared.insert({{"up_first", backend.moe(format).up_first}, {"routes", true}});
   return declared;
@@ -49,9 +56,10 @@ Json::Object declare(KernelBackend& backend, const std::string& operation, const
 Message hello(KernelBackend& backend) {
   const Json features =
       Json::parse(R"(["some_slots", "negative_slots", "window", "soft_cap", "sinks",
-      "non_causal", "draft_mask", "graph", "swiglu_options", "weigh_input", "shared_expert"])");
+      "non_causal", "draft_mask", "graph", "far_pages", "swiglu_options", "weigh_input", "shared_expert"])");
   Json::Array kernels;
-  for (const char* operation : {"kv-write", "attention", "quantize", "gemm", "moe"}) {
+  for (const char* operation :
+       {"kv-write", "attention", "quantize", "gemm", "moe", "grouped-gemm", "mla"}) {
     for (const char* format : {"nvfp4", "fp8", "q8_0"}) {
       Json::Object kernel{
           {"operation", operation}, {"format", format}, {"dtype", "F32"}, {"features", features}};
@@ -79,14 +87,15 @@ struct Runner {
     put_weights(reply, "weights", backend.quantize_matrix(call));
     return reply;
   }
-  Message operator()(const PagedAttention& call) const {
-    return into_out(&KernelBackend::attend, call);
-  }
   Message operator()(const GraphReplay& call) const {
     return into_out(&KernelBackend::attend_in_graph, call);
   }
-  Message operator()(const Gemm& call) const { return into_out(&KernelBackend::multiply, call); }
-  Message operator()(const Moe& call) const { return into_out(&KernelBackend::mix, call); }
+  template <class Call>
+  Message operator()(const Call& call) const {
+    std::vector<float> out = floats_of(request.tensor("out"));
+    call_kernel(backend, call, out);
+    return {.tensors = {{"out", float_tensor("F32", {out.size()}, out)}}};
+  }
 
   template <class Kernel, class Call>
   Message into_out(Kernel kernel, const Call& call) const {

@@ -183,6 +183,13 @@ TEST(EngineSources, SglangTakesOurRequestsAndHasOurNames) {
   expect_to_hold("sglang", {{"fields", fields}, {"may_ignore", Names{"return_token_ids"}}}, fields);
 }
 
+TEST(EngineSources, TheAdaptersAndTheTapsFitEachVersion) {
+  for (const char* engine : {"vllm", "sglang"}) {
+    const Finished run = run_python("entry_points.py", {engine});
+    EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
+  }
+}
+
 TEST(EngineSources, EachKindOfClaimCanBeRefuted) {
   const Finished run = run_python("self_test.py", {});
   EXPECT_EQ(run.exit_code, 0) << run.out << run.err;

@@ -8,6 +8,7 @@
 #include "core/environment.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "runners/kernels/adapter/saved_cases.hpp"
 #include "tests/support/product.hpp"
 #include "tests/support/real_engine.hpp"
 
@@ -79,6 +80,26 @@ TEST(Vllm, TheQuantizerGemmsRouterAndFusedMoePass) {
   EXPECT_EQ(run.record.summary(), "19 checks: 19 pass") << run.out << run.err;
 }
 
+TEST(Vllm, ItsGatedDeltaRuleLatentAttentionAndGroupedGemmAgreeWithTheReference) {
+  const Outcome run = probe_library("vllm", {"delta/*", "mla/*", "grouped-gemm/bf16/*"});
+  EXPECT_EQ(run.record.summary(), "5 checks: 5 pass") << run.out << run.err;
+  EXPECT_EQ(run.check("delta/bf16/state").metrics.at("cases"), 4);
+}
+
+// Its sources, with what they import from the CPU build's environment.
+TEST(Vllm, TheOldestVersionsTritonKernelsPassOnItsOwnCacheLayout) {
+  const std::string patch = fmt::format(R"(import glob
+sys.path.insert(0, "{0}/engine-sources/vllm-0.25.1")
+sys.path += glob.glob("{0}/vllm/lib/*/site-packages")
+sys.modules["torchvision"] = None
+import vllm
+assert vllm.__version__ == "0.25.1")",
+                                        cache_folder());
+  const Outcome run = probe({"--backend", patched("vllm", patch)},
+                            {"kv-pair/fp8/accuracy", "gemm/fp8/codes", "moe/bf16/activation"});
+  EXPECT_EQ(run.record.summary(), "3 checks: 3 pass") << run.out << run.err;
+}
+
 TEST(Vllm, TheInterpreterAsReleasedIsAFaultThatTheProbesCatch) {
   const Outcome run = probe(
       {"--backend",
@@ -147,7 +168,9 @@ TEST(Python, CompilingIsNoHangAndAChangedSignatureIsNoFault) {
   const std::string patch = fmt::format(R"(
 from quantgate_adapters import torchao_adapter as ao
 ao.to_nvfp4 = lambda request, real=ao.to_nvfp4: (subprocess.run(["{}", "5"]), real(request))[1]
-ao.to_mx = lambda: None
+def to_mx(*_):
+    raise ValueError("too many values to unpack")
+ao.to_mx = to_mx
 def to_fp8(granularity, request):
     time.sleep(60)
 ao.to_fp8 = to_fp8)",
@@ -180,6 +203,7 @@ struct PretendGpu {
   Arguments flags;
   std::map<std::string, std::string> serves_with;
   std::vector<std::string> reaches;
+  std::string release;  // in place of the installed one
 };
 
 class GpuOnlyCalls : public testing::TestWithParam<PretendGpu> {};
@@ -215,7 +239,14 @@ INSTANTIATE_TEST_SUITE_P(
                    120,
                    {"--kernel", "xqa", "--only", "attention/nvfp4/mask"},
                    {{"kv-write/nvfp4", "append"}, {"attention/nvfp4,fp8,bf16", "xqa"}},
-                   {"xqa.xqa", "fp4_quantize", "mm_fp4", "cutlass_fused_moe"}}),
+                   {"xqa.xqa", "fp4_quantize", "mm_fp4", "cutlass_fused_moe"}},
+        PretendGpu{"OldFlashInferOnSm120",
+                   "flashinfer",
+                   120,
+                   {"--kernel", "xqa", "--only", "attention/nvfp4/mask"},
+                   {{"kv-write/nvfp4", "whole-cache"}, {"gemm/nvfp4", "cutlass"}},
+                   {"xqa.xqa", "fp4_quantize", "mm_fp4", "cutlass_fused_moe"},
+                   "flashinfer-python-0.6.13"}),
     [](const auto& test) { return test.param.name; });
 
 TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
@@ -225,6 +256,9 @@ TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
   std::filesystem::create_symlink(CUDA_DRIVER_STUB, folder / "libcuda.so.1");
   Environment environment = no_gpu();
   environment["LD_LIBRARY_PATH"] = folder / "";
+  if (!gpu.release.empty()) {
+    environment["PYTHONPATH"] = cache_folder() + "/engine-sources/" + gpu.release;
+  }
   Arguments arguments = gpu.flags;
   arguments.insert(
       arguments.end(),
@@ -249,6 +283,22 @@ TEST_P(GpuOnlyCalls, FitTheRealSignaturesAndSchemasAndAreThePairThatServes) {
   for (const std::string& entry : gpu.reaches) {
     EXPECT_THAT(log, HasSubstr(entry));
   }
+}
+
+// Versions before 0.28 say so on SM120, and later ones when they cannot fetch NVIDIA's cubins.
+TEST(Python, WhereVllmRulesOutXqaFa2DecodesAndTheNativeWriterMustBeLinear) {
+  const TempFolder folder;
+  std::filesystem::create_symlink(CUDA_DRIVER_STUB, folder / "libcuda.so.1");
+  Environment environment = no_gpu();
+  environment.insert({{"LD_LIBRARY_PATH", folder / ""}, {"NO_CUBINS", "1"}});
+  const Outcome run =
+      probe({"--kernel", "kv-write=native", "--save-cases", folder / "cases", "--shrink", "0", "--backend",
+             fmt::format("exec:{} -B {} vllm 120 {}", kernels_python(),
+                         shell_quote(source_path("tests/support/pretend_gpu.py")), folder / "log")},
+            {"kv-write/nvfp4/slots"}, environment);
+  EXPECT_THAT(Json(to_json(run.record.target)).dump(), testing::Not(HasSubstr("XQA")));
+  const auto saved = std::filesystem::directory_iterator(folder / "cases/kv-write-nvfp4-slots");
+  EXPECT_FALSE(std::get<PagedWrite>(load_case(saved->path())).cache.format.v_scales_swizzled);
 }
 
 TEST(Python, XqaOnHopperIsAllowedItsFp8Products) {

@@ -70,6 +70,13 @@ class AdapterBackend : public KernelBackend, public Transcriber {
   }
   GemmConventions gemm(std::string_view format) override { return kernel_for("gemm", format).moe; }
   MoeConventions moe(std::string_view format) override { return kernel_for("moe", format).moe; }
+  GemmConventions grouped_gemm(std::string_view format) override {
+    return kernel_for("grouped-gemm", format).moe;
+  }
+  ReaderConventions latent_reader(std::string_view format) override {
+    return kernel_for("mla", format).reader;
+  }
+  Conventions delta(std::string_view format) override { return kernel_for("delta", format).moe; }
 
   std::vector<uint8_t> write_pages(const PagedWrite& call) override {
     const DeclaredKernel& kernel = kernel_for("kv-write", call.cache.format.encoding.block.name);
@@ -123,6 +130,27 @@ class AdapterBackend : public KernelBackend, public Transcriber {
       request.tensors.erase("topk_weights");
     }
     run_into(kernel, kernel.moe, std::move(request), {call.tokens(), call.hidden()}, output);
+  }
+
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override {
+    const Weights& first = call.weights.at(0);
+    const DeclaredKernel& kernel = kernel_for("grouped-gemm", first.format.encoding.block.name);
+    run_into(kernel, kernel.moe, to_request(call, kernel.dtype), {call.tokens(), first.rows},
+             output);
+  }
+
+  void attend_latent(const LatentAttention& call, std::span<float> output) override {
+    const DeclaredKernel& kernel = kernel_for("mla", call.paged.cache.format.encoding.block.name);
+    const Message request = to_request(call, kernel.dtype);
+    run_into(kernel, kernel.reader, request,
+             {request.size("tokens"), call.paged.q_heads, call.rank}, output);
+  }
+
+  void recur(const DeltaRule& call, std::span<float> output) override {
+    const DeclaredKernel& kernel = kernel_for("delta", plain_bf16.name);
+    const DeltaShape& shape = call.weights.shape;
+    run_into(kernel, kernel.moe, to_request(call, kernel.dtype),
+             {call.tokens(), shape.value_heads, shape.value_size}, output);
   }
 
  private:

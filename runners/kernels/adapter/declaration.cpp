@@ -12,7 +12,8 @@
 namespace quantgate {
 namespace {
 
-constexpr std::array operations = {"kv-write", "attention", "quantize", "gemm", "moe"};
+constexpr std::array operations = {"kv-write", "attention",    "quantize", "gemm",
+                                   "moe",      "grouped-gemm", "mla",      "delta"};
 constexpr std::array dtypes = {"BF16", "F16", "F32"};
 constexpr std::array size_names = {"pages",   "page_size", "kv_heads", "q_heads", "head_size",
                                    "tokens",  "sequences", "queries",  "keys",    "rows",
@@ -27,6 +28,8 @@ const std::map<std::string, std::string> feature_meanings = {
     {"non_causal", "attention that is not causal"},
     {"draft_mask", "draft mask"},
     {"graph", "CUDA graph here"},
+    {"far_pages", "pool of over 4 GiB here"},
+    {"drafts", "rollback of drafts"},
     {"swiglu_options", "clamped SwiGLU"},
     {"weigh_input", "router weight on the input"},
     {"shared_expert", "shared expert"}};
@@ -35,7 +38,8 @@ void read_conventions(const Json& json, DeclaredKernel& kernel) {
   const Conventions common{activation_format_from_json(json["activations"]),
                            json.at("ignores_nan_padding").boolean(),
                            json.at("repeatable").boolean(), json.at("takes_output").boolean()};
-  if (kernel.operation == "kv-write" || kernel.operation == "attention") {
+  if (kernel.operation == "kv-write" || kernel.operation == "attention" ||
+      kernel.operation == "mla") {
     kernel.reader = {common, cache_format_from_json(kernel.format, json["layout"]),
                      json.at("fp8_pipeline").boolean()};
   } else {
@@ -118,6 +122,7 @@ DeclaredKernel read_kernel(const Json& given, const std::string& adapter) {
     kernel.features.insert(feature);
   }
   read_conventions(json, kernel);
+  kernel.reader.takes_far_pages = kernel.features.contains("far_pages");
   kernel.moe.row_multiple = kernel.shapes.at("rows").at("multiple_of").integer();
   if (!limit_broken(kernel.shapes.at("head_size"), 64).empty()) {
     kernel.reader.smallest_head = 128;

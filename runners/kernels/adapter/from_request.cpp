@@ -84,6 +84,7 @@ PagedAttention attention_of(const Message& request, const std::string& prefix = 
                       .window = request.size("window"),
                       .soft_cap = request.field("soft_cap").number(),
                       .query_format = activation_format_from_json(request.field("activations"))};
+  call.pages_before = request.fields.contains("pages_before") ? request.size("pages_before") : 0;
   const PagedShape& shape = call.cache.shape;
   const size_t count = request.size("sequences");
   const size_t tokens = request.size("tokens");
@@ -171,6 +172,32 @@ Moe moe_of(const Message& request) {
   return call;
 }
 
+GroupedGemm grouped_gemm_of(const Message& request) {
+  const size_t tokens = request.size("tokens");
+  const size_t columns = request.size("columns");
+  const Json::Array counts = request.field("counts").items();
+  require(tokens > 0, "it has no tokens");
+  GroupedGemm call{.x = request.floats("x", tokens * columns),
+                   .activations = activation_format_from_json(request.field("activations")),
+                   .activation_scale = request.number("input_scale")};
+  for (const Json& count : counts) {
+    call.weights.push_back(weights_of(request, "weights", request.size("rows"), columns,
+                                      call.counts.size(), counts.size()));
+    call.counts.push_back(static_cast<size_t>(count.integer()));
+    require(call.counts.back() <= tokens, "a group has more rows than x");
+  }
+  call.groups();  // throws if they do not fit
+  return call;
+}
+
+LatentAttention latent_attention_of(const Message& request) {
+  LatentAttention call{attention_of(request), request.size("rank")};
+  const PagedShape& shape = call.paged.cache.shape;
+  require(shape.heads == 1 && call.rank > 0 && call.rank <= shape.head_size,
+          "its rank disagrees with its cache");
+  return call;
+}
+
 KernelCall parse_call(const Message& request) {
   const std::string operation = request.field("operation").text();
   if (operation == "kv-write") {
@@ -184,6 +211,15 @@ KernelCall parse_call(const Message& request) {
   }
   if (operation == "moe") {
     return moe_of(request);
+  }
+  if (operation == "grouped-gemm") {
+    return grouped_gemm_of(request);
+  }
+  if (operation == "mla") {
+    return latent_attention_of(request);
+  }
+  if (operation == "delta") {
+    return delta_rule_of(request);
   }
   require(operation == "quantize" || operation == "gemm", "there is no such operation");
   Weights weights = weights_of(request, "weights", request.size("rows"), request.size("columns"));

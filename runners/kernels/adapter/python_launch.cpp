@@ -17,6 +17,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view bootstrap =
     "import json,sys;SOURCES=json.loads(sys.stdin.buffer.readline());exec(SOURCES['bootstrap'])";
 
+}  // namespace
+
 // A path may hold spaces. Anything else is a command, such as `docker exec -i vllm python3`.
 std::string python_command(const std::string& given) {
   std::error_code unreadable;
@@ -35,8 +37,6 @@ std::string python_command(const std::string& given) {
   }
   return given;
 }
-
-}  // namespace
 
 PythonLaunch::PythonLaunch(const std::string& python, const std::string& entry)
     : command(fmt::format("{} -c {} {}", python_command(python), shell_quote(bootstrap), entry)),

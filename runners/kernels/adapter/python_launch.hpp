@@ -4,6 +4,9 @@
 
 namespace quantgate {
 
+// For the shell, of what --python takes. Throws UsageError.
+std::string python_command(const std::string& given);
+
 // The sources go down stdin, so the other side needs no file of ours.
 struct PythonLaunch {
   // `python` is what --python takes. `entry` is a module with a serve(), and its arguments.

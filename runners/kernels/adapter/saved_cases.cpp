@@ -54,6 +54,15 @@ class SavingBackend : public ForwardingBackend {
   void mix(const Moe& call, std::span<float> output) override {
     kept(call, [&] { real().mix(call, output); });
   }
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override {
+    kept(call, [&] { real().multiply_groups(call, output); });
+  }
+  void attend_latent(const LatentAttention& call, std::span<float> output) override {
+    kept(call, [&] { real().attend_latent(call, output); });
+  }
+  void recur(const DeltaRule& call, std::span<float> output) override {
+    kept(call, [&] { real().recur(call, output); });
+  }
 
  private:
   template <class Call, class Run>

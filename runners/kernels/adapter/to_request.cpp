@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "runners/kernels/adapter/conventions.hpp"
@@ -70,16 +71,17 @@ bool put_draft_mask(Message& request, const PagedAttention& call, size_t most_qu
   return matters;
 }
 
-void put_stack(Message& request, const std::string& name, const std::vector<Expert>& experts,
-               Weights Expert::*part) {
-  for (const Expert& expert : experts) {
+template <class Item, class Part>
+void put_stack(Message& request, const std::string& name, const std::vector<Item>& items,
+               Part part) {
+  for (const Item& item : items) {
     Message one;
-    put_weights(one, name, expert.*part);
+    put_weights(one, name, std::invoke(part, item));
     for (const auto& [key, tensor] : one.tensors) {
       Tensor& stack = request.tensors[key];
       stack.dtype = tensor.dtype;
       stack.shape = tensor.shape;
-      stack.shape.insert(stack.shape.begin(), experts.size());
+      stack.shape.insert(stack.shape.begin(), items.size());
       stack.bytes.insert(stack.bytes.end(), tensor.bytes.begin(), tensor.bytes.end());
     }
   }
@@ -169,7 +171,11 @@ Message to_request(const PagedAttention& call, const std::string& dtype) {
                                                    {"soft_cap", call.soft_cap != 0},
                                                    {"sinks", !call.sinks.empty()},
                                                    {"non_causal", !call.causal},
-                                                   {"draft_mask", masked}})}});
+                                                   {"draft_mask", masked},
+                                                   {"far_pages", call.pages_before > 0}})}});
+  if (call.pages_before > 0) {
+    request.fields["pages_before"] = call.pages_before;
+  }
   return request;
 }
 
@@ -205,6 +211,21 @@ Message to_request(const Gemm& call, const std::string& dtype) {
                          {"input_scale", static_cast<double>(call.activation_scale)}});
   request.tensors["x"] = float_tensor(dtype, {call.tokens(), weights.columns}, call.x);
   put_weights(request, "weights", weights);
+  return request;
+}
+
+Message to_request(const GroupedGemm& call, const std::string& dtype) {
+  const Weights& first = call.weights.at(0);
+  Message request = on_weights("grouped-gemm", first.format);
+  request.fields.insert({{"tokens", call.tokens()},
+                         {"experts", call.weights.size()},
+                         {"rows", first.rows},
+                         {"columns", first.columns},
+                         {"counts", call.counts},
+                         {"activations", to_json(call.activations)},
+                         {"input_scale", static_cast<double>(call.activation_scale)}});
+  request.tensors["x"] = float_tensor(dtype, {call.tokens(), first.columns}, call.x);
+  put_stack(request, "weights", call.weights, std::identity());
   return request;
 }
 

@@ -21,7 +21,9 @@ class EmulatedBackend : public KernelBackend {
   }
 
   ReaderConventions reader(std::string_view format) override {
-    return {{.ignores_nan_padding = true}, writer(format)};
+    ReaderConventions conventions{{.ignores_nan_padding = true}, writer(format)};
+    conventions.takes_far_pages = true;
+    return conventions;
   }
 
   GemmConventions gemm(std::string_view format) override {
@@ -44,6 +46,10 @@ class EmulatedBackend : public KernelBackend {
   MoeConventions moe(std::string_view format) override {
     return {gemm(format), emulation_.up_first};
   }
+
+  GemmConventions grouped_gemm(std::string_view format) override { return gemm(format); }
+  ReaderConventions latent_reader(std::string_view format) override { return reader(format); }
+  Conventions delta(std::string_view /*format*/) override { return {}; }
 
   std::vector<uint8_t> write_pages(const PagedWrite& call) override {
     return emulate(call, emulation_.arithmetic);
@@ -68,6 +74,15 @@ class EmulatedBackend : public KernelBackend {
     emulate(call, emulation_.arithmetic, output);
   }
   void mix(const Moe& call, std::span<float> output) override {
+    emulate(call, emulation_.arithmetic, output);
+  }
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override {
+    emulate(call, emulation_.arithmetic, output);
+  }
+  void attend_latent(const LatentAttention& call, std::span<float> output) override {
+    emulate(call, emulation_.arithmetic, output);
+  }
+  void recur(const DeltaRule& call, std::span<float> output) override {
     emulate(call, emulation_.arithmetic, output);
   }
 

@@ -160,4 +160,18 @@ void emulate(const PagedAttention& call, const Arithmetic& arithmetic, std::span
   }
 }
 
+void emulate(const LatentAttention& call, const Arithmetic& arithmetic, std::span<float> output) {
+  PagedAttention shared = call.paged;
+  PagedCache& cache = shared.cache;
+  for (size_t start = 0; start < cache.bytes.size(); start += 2 * cache.side_bytes()) {
+    std::copy_n(&cache.bytes[start], cache.side_bytes(), &cache.bytes[start + cache.side_bytes()]);
+  }
+  cache.global(Side::v) = cache.global(Side::k);
+  std::vector<float> whole(shared.q.size());
+  emulate(shared, arithmetic, whole);
+  for (size_t row = 0; row < whole.size() / cache.shape.head_size; ++row) {
+    std::copy_n(&whole[row * cache.shape.head_size], call.rank, &output[row * call.rank]);
+  }
+}
+
 }  // namespace quantgate

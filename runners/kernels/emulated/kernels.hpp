@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "reference/attention.hpp"
+#include "reference/delta_rule.hpp"
 #include "reference/gemm.hpp"
+#include "reference/latent_attention.hpp"
 #include "reference/moe.hpp"
 #include "runners/kernels/emulated/arithmetic.hpp"
 
@@ -20,5 +22,8 @@ std::vector<uint8_t> emulate(const PagedWrite& call, const Arithmetic& arithmeti
 void emulate(const PagedAttention& call, const Arithmetic& arithmetic, std::span<float> output);
 void emulate(const Gemm& call, const Arithmetic& arithmetic, std::span<float> output);
 void emulate(const Moe& call, const Arithmetic& arithmetic, std::span<float> output);
+void emulate(const GroupedGemm& call, const Arithmetic& arithmetic, std::span<float> output);
+void emulate(const LatentAttention& call, const Arithmetic& arithmetic, std::span<float> output);
+void emulate(const DeltaRule& call, const Arithmetic& arithmetic, std::span<float> output);
 
 }  // namespace quantgate

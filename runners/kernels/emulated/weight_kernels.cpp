@@ -62,6 +62,13 @@ void emulate(const Gemm& call, const Arithmetic& arithmetic, std::span<float> ou
       output.begin(), round_to_bf16);
 }
 
+void emulate(const GroupedGemm& call, const Arithmetic& arithmetic, std::span<float> output) {
+  for (const Gemm& group : call.groups()) {
+    emulate(group, arithmetic, output);
+    output = output.subspan(group.tokens() * group.weights.rows);
+  }
+}
+
 void emulate(const Moe& call, const Arithmetic& arithmetic, std::span<float> output) {
   std::vector<std::vector<float>> weights(call.experts.size(), std::vector<float>(call.tokens()));
   std::vector<float> shared_weights(call.tokens(), 1);

@@ -44,6 +44,8 @@ class GgmlBackend : public KernelBackend, public Transcriber {
 
   MoeConventions moe(std::string_view format) override { return {gemm(format)}; }
 
+  GemmConventions grouped_gemm(std::string_view format) override { return gemm(format); }
+
   void attend(const PagedAttention& call, std::span<float> output) override {
     run(build_attention, call, output);
   }
@@ -51,6 +53,9 @@ class GgmlBackend : public KernelBackend, public Transcriber {
     run(build_gemm, call, output);
   }
   void mix(const Moe& call, std::span<float> output) override { run(build_moe, call, output); }
+  void multiply_groups(const GroupedGemm& call, std::span<float> output) override {
+    run(build_grouped_gemm, call, output);
+  }
 
  private:
   Encoding encoding_of(std::string_view format) const {

@@ -25,6 +25,7 @@ class GgmlGraph {
   };
 
   static constexpr int f32 = 0;
+  static constexpr int i32 = 26;
   static constexpr int f16 = 1;
   static constexpr int i64 = 27;
 

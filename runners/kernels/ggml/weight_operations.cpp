@@ -27,6 +27,26 @@ Tensor project(GgmlGraph& graph, const Weights& weights, Tensor x) {
   return graph.op("mul", graph.op("mul_mat", matrix, x), factors);
 }
 
+Tensor project_by_id(GgmlGraph& graph, const std::vector<const Weights*>& all, Tensor input,
+                     Tensor chosen, size_t tokens) {
+  std::vector<uint8_t> bytes;
+  std::vector<float> scales;
+  for (const Weights* weights : all) {
+    bytes.insert(bytes.end(), weights->bytes.begin(), weights->bytes.end());
+    append_row_scales(*weights, scales);
+  }
+  const Weights& first = *all.front();
+  Tensor matrices = graph.input(graph.device().type_of(first.format.encoding.block),
+                                {first.columns, first.rows, all.size()}, std::move(bytes));
+  Tensor products = graph.op("mul_mat_id", matrices, input, chosen);
+  if (first.global.values.empty()) {
+    return products;
+  }
+  Tensor factors = graph.op("repeat_4d", graph.input(f32, {first.rows, all.size()}, scales),
+                            first.rows, all.size(), tokens, size_t{1});
+  return graph.op("mul", products, graph.op("get_rows", factors, chosen));
+}
+
 class MoeBuilder {
  public:
   MoeBuilder(GgmlGraph& graph, const Moe& call)
@@ -107,23 +127,12 @@ class MoeBuilder {
   }
 
   Tensor project_chosen(Weights Expert::*projection, Tensor input) {
-    std::vector<uint8_t> bytes;
-    std::vector<float> scales;
+    std::vector<const Weights*> all;
+    all.reserve(experts_);
     for (const Expert& expert : call_.experts) {
-      bytes.insert(bytes.end(), (expert.*projection).bytes.begin(),
-                   (expert.*projection).bytes.end());
-      append_row_scales(expert.*projection, scales);
+      all.push_back(&(expert.*projection));
     }
-    const Weights& first = call_.experts.front().*projection;
-    Tensor matrices = graph_.input(graph_.device().type_of(first.format.encoding.block),
-                                   {first.columns, first.rows, experts_}, std::move(bytes));
-    Tensor products = graph_.op("mul_mat_id", matrices, input, chosen_);
-    if (first.global.values.empty()) {
-      return products;
-    }
-    Tensor factors = graph_.op("repeat_4d", graph_.input(f32, {first.rows, experts_}, scales),
-                               first.rows, experts_, tokens_, size_t{1});
-    return graph_.op("mul", products, graph_.op("get_rows", factors, chosen_));
+    return project_by_id(graph_, all, input, chosen_, tokens_);
   }
 
   Tensor activate(Tensor gate_up, size_t inner, size_t rows) {
@@ -166,6 +175,18 @@ class MoeBuilder {
 Tensor build_gemm(GgmlGraph& graph, const Gemm& call) {
   return project(graph, call.weights,
                  graph.input(f32, {call.weights.columns, call.tokens()}, call.x));
+}
+
+Tensor build_grouped_gemm(GgmlGraph& graph, const GroupedGemm& call) {
+  std::vector<const Weights*> all;
+  std::vector<int32_t> ids;
+  for (const Weights& weights : call.weights) {
+    ids.insert(ids.end(), call.counts.at(all.size()), static_cast<int32_t>(all.size()));
+    all.push_back(&weights);
+  }
+  Tensor input = graph.input(f32, {all.at(0)->columns, 1, ids.size()}, call.x);
+  return project_by_id(graph, all, input, graph.input(GgmlGraph::i32, {1, ids.size()}, ids),
+                       ids.size());
 }
 
 Tensor build_moe(GgmlGraph& graph, const Moe& call) {

@@ -177,6 +177,32 @@ teardown = "touch torn-down"
   }
 }
 
+TEST_F(Gate, AStepWithFlagsRunsForEachServer) {
+  const std::string step = R"([[step]]
+command = ["probe", "--backend", "emulated", "--only", "attention/bf16/accuracy",
+           "--model", ")" + fixture_path("layers/dense.json") + R"(", "--engine-args", "{flags}"]
+)";
+  const std::string arms = R"([server]
+launch = "docker run --rm vllm/vllm-openai:v1 model --port {port} {args} 2>&1 | tee log"
+[baseline]
+[[candidate]]
+args = "--block-size 64"
+)";
+  write_file_atomically(path, step + arms);
+  EXPECT_THAT(run_quantgate({"gate", path, "--dry-run"}).out,
+              ContainsRegex("step probe-baseline\n.* --port 8000\n"
+                            "step probe-candidate\n.* --port 8000 --block-size 64\n"));
+  const Outcome run = run_recorded({"gate", path, "--only", "step/*"}, environment);
+  EXPECT_THAT(run.record.observations.at("step/probe-candidate").dump(), HasSubstr("pages of 64"));
+  EXPECT_THAT(run.record.observations.at("step/probe-baseline").dump(),
+              Not(HasSubstr("heads of 64, pages of 64")));
+
+  expect_refusal(header + (three_arms + step), "the launch of baseline has none of these");
+  expect_refusal(replace_all(step, "\"--model", R"("--python", "docker exec -i c python3", "--model)") +
+                     replace_all(arms, "--rm", "--env KNOB") + "env = { KNOB = '1' }\n",
+                 "add --env KNOB to its --python");
+}
+
 TEST_F(Gate, AFailedStepComesBeforeAnyBoot) {
   write(three_arms + std::string(R"([[step]]
 command = ["probe", "--backend", "emulated", "--plant", "scale-swizzle", "--only", "kv-write/nvfp4/scale-map"]
