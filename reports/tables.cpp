@@ -199,7 +199,7 @@ std::string fault_table(const std::vector<CheckRow>& checks) {
   }
   return text.empty() ? ""
                       : fmt::format(
-                            "{}\nN named it, x caught it, . passed it. Of {} faults, {} are caught "
+                            "{}\nN named, x caught, . passed. Of {} faults, {} are caught "
                             "and {} named.\n",
                             text, totals["planted"], totals["caught"], totals["named"]);
 }

@@ -88,7 +88,10 @@ class Reader {
     const Character character = first_character(rest);
     if (rest[0] == '<') {
       const bool is_a_byte = rest.size() > 5 && rest.starts_with("<0x") && rest[5] == '>';
-      note(is_a_byte && !is_quoted(at) ? bytes_.add(at, 600) : std::nullopt);
+      const bool is_a_template_argument =  // as in blend<0x1F>(a, b)
+          is_a_byte && (rest.substr(6).starts_with('(') || rest.substr(6).starts_with("::"));
+      note(is_a_byte && !is_a_template_argument && !is_quoted(at) ? bytes_.add(at, 600)
+                                                                  : std::nullopt);
     } else if (character.code_point == replacement) {
       return take_broken(at);
     } else if (stands_for_a_blank(character.code_point)) {

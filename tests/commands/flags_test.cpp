@@ -92,6 +92,7 @@ class Flags : public testing::Test {
         {"--declare-baseline", "admin_key=SECRET-5"},
         {"--backend", "exec:env MY_TOKEN=SECRET-6 false"},
         {"--writer", "exec:false --license-key SECRET-7"},
+        {"--engine-args", "--port 1 --api-key SECRET-9"},
         {"--python", "env DB_PASSWORD=SECRET-8 false"}};
     if (values.contains(flag.name)) {
       return values.at(flag.name);
@@ -306,6 +307,10 @@ TEST_F(Flags, ThatHoldASecretLeaveItNowhere) {
         line = with(with(line, with_its_needs(flag)), command == "probe" && flag.name == "--python"
                                                           ? Arguments{"--backend", "torchao"}
                                                           : Arguments());
+      }
+      if (flag.name == "--engine-args") {
+        line = with(line, {"--backend", "vllm", "--python", "false", "--model",
+                           fixture_path("layers/dense.json")});
       }
       ASSERT_THAT(join(line, " "), HasSubstr("SECRET-"));
       const Finished ran = run(line);

@@ -23,7 +23,8 @@ template <class Spoil>
 PlantedFault in_outputs(Spoil spoil) {
   return {.attend = spoils<PagedAttention>(spoil),
           .multiply = spoils<Gemm>(spoil),
-          .mix = spoils<Moe>(spoil)};
+          .mix = spoils<Moe>(spoil),
+          .multiply_groups = spoils<GroupedGemm>(spoil)};
 }
 
 // `change` gets the stored form of each side of each token, or of a whole matrix.

@@ -19,7 +19,7 @@ PlantedFault gives_only(std::optional<float> value) {
     const OutputShape shape = output_shape(call);
     std::fill_n(output.begin(), value ? shape.rows * shape.columns : 0, value.value_or(0));
   };
-  return {.attend = kernel, .multiply = kernel, .mix = kernel};
+  return {.attend = kernel, .multiply = kernel, .mix = kernel, .multiply_groups = kernel};
 }
 
 TEST(DeadKernel, PassesNothing) {

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "core/errors.hpp"
 #include "core/files.hpp"
 #include "reference/squared_error.hpp"
 #include "runners/checkpoint/projections.hpp"

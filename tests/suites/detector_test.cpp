@@ -123,6 +123,7 @@ TEST(Detector, ScrapsOfAnotherScriptAreStrayUnlessTheRequestHasThem) {
 TEST(Detector, TextThatOnlyLooksUndecodedIsLeftAlone) {
   for (const char* text :
        {"Il-Ġimgħa, Ġanni u Ġużeppi marru Ċirkewwa. ĠUNJU u Ġwann ġew mill-Ġermanja.",
+        "a = blend<0x1F>(a, b); b = blend<0x0F>(b, c); c = blend<0x3F>(c, d); Mask<0x07>::all();",
         "Load: ▁▁▂▃▅▁▁▇", "GPT-2 splits it as `TheĠcatĠsatĠdown`.",
         "It shows as \"\uFFFD\", and again as \"\uFFFD\" there.",
         "«\u00A0été\u00A0», «\u00A0café\u00A0», «\u00A0thé\u00A0», «\u00A0blé\u00A0»",

@@ -146,7 +146,7 @@ TEST_F(Gate, ItMeansToFillTheCacheOfAServerThatItStartedAndOfNoOther) {
     return read_file(folder / "gate-runs/baseline.json");
   };
   EXPECT_THAT(summary_with("url = '" + theirs->url() + "'"), HasSubstr("give --fill-cache"));
-  EXPECT_THAT(summary_with("launch = '$TOY {port}'"), HasSubstr("the KV cache's size is unknown"));
+  EXPECT_THAT(summary_with("launch = '$TOY {port}'"), HasSubstr("tokens went to a pool of 1000"));
 }
 
 TEST_F(Gate, ServersEndWithTheirDaemonsHoweverTheGateEnds) {
@@ -180,7 +180,8 @@ teardown = "touch torn-down"
 TEST_F(Gate, AStepWithFlagsRunsForEachServer) {
   const std::string step = R"([[step]]
 command = ["probe", "--backend", "emulated", "--only", "attention/bf16/accuracy",
-           "--model", ")" + fixture_path("layers/dense.json") + R"(", "--engine-args", "{flags}"]
+           "--model", ")" + fixture_path("layers/dense.json") +
+                           R"(", "--engine-args", "{flags}"]
 )";
   const std::string arms = R"([server]
 launch = "docker run --rm vllm/vllm-openai:v1 model --port {port} {args} 2>&1 | tee log"
@@ -198,9 +199,10 @@ args = "--block-size 64"
               Not(HasSubstr("heads of 64, pages of 64")));
 
   expect_refusal(header + (three_arms + step), "the launch of baseline has none of these");
-  expect_refusal(replace_all(step, "\"--model", R"("--python", "docker exec -i c python3", "--model)") +
-                     replace_all(arms, "--rm", "--env KNOB") + "env = { KNOB = '1' }\n",
-                 "add --env KNOB to its --python");
+  expect_refusal(
+      replace_all(step, "\"--model", R"("--python", "docker exec -i c python3", "--model)") +
+          replace_all(arms, "--rm", "--env KNOB") + "env = { KNOB = '1' }\n",
+      "add --env KNOB to its --python");
 }
 
 TEST_F(Gate, AFailedStepComesBeforeAnyBoot) {
