@@ -29,7 +29,7 @@ if(QUANTGATE_PROGRAM)
   find_package(EXPAT 2.4 REQUIRED)
   find_package(ICU 70 REQUIRED COMPONENTS uc)
   pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-  pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+  find_package(tomlplusplus 3 REQUIRED)
   pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 endif()
 
@@ -38,6 +38,10 @@ add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initi
                     -Wno-sign-conversion -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC 12 warns falsely of "text" + std::string
+endif()
+
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # fmt/core.h then declares format() again
 endif()
 
 # One static library a folder, named quantgate::FOLDER, of every source file in it.

@@ -1,4 +1,4 @@
-add_executable(quantgate main.cpp parser.cpp)
+add_executable(quantgate completion.cpp main.cpp parser.cpp)
 target_link_libraries(quantgate PRIVATE quantgate::commands CLI11::CLI11 fmt::fmt)
 set_target_properties(quantgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(TARGET quantgate-cuda)

@@ -1,5 +1,6 @@
 #include <exception>
 
+#include "cli/completion.hpp"
 #include "cli/parser.hpp"
 #include "commands/common/output.hpp"
 #include "commands/common/report_files.hpp"
@@ -42,7 +43,7 @@ std::vector<Command> all_commands() {
        reporting(commands::probe)},
       {"audit",
        "Test one running OpenAI-compatible server",
-       {"quantgate audit localhost:8000",
+       {"quantgate audit localhost:8000", "quantgate audit localhost:8000 --reference ./model",
         "quantgate audit localhost:8000 --profile standard --expect kv_dtype=nvfp4",
         "quantgate audit localhost:8000 --request captured.json --repeat 50",
         "quantgate audit localhost:8000 --scenarios 1500 --context 8000",
@@ -88,6 +89,12 @@ std::vector<Command> all_commands() {
        "Show the checks, packs, backends, planted faults and causes",
        {"quantgate list"},
        [](const Invocation&) { return print(commands::list()); }},
+      {"completion",
+       "Print a script that completes commands and flags in your shell",
+       {"source <(quantgate completion bash)", "quantgate completion fish | source"},
+       [](const Invocation& typed) {
+         return print(completion_script(all_commands(), typed.given));
+       }},
   };
 }
 

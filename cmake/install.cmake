@@ -38,16 +38,15 @@ install(TARGETS quantgate COMPONENT program)
 install(DIRECTORY adapters examples fixtures DESTINATION ${CMAKE_INSTALL_DATADIR}/quantgate
   COMPONENT program USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE PATTERN *-runs EXCLUDE)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC COMPONENT program)
-install(DIRECTORY docs TYPE DOC COMPONENT program)
+install(DIRECTORY contributing docs TYPE DOC COMPONENT program)
 if(TARGET quantgate-cuda)
   install(TARGETS quantgate-cuda COMPONENT cuda)  # quantgate looks for it beside itself
 endif()
 
-set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Finds and names silent faults in quantized LLM stacks")
 set(CPACK_PACKAGE_CONTACT quantgate)
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
-set(CPACK_PACKAGE_FILE_NAME quantgate-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

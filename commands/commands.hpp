@@ -15,9 +15,6 @@ struct Invocation {
   std::vector<std::string> arguments;  // as typed, if they were
   Digests made_from;                   // what a gate ties the record to
   bool server_is_ours = false;         // a gate started it, so it has no other client to spare
-
-  // Optional. Takes a line for the user, which is shown after the record.
-  std::function<void(const std::string&)> advise;
 };
 
 // For the flags that a gate file gives as words.
@@ -27,9 +24,9 @@ using FlagParser =
 namespace commands {
 
 // These save their record, and show none of it.
-RunRecord probe(const Invocation& invocation);
+RunRecord probe(const Invocation& typed);
 RunRecord checkpoint(const Invocation& invocation);
-RunRecord audit(const Invocation& invocation);
+RunRecord audit(const Invocation& typed);
 RunRecord compare(const Invocation& typed);
 RunRecord gate(const Invocation& typed, const FlagParser& parse);
 RunRecord scan(const Invocation& invocation);
@@ -46,6 +43,9 @@ RunRecord report(const Options& given);
 std::string dry_run(const Options& given, const FlagParser& parse);
 std::string init(const Options& options);
 std::string list();
+
+// Of a flag that takes one of a few.
+std::vector<std::string> values_of(const std::string& command, const Flag& flag);
 
 }  // namespace commands
 }  // namespace quantgate

@@ -1,8 +1,5 @@
 #include <fmt/core.h>
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -14,23 +11,9 @@
 #include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "gate/init/starter_file.hpp"
-#include "runners/endpoint/configuration.hpp"
 
 namespace quantgate {
 namespace {
-
-// As a path, which lasts as long as this process. Empty if none of them has one.
-std::string log_of(const std::vector<RunningServer>& servers) {
-  const auto container = std::ranges::find_if(servers, &RunningServer::is_container);
-  if (container == servers.end()) {
-    return servers.empty() ? "" : servers.front().log;
-  }
-  const std::string text = log_of_container(container->container_id);
-  const int file = memfd_create("container log", MFD_CLOEXEC);
-  return write(file, text.data(), text.size()) == std::ssize(text)
-             ? fmt::format("/proc/self/fd/{}", file)
-             : "";
-}
 
 // A server that the gate starts wants no key, and is on this machine.
 std::vector<std::string> flags_for_arms(const Options& options, const Settings& server) {
@@ -64,9 +47,10 @@ StarterReference reference_for(const Options& options, const Audit& audit, const
           anywhere(options[flag::reference_python].value_or(python))};
 }
 
-std::string gate_file_for(const std::string& url, const Options& options,
-                          const std::vector<RunningServer>& servers) {
+std::string gate_file_for(const std::string& url, const Options& options) {
+  const std::vector<RunningServer> servers = servers_at(ServerUrl(url));
   Options connecting = options;
+  connecting.set(flag::server_log, options[flag::server_log].value_or(log_to_be_found));
   connecting.erase(flag::reference_python);
   LiveAudit live(url, connecting);
   Endpoint& endpoint = live.audit.endpoint;
@@ -75,21 +59,6 @@ std::string gate_file_for(const std::string& url, const Options& options,
                               [&](std::string_view part) { return endpoint.boot_line_with(part); }};
   return starter_file(account, servers, flags_for_arms(options, account.settings),
                       reference_for(options, live.audit, ServerUrl(url), servers));
-}
-
-// The log tells what `auto` is. One that was only found may be another server's.
-std::string gate_file_for(const std::string& url, const Options& options) {
-  const std::vector<RunningServer> servers = servers_at(ServerUrl(url));
-  if (const std::string log = options.has(flag::server_log) ? "" : log_of(servers); !log.empty()) {
-    Options with_log = options;
-    with_log.set(flag::server_log, log);
-    try {
-      return gate_file_for(url, with_log, servers);
-    } catch (const ForeignLog&) {
-      return gate_file_for(url, options, servers);
-    }
-  }
-  return gate_file_for(url, options, servers);
 }
 
 }  // namespace

@@ -3,12 +3,16 @@
 #include <utility>
 
 #include "commands/commands.hpp"
+#include "commands/common/report_files.hpp"
 #include "core/causes.hpp"
+#include "core/flag_table.hpp"
+#include "core/text.hpp"
 #include "gate/compare/checks.hpp"
 #include "probes/checkpoint/checks.hpp"
 #include "probes/faults/planted_faults.hpp"
 #include "probes/layers/served_layers.hpp"
 #include "probes/probes.hpp"
+#include "runners/endpoint/dialect.hpp"
 #include "runners/kernels/backends.hpp"
 #include "runners/kernels/emulated/backend.hpp"
 #include "suites/all_checks.hpp"
@@ -50,6 +54,24 @@ std::string cause_section() {
 }
 
 }  // namespace
+
+std::vector<std::string> commands::values_of(const std::string& command, const Flag& flag) {
+  std::vector<std::string> backends = names_of(backend_kinds());
+  std::erase(backends, "exec:COMMAND");
+  const std::map<std::string, std::vector<std::string>> values = {
+      {flag::backend.name, backends},
+      {flag::writer.name, backends},
+      {flag::emulation.name, names_of(emulations())},
+      {flag::plant.name, names_of(planted_faults())},
+      {flag::engine.name, names_of(all_dialects())},
+      {flag::profile.name, {"quick", "standard", "full"}},
+      {flag::thinking.name, {"on", "off"}},
+      {flag::shell.name, {"bash", "zsh", "fish"}},
+      {flag::report_format.name, command == "report"
+                                     ? report_formats
+                                     : std::vector<std::string>{"text", "jsonl", "json", "sse"}}};
+  return values.contains(flag.name) ? values.at(flag.name) : std::vector<std::string>();
+}
 
 std::string commands::list() {
   return section("Checks of probe", all_probes(), &Check::id) + '\n' +

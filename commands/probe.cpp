@@ -124,7 +124,9 @@ class KernelProbes {
 
 }  // namespace
 
-RunRecord commands::probe(const Invocation& invocation) {
+RunRecord commands::probe(const Invocation& typed) {
+  Invocation invocation = typed;
+  invocation.given = with_the_installed_backend(typed.given);
   check_probe_options(invocation.given);
   Run run("probe", invocation);
   const Options options = run.options_with_secrets();

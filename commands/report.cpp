@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "commands/commands.hpp"
 #include "commands/common/output.hpp"
@@ -39,6 +40,10 @@ RunRecord commands::report(const Options& given) {
   if (given[flag::regrade]) {
     record = regrade(std::move(record));
   }
+  // What is advised would read it again, which a pipe does not allow.
+  if (std::error_code unreadable; std::filesystem::is_regular_file(*path, unreadable)) {
+    record.path = *path;
+  }
   const std::string format = given.one_of(flag::report_format, report_formats).value_or("");
   const Style style = style_in(given);
   if (const std::optional<std::string> out = given[flag::report_out]) {
@@ -62,10 +67,7 @@ int commands::run_and_report(const std::function<RunRecord(const Invocation&)>& 
                              const Invocation& invocation) {
   const std::vector<ReportFile> reports = report_files(invocation.given);
   const Style style = style_in(invocation.given);
-  std::string advice;
-  Invocation advising = invocation;
-  advising.advise = [&](const std::string& line) { advice = line; };
-  const RunRecord record = command(advising);
+  const RunRecord record = command(invocation);
   Verdict outcome = record.verdict();
   // These come first, since a closed stdout ends the command.
   std::vector<std::string> notes;
@@ -92,9 +94,6 @@ int commands::run_and_report(const std::function<RunRecord(const Invocation&)>& 
     print_note("run record: " + record.path);
   }
   std::ranges::for_each(notes, print_note);
-  if (!advice.empty()) {
-    print_note(advice);
-  }
   if (record.error) {
     print_error(*record.error);
   }

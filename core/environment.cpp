@@ -59,6 +59,11 @@ std::string environment_variable(const std::string& name) {
   return value == nullptr ? "" : value;
 }
 
+std::string default_python() {
+  const std::string chosen = environment_variable("QUANTGATE_PYTHON");
+  return chosen.empty() ? "python3" : chosen;
+}
+
 std::string cache_folder() {
   const std::string chosen = environment_variable("QUANTGATE_CACHE");
   return chosen.empty() ? user_folder("XDG_CACHE_HOME", ".cache") : chosen;

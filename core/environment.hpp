@@ -16,6 +16,9 @@ std::string utc_now();
 // Empty when unset.
 std::string environment_variable(const std::string& name);
 
+// Where --python is not given. The wheel's launcher sets QUANTGATE_PYTHON.
+std::string default_python();
+
 // Both are empty when there is no home folder.
 std::string cache_folder();  // where scripts/fetch-engine puts llama.cpp and the model
 std::string state_folder();  // where runs go without --out

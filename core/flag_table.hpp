@@ -18,7 +18,7 @@ inline constexpr unsigned of_the_output = transient | changes_on_resume;
 
 // clang-format off
 inline const Text backend("probe", "--backend", "NAME",
-    "The kernels to test (default ggml); `quantgate list` names them", secret);
+    "The kernels to test (default ggml, or the engine that pip installed quantgate beside)", secret);
 inline const Text writer("probe", "--writer", "NAME",
     "Take the KV-cache writer from this backend instead", secret);
 inline const Texts kernel("probe", "--kernel", "[OPERATION=]NAME",
@@ -51,7 +51,7 @@ inline const Text plant("probe", "--plant", "FAULT",
 inline const Texts sides("compare", "files", "BASELINE CANDIDATE", "Each a saved run or a URL",
     repeatable | input | secret);
 inline const Texts control("compare", "--control", "FILE",
-    "A comparison with the same baseline, of a finer or a trusted cache; repeatable",
+    "A comparison with the same baseline, of a cache that you trust or one with more bits; repeatable",
     repeatable | input, {"drift/*"});
 inline const Number max_ratio("compare", "--max-ratio", "RATIO",
     "The most drift, over what a control predicts (default 1.3)", demands, {"drift/*"});
@@ -79,7 +79,7 @@ inline const Text model(of_a_connection, "--model", "NAME",
 inline const Pairs expect(of_a_server, "--expect", "KEY=VALUE",
     "Exit 4 unless this setting is observed; repeatable", freed | judging | repeatable);
 inline const Text server_log(of_a_connection, "--server-log", "FILE",
-    "The server's log, which tells what its routes do not", freed | input | grows);
+    "The server's log, which tells what its routes do not; `auto` looks for it on this machine", freed | input | grows);
 inline const Text engine(of_a_connection, "--engine", "NAME",
     "The dialect to speak (default: detected)", freed);
 inline const Text thinking(of_a_server, "--thinking", "on|off|N",
@@ -204,6 +204,8 @@ inline const Text report_out("report", "--out", "FILE",
     "Write it there, not to stdout; for a bug report, a new folder", output);
 inline const Text report_only("report", "--only", "GLOB", "The failure that a bug report is about");
 inline const Switch regrade("report", "--regrade", "", "Judge the stored observations again");
+
+inline const Text shell("completion", "shell", "SHELL", "bash, zsh or fish");
 
 inline const Integer shrink("probe audit compare", "--shrink", "SECONDS",
     "Time to find what failures need, and make them small (default 60; 0 for none)",

@@ -40,6 +40,10 @@ struct CheckRow {
   Judgement judgement;
 };
 
+// In RunRecord::environment, of an audit on the server's own machine.
+inline constexpr const char* served_model_key = "served_model";
+inline constexpr const char* server_python_key = "server_python";
+
 // The JSON form is described in docs/run-record.md.
 struct RunRecord {
   std::string command;
@@ -56,7 +60,7 @@ struct RunRecord {
   std::optional<std::string> error;  // what stopped the run, unless it was interrupted
   std::vector<ExpectedFailure> expected_failures;
   std::map<std::string, std::string> made_from;  // a digest of each input, by its name
-  std::string path;  // where a command has saved it, which is not stored
+  std::string path;                              // where it is saved, which is not stored
 
   bool partial() const;
   Verdict verdict() const;

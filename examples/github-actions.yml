@@ -1,5 +1,5 @@
 # Copy this to .github/workflows/. It gates each change of the serving configuration, on a runner
-# that has a GPU, the engine and quantgate. `quantgate init URL` writes a gate.toml to start from.
+# that has a GPU and the engine. `quantgate init URL` writes a gate.toml to start from.
 name: quantgate
 
 on:
@@ -19,22 +19,16 @@ jobs:
     steps:
       - uses: actions/checkout@v4
 
-      # Only a pass exits 0.
-      - name: Gate
+      # Only a pass exits 0. OWNER is whoever's copy of quantgate you use.
+      - uses: OWNER/quantgate@main
+        with:
+          args: gate gate.toml --report bug-report=quantgate-results/bug
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
-        run: >
-          quantgate gate gate.toml --runs results/arms --out results/gate.json
-          --report "$GITHUB_STEP_SUMMARY"
-          --report results/junit.xml
-          --report results/report.html
-          --report bug-report=results/bug
 
-      # The servers' logs stay behind: unlike records and reports, they are not cleaned of secrets.
+      # The servers' logs stay in gate-runs: unlike these, they are not cleaned of secrets.
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: quantgate
-          path: |
-            results
-            !results/**/*.log
+          path: quantgate-results

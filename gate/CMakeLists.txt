@@ -1,4 +1,4 @@
 quantgate_layer(gate)
 target_link_libraries(quantgate_gate
   PUBLIC quantgate::probes quantgate::suites
-  PRIVATE PkgConfig::re2 PkgConfig::toml)
+  PRIVATE PkgConfig::re2 tomlplusplus::tomlplusplus)

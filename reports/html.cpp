@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/findings.hpp"
 #include "core/reproduction.hpp"
@@ -9,30 +10,24 @@
 #include "reports/escape.hpp"
 #include "reports/figures.hpp"
 #include "reports/formats.hpp"
+#include "reports/html_parts.hpp"
 #include "reports/tables.hpp"
 
 namespace quantgate {
 namespace {
 
-std::string badge(Verdict verdict) {
-  return fmt::format("<span class='badge {0}'>{0}</span>", name_of(verdict));
-}
+using html::badge;
+using html::block;
+using html::fact;
+using html::facts;
+using html::folded;
 
-std::string block(std::string_view text) {
-  return text.empty() ? "" : "<pre>" + markup_lines(text) + "</pre>\n";
-}
-
-std::string folded(const std::string& label, const std::string& body) {
-  return body.empty() ? ""
-                      : fmt::format("<details><summary>{}</summary>\n{}</details>\n", label, body);
-}
-
-std::string fact(std::string_view name, const std::string& html) {
-  return html.empty() ? "" : fmt::format("<dt>{}</dt><dd>{}</dd>\n", markup_text(name), html);
-}
-
-std::string facts(const std::string& all) {
-  return all.empty() ? "" : "<dl>\n" + all + "</dl>\n";
+std::string list(const std::string& title, const std::vector<std::string>& lines) {
+  std::string items;
+  for (const std::string& line : lines) {
+    items += "<li>" + markup_text(line) + "</li>\n";
+  }
+  return items.empty() ? "" : fmt::format("<h3>{}</h3>\n<ul>\n{}</ul>\n", title, items);
 }
 
 // A drawing takes the place of the terminal's figure.
@@ -40,13 +35,13 @@ std::string evidence_of(const RunRecord& record, const Judgement& judgement) {
   const std::string drawn =
       scale_map_figure(judgement) + mask_figure(judgement) + needle_figure(judgement);
   return drift_figure(judgement) + fingerprints_figure(judgement) + moved_tokens_figure(judgement) +
-         block(join(or_none(judgement.evidence.forks), "\n")) +
+         list("Where the answers part", or_none(judgement.evidence.forks)) +
          block(join(or_none(judgement.evidence.table), "\n")) +
          (drawn.empty() ? block(join(or_none(judgement.evidence.figure), "\n")) : drawn) +
          transcripts_figure(record, judgement);
 }
 
-std::string problem(const RunRecord& record, const CheckRow& check) {
+std::string problem(const RunRecord& record, const CheckRow& check, bool is_first) {
   const Judgement& judgement = check.judgement;
   std::string known = fact("cause", markup_text(cause_of(judgement))) +
                       fact("other causes", markup_text(join(other_causes_of(judgement), ", ")));
@@ -59,12 +54,42 @@ std::string problem(const RunRecord& record, const CheckRow& check) {
         fact("smallest case", fmt::format("{}; it fails {} of {}", markup_text(small->smallest),
                                           small->failures, small->trials));
   }
-  return fmt::format(
-      "<article class='{}'><h3>{} {}</h3>\n<p>{}</p>\n{}{}<pre "
-      "class='command'>{}</pre></article>\n",
-      name_of(judgement.verdict), badge(judgement.verdict), markup_text(check.id),
-      markup_text(judgement.summary), facts(known), evidence_of(record, judgement),
-      markup_text(record.rerun_command(check)));
+  known += is_first && judgement.verdict == Verdict::fail ? html::remedy(cause_of(judgement)) : "";
+  return fmt::format("<h3>{} {}</h3>\n<p>{}</p>\n{}{}{}", badge(judgement.verdict),
+                     markup_text(check.id), markup_text(judgement.summary), facts(known),
+                     evidence_of(record, judgement), html::command(record.rerun_command(check)));
+}
+
+// Failures with one cause share a card. So do a probe's that name none, which come by the dozen.
+std::string cards(const RunRecord& record, const std::vector<CheckRow>& checks) {
+  std::vector<std::vector<const CheckRow*>> groups;
+  std::map<std::string, size_t> group_of_cause;
+  for (const CheckRow& check : checks) {
+    const std::string cause = cause_of(check.judgement);
+    const bool shares =
+        check.judgement.verdict == Verdict::fail && (!cause.empty() || record.command == "probe");
+    if (is_problem(check)) {
+      const size_t index =
+          shares ? group_of_cause.try_emplace(cause, groups.size()).first->second : groups.size();
+      groups.resize(std::max(groups.size(), index + 1));
+      groups[index].push_back(&check);
+    }
+  }
+  std::string html;
+  for (const auto& group : groups) {
+    const CheckRow& first = *group.front();
+    std::string rest;
+    for (size_t i = 1; i < group.size(); ++i) {
+      rest += problem(record, *group[i], false);
+    }
+    html += fmt::format("<article class='{}'>{}{}</article>\n", name_of(first.judgement.verdict),
+                        problem(record, first, true),
+                        folded(count_of(group.size() - 1, "more check fails", "more checks fail") +
+                                   (cause_of(first.judgement).empty() ? " with no cause named"
+                                                                      : " with this cause"),
+                               rest));
+  }
+  return html;
 }
 
 std::string other_check(const RunRecord& record, const CheckRow& check) {
@@ -83,14 +108,6 @@ std::string other_check(const RunRecord& record, const CheckRow& check) {
                      has_a_chart ? " open" : "", badge(judgement.verdict), markup_text(check.id),
                      markup_text(judgement.summary), evidence_of(record, judgement),
                      has_a_chart ? folded("Figures", facts(figures)) : facts(figures));
-}
-
-std::string list(const std::string& title, const std::vector<std::string>& lines) {
-  std::string items;
-  for (const std::string& line : lines) {
-    items += "<li>" + markup_text(line) + "</li>\n";
-  }
-  return items.empty() ? "" : fmt::format("<h3>{}</h3>\n<ul>\n{}</ul>\n", title, items);
 }
 
 std::string subject_line(const RunRecord& record) {
@@ -115,18 +132,15 @@ std::string body_of(const RunRecord& record) {
   std::string problems =
       record.error ? "<p class='error'>" + markup_text(*record.error) + "</p>\n" : "";
   std::string others;
-  for (const CheckRow& check : by_severity_and_cause(record.checks)) {
-    if (is_problem(check)) {
-      problems += problem(record, check);
-    } else {
-      others += other_check(record, check);
-    }
+  const std::vector<CheckRow> checks = by_severity_and_cause(record.checks);
+  problems += cards(record, checks);
+  for (const CheckRow& check : checks) {
+    others += is_problem(check) || check.judgement.evidence.arms ? "" : other_check(record, check);
   }
   const bool in_tables = is_shown_in_tables(record);
   const std::string tables =
       in_tables ? verdict_table(record.checks).as_html() + loss_table(record.checks).as_html() : "";
-  return arms_table(record.checks).as_html() + problems + tables +
-         block(trim(fault_table(record.checks))) + packs_figure(record.checks) +
+  return problems + tables + block(trim(fault_table(record.checks))) + packs_figure(record.checks) +
          score_table(record.checks).as_html() +
          (in_tables ? folded("The other checks", others) : others) +
          list("Warnings", warnings_of(record.checks)) +
@@ -142,14 +156,19 @@ std::string render_html(const RunRecord& record) {
   // An arm that has a section needs no line of the gate's.
   RunRecord outer = record;
   std::string sections;
+  std::set<std::string> causes_shown;
   for (const auto& [name, run] : runs) {
     const auto row = std::ranges::find(outer.checks, name, &CheckRow::id);
-    if (row != outer.checks.end()) {
-      sections +=
-          fmt::format("<section><h2>{} {}</h2>{}\n{}</section>\n", badge(row->judgement.verdict),
-                      markup_text(name), subject_line(run), body_of(run));
-      outer.checks.erase(row);
+    if (row == outer.checks.end()) {
+      continue;
     }
+    const std::string cause = cause_of(row->judgement);
+    const bool is_known = !cause.empty() && !causes_shown.insert(cause).second;
+    sections += fmt::format(
+        "<section><h2>{} {}</h2>{}\n{}</section>\n", badge(row->judgement.verdict),
+        markup_text(name), subject_line(run),
+        is_known ? folded(markup_text(cause) + ", as above", body_of(run)) : body_of(run));
+    outer.checks.erase(row);
   }
   return fmt::format(
       R"(<!doctype html>
@@ -160,13 +179,12 @@ std::string render_html(const RunRecord& record) {
 <title>{0}: quantgate {1}</title>
 <style>
 {2}</style></head><body><main>
-<header><h1>{3} quantgate {1}</h1>{9}<p>{4}</p><p><i>{5}, quantgate {6}</i></p></header>
-{7}{8}</main></body></html>
+{3}{4}{5}{6}</main></body></html>
 )",
       name_of(record.verdict()), markup_text(record.command), report_assets().at("style"),
-      badge(record.verdict()), markup_text(record.summary()), markup_text(record.started_at),
-      markup_text(record.tool_version), body_of(outer), sections,
-      subject_line(runs.empty() ? record : runs.front().record));
+      html::first_screen(record), arms_table(record).as_html(),
+      runs.empty() ? body_of(outer) : sections,
+      runs.empty() ? "" : "<section><h2>The gate</h2>" + body_of(outer) + "</section>\n");
 }
 
 }  // namespace quantgate

@@ -6,6 +6,7 @@
 
 #include "core/findings.hpp"
 #include "core/text.hpp"
+#include "reports/conclusion.hpp"
 #include "reports/escape.hpp"
 #include "reports/formats.hpp"
 #include "reports/tables.hpp"
@@ -107,7 +108,7 @@ std::string settings_text(const Settings& settings) {
 }
 
 std::string render_markdown(const RunRecord& record) {
-  Parts parts = {arms_table(record.checks).as_markdown()};
+  Parts parts = {arms_table(record).as_markdown()};
   const std::vector<NamedRun> runs = runs_within(record);
   // An arm's own checks say more than the gate's line about it.
   RunRecord outer = record;
@@ -124,9 +125,13 @@ std::string render_markdown(const RunRecord& record) {
   parts.push_back(score_table(record.checks).as_markdown());
   add_the_rest(outer, parts);
 
-  std::string text = fmt::format("## {}: quantgate {}\n\n{}\n", shouted(record.verdict()),
-                                 markdown_text(excerpt(record.command, 40)),
-                                 markdown_text(excerpt(record.summary(), longest_summary)));
+  const Conclusion conclusion(record);
+  const std::string subject = subject_of(conclusion.subject);
+  std::string text =
+      fmt::format("## {}: quantgate {}\n\n**{}.**{}\n\n{}\n", shouted(record.verdict()),
+                  markdown_text(excerpt(record.command, 40)), conclusion.answer,
+                  subject.empty() ? "" : " Tested: " + markdown_text(subject),
+                  markdown_text(excerpt(record.summary(), longest_summary)));
   if (record.error && *record.error != record.summary()) {
     text += "\nThe run stopped: " + markdown_text(excerpt(*record.error, longest_summary)) + '\n';
   }

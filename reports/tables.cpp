@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/findings.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 
@@ -84,24 +85,44 @@ void set_scores(Table& table, const std::string& row, Figures figures) {
   }
 }
 
+// Of the first of these checks that has it.
+std::optional<double> metric_of(const RunRecord& run, std::initializer_list<const char*> ids,
+                                const char* metric) {
+  for (const char* id : ids) {
+    const auto row = std::ranges::find(run.checks, id, &CheckRow::id);
+    if (row != run.checks.end() && row->judgement.metrics.contains(metric)) {
+      return row->judgement.metrics.at(metric);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Table arms_table(const std::vector<CheckRow>& checks) {
+Table arms_table(const RunRecord& record) {
   const auto check = std::ranges::find_if(
-      checks, [](const CheckRow& one) { return one.judgement.evidence.arms.has_value(); });
-  if (check == checks.end()) {
+      record.checks, [](const CheckRow& one) { return one.judgement.evidence.arms.has_value(); });
+  if (check == record.checks.end()) {
     return Table("");
   }
+  const std::vector<NamedRun> runs = runs_within(record);
+  const RunRecord not_run;
   Table table("Arms: " + printable(check->judgement.summary));
   for (const ArmRow& arm : *check->judgement.evidence.arms) {
+    const auto named = std::ranges::find(runs, "arm/" + arm.name, &NamedRun::name);
+    const RunRecord& run = named == runs.end() ? not_run : named->record;
+    const auto set = [&](const char* column, std::optional<double> value, int decimals,
+                         const char* unit) {
+      table.set(arm.name, column, value ? fmt::format("{:.{}f}{}", *value, decimals, unit) : "");
+    };
     table.set(arm.name, "verdict",
               arm.verdict == "measured" && arm.role != "candidate" ? arm.role : arm.verdict);
-    for (const auto& [column, nats] : {std::pair{"KL", arm.kl}, {"expected", arm.expected_kl}}) {
-      table.set(arm.name, column, nats ? fmt::format("{:.4f}", *nats) : "");
-    }
-    if (arm.capacity_gain) {
-      table.set(arm.name, "cache", fmt::format("{:.2f}x", *arm.capacity_gain));
-    }
+    set("KL", arm.kl, 4, "");
+    set("vs healthy", metric_of(run, {"reference/server", "drift/cost"}, "ratio"), 2, "x");
+    set("tokens/s", metric_of(run, {"speed/single"}, "decode_tokens_per_second"), 0, "");
+    set("cache", arm.capacity_gain, 2, "x");
+    const std::optional<double> accepted = metric_of(run, {"speculation/acceptance"}, "acceptance");
+    set("accepted", accepted ? std::optional(100 * *accepted) : std::nullopt, 0, "%");
     table.set(arm.name, "cause", or_none(arm.cause));
   }
   return table;

@@ -21,8 +21,8 @@ std::string fault_table(const std::vector<CheckRow>& checks);
 // Each pack's score with its interval, and how the rest failed. Only whole packs add up to a total.
 Table score_table(const std::vector<CheckRow>& checks);
 
-// A gate's arms, and the knobs that its failures follow.
-Table arms_table(const std::vector<CheckRow>& checks);
+// What each of a gate's arms costs and gains, and the knobs that its failures follow.
+Table arms_table(const RunRecord& record);
 
 // Whether the checks are a probe's, and too many to list.
 bool is_shown_in_tables(const RunRecord& record);

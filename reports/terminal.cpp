@@ -8,6 +8,7 @@
 
 #include "core/findings.hpp"
 #include "core/text.hpp"
+#include "reports/conclusion.hpp"
 #include "reports/escape.hpp"
 #include "reports/tables.hpp"
 
@@ -166,6 +167,33 @@ std::string describe_skips(const std::vector<CheckRow>& checks) {
   return text;
 }
 
+// Two lines at most.
+std::string briefly(const std::string& label, const std::string& text) {
+  std::string lines = paragraph(label + text, detail_indent);
+  for (size_t room = 2 * width; std::ranges::count(lines, '\n') > 2; room -= 4) {
+    lines = paragraph(label + excerpt(text, room), detail_indent);
+  }
+  return text.empty() ? "" : lines;
+}
+
+// Nine lines at most, so that with the record's path they are ten.
+std::string describe_conclusion(const RunRecord& record, bool colour) {
+  if (record.command != "audit" && record.command != "compare" && record.command != "gate") {
+    return "";
+  }
+  const Conclusion conclusion(record);
+  const NextStep& next = conclusion.next;
+  const std::string cause = conclusion.cause.empty() ? "" : conclusion.cause + ", in ";
+  return '\n' + headed(record.verdict(), conclusion.answer + '.', colour) +
+         (conclusion.why.empty() ? briefly("Server: ", subject_of(conclusion.subject))
+                                 : briefly("Why: ", cause + conclusion.why)) +
+         briefly("Tested: ", join(conclusion.tested, ", ")) +
+         briefly("Not tested: ", join(conclusion.not_tested, ", ")) +
+         (next.command.empty() ? ""
+                               : fmt::format("{0}Next, {1}:\n{0}  {2}\n", detail_indent,
+                                             next.purpose, printable(next.command)));
+}
+
 }  // namespace
 
 std::string render_terminal(const RunRecord& record, bool colour, bool verbose) {
@@ -216,8 +244,9 @@ std::string render_terminal(const RunRecord& record, bool colour, bool verbose) 
   return without_log_commands(
       headed(record.verdict(), record.summary(), colour) + describe_target(record, verbose) +
       problems + (others.empty() ? "" : "\n" + others) + tables + fault_table(record.checks) +
-      score_table(record.checks).as_text() + arms_table(record.checks).as_text() +
-      describe_list("Warnings", warnings_of(record.checks)) + reach);
+      score_table(record.checks).as_text() + arms_table(record).as_text() +
+      describe_list("Warnings", warnings_of(record.checks)) + reach +
+      describe_conclusion(record, colour));
 }
 
 std::string render_problem(const RunRecord& record, const CheckRow& check) {

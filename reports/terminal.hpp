@@ -6,8 +6,8 @@
 
 namespace quantgate {
 
-// The verdict, then what went wrong, then the rest, then the reach of the passes; in 80 columns,
-// but for commands and figures. Whatever the record quotes stays text.
+// The verdict, what went wrong, the rest, the reach of the passes, and for a server the conclusion;
+// in 80 columns, but for commands and figures. Whatever the record quotes stays text.
 std::string render_terminal(const RunRecord& record, bool colour, bool verbose = false);
 
 // One check, as the terminal shows a failure.

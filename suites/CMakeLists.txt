@@ -1,4 +1,4 @@
 quantgate_layer(suites)
 target_link_libraries(quantgate_suites
   PUBLIC quantgate::runners
-  PRIVATE EXPAT::EXPAT ICU::uc PkgConfig::re2 PkgConfig::toml PkgConfig::yaml)
+  PRIVATE EXPAT::EXPAT ICU::uc PkgConfig::re2 tomlplusplus::tomlplusplus PkgConfig::yaml)

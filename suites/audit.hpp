@@ -28,7 +28,7 @@ struct ReferenceOptions {
   std::optional<std::string> model;
   std::optional<std::string> original;
   std::optional<std::string> ggml_library;
-  std::string python = "python3";
+  std::string python;
   std::string device = "cpu";
   int64_t long_prompt = 3000;
   bool scores_later = false;

@@ -39,7 +39,8 @@ TEST(Layout, EachProbeHasTheFileThatItsIdSpells) {
 }
 
 TEST(Layout, EachAuditCheckIsUnderItsFirstWordInTheSourceAndTheTests) {
-  const std::string manual = read_file(source_path("docs/audit-checks.md"));
+  const std::string manual =
+      text_under("docs/audit") + text_under("docs/traffic") + text_under("docs/reference");
   for (const Check& check : audit_checks()) {
     const std::vector<std::string> words = split(check.id, '/');
     if (words.front() == "pack") {

@@ -67,7 +67,7 @@ def fix_for(error: Exception) -> str | None:
         return "the kernel could not be compiled, so check nvcc and ninja in that environment"
     if KERNEL_ERROR.search(str(error)):
         return None
-    return "the adapter does not fit this version; docs/backends.md names those that it has met"
+    return "the adapter does not fit this version; docs/limits.md names those that it has met"
 
 
 class Adapter:

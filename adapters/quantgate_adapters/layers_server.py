@@ -67,7 +67,7 @@ def explain(name: str, operation: str, error: BaseException) -> str:
     fix = (
         "free some of the GPU, which a running server takes nearly all of"
         if "memory" in str(error).lower()
-        else "see whether it serves the real model with these flags; docs/served-layers.md names "
+        else "see whether it serves the real model with these flags; docs/limits.md names "
         "the versions that the taps have met"
     )
     return (

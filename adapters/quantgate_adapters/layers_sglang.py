@@ -131,7 +131,7 @@ class Engine:
         self.connection.send((name, given))
         if isinstance(result := self.connection.recv(), Exception):
             raise CannotProbe(
-                f"the taps do not fit this SGLang: {result}; docs/served-layers.md names the "
+                f"the taps do not fit this SGLang: {result}; docs/limits.md names the "
                 "versions that they have met"
             )
         return result

@@ -41,7 +41,7 @@ def explain(error: Exception) -> str:
     return (
         f"the reference model raised {type(error).__name__} at "
         f"{Path(where.filename).name}:{where.lineno}: {error}; "
-        "docs/reference-model.md names the architectures and versions that it has met"
+        "docs/limits.md names the architectures and versions that it has met"
     )
 
 

@@ -79,7 +79,7 @@ def cannot_start(name: str, error: Exception) -> str:
         )
     return (
         f"the {name} adapter cannot start: {type(error).__name__}: {error}; "
-        "docs/backends.md names the versions that it has met"
+        "docs/limits.md names the versions that it has met"
     )
 
 

@@ -62,7 +62,7 @@ ReferenceOptions reference_options(const Options& options) {
                           .original = options[flag::original],
                           .ggml_library = options[flag::reference_ggml_lib],
                           .scores_later = options[flag::score_later]};
-  chosen.python = options[flag::reference_python].value_or(chosen.python);
+  chosen.python = options[flag::reference_python].value_or(default_python());
   chosen.device = options[flag::reference_device].value_or(chosen.device);
   chosen.long_prompt = options[flag::reference_tokens].value_or(chosen.long_prompt);
   for (const Flag& flag : std::initializer_list<Flag>{

@@ -7,7 +7,6 @@
 #include "commands/common/audit_options.hpp"
 #include "commands/common/local_server.hpp"
 #include "commands/common/output.hpp"
-#include "commands/common/secret_flags.hpp"
 #include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
 #include "core/text.hpp"
@@ -23,7 +22,12 @@ Audit audit_of(const ServerUrl& url, const Options& options) {
   const AuditOptions wanted = audit_options(options);
   Json::Array captured;
   std::ranges::transform(wanted.captured, std::back_inserter(captured), &CapturedRequest::body);
-  return {Endpoint(url, endpoint_options(options, captured)), wanted, gpu_watch(options, url)};
+  EndpointOptions endpoint = endpoint_options(options, captured);
+  if (endpoint.server_log == log_to_be_found) {
+    endpoint.server_log = log_of_server(url);
+    endpoint.log_was_found = true;
+  }
+  return {Endpoint(url, endpoint), wanted, gpu_watch(options, url)};
 }
 
 }  // namespace
@@ -65,25 +69,6 @@ Shrinker LiveAudit::shrinker() {
   return [this](const RunRecord& record, const CheckRow& check, ShrinkDeadline deadline) {
     return shrink_request(audit, record, check, deadline);
   };
-}
-
-std::string LiveAudit::offer_of_a_reference() const {
-  if (audit.options.reference.model || !audit.served_model) {
-    return "";
-  }
-  Options offer = with_secrets_hidden("audit", {.given = options_}).given;
-  for (const Flag& flag : flags_of("audit")) {
-    if (flag.is(Flag::inherited | Flag::fixed | Flag::transient)) {
-      offer.erase(flag);
-    }
-  }
-  offer.set(flag::only, "reference/*");
-  offer.set(flag::reference, *audit.served_model);
-  if (const std::string python = python_of_server(url_); !python.empty()) {
-    offer.set(flag::reference_python, python);
-  }
-  return "the served model is on this machine; to hold the server to it: " +
-         offer.command_line("audit");
 }
 
 void LiveAudit::print_estimate() const {

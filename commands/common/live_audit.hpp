@@ -25,9 +25,6 @@ class LiveAudit {
   void print_estimate() const;
   Shrinker shrinker();
 
-  // For a run without --reference: the command that has it. Empty unless the model is here.
-  std::string offer_of_a_reference() const;
-
   Audit audit;
 
  private:

@@ -1,6 +1,8 @@
 #include "commands/common/local_server.hpp"
 
 #include <re2/re2.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -130,6 +132,24 @@ std::string python_of_server(const ServerUrl& url) {
     }
   }
   return "";
+}
+
+std::optional<std::string> log_of_server(const ServerUrl& url) {
+  const std::vector<RunningServer> servers = servers_at(url);
+  const auto container = std::ranges::find_if(servers, &RunningServer::is_container);
+  const bool is_published = container != servers.end() && !container->inner_port.empty();
+  if (!is_published && !servers.empty() && access(servers.front().log.c_str(), R_OK) == 0) {
+    return servers.front().log;
+  }
+  // On the host's network, any of several may be the one.
+  if (!is_published && (servers.end() - container != 1 || is_a_tunnel(url))) {
+    return std::nullopt;
+  }
+  const std::string text = log_of_container(*container);
+  const int file = memfd_create("container log", MFD_CLOEXEC);
+  return write(file, text.data(), text.size()) == std::ssize(text)
+             ? std::optional("/proc/self/fd/" + std::to_string(file))
+             : std::nullopt;
 }
 
 Digests digest_of_launch(const ServerUrl& url) {

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/flag_table.hpp"
 #include "core/text.hpp"
@@ -44,6 +46,20 @@ void refuse_beside_the_self_test(const Options& given) {
 std::string backend_name(const Options& options) {
   const bool emulated = options[flag::self_test] || options.has(flag::emulation);
   return options[flag::backend].value_or(emulated ? "emulated" : backend_kinds().front().name);
+}
+
+Options with_the_installed_backend(Options given) {
+  const std::string installed = environment_variable("QUANTGATE_BACKEND");
+  const bool implies_another = std::ranges::any_of(
+      std::initializer_list<Flag>{flag::backend, flag::resume, flag::self_test, flag::emulation,
+                                  flag::ggml_lib, flag::ggml_device},
+      [&](const Flag& flag) { return given.has(flag); });
+  if (!installed.empty() && !implies_another &&
+      !given[flag::probed_model].value_or("").ends_with(".gguf")) {
+    backend_kind("QUANTGATE_BACKEND", installed);
+    given.set(flag::backend, installed);
+  }
+  return given;
 }
 
 bool probes_an_engine(const Options& options) {

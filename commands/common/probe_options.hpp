@@ -6,6 +6,9 @@ namespace quantgate {
 
 std::string backend_name(const Options& options);
 
+// With QUANTGATE_BACKEND as --backend, unless a flag implies another.
+Options with_the_installed_backend(Options given);
+
 // Throws UsageError. A flag that did nothing would let a person believe that their own kernels were
 // tested.
 void check_probe_options(const Options& given);

@@ -97,6 +97,12 @@ Options Run::options_with_secrets() const {
   return with_secrets_typed(record_.command, options(), typed_);
 }
 
+void Run::note(const std::string& name, const std::string& value) {
+  if (!value.empty()) {
+    record_.environment[name] = without_secrets(value);
+  }
+}
+
 void Run::forget_seed() {
   record_.options.erase(flag::seed);
 }

@@ -34,6 +34,9 @@ class Run {
   // For a command that has applied --only itself.
   void keep_every_check() { keeps_every_check_ = true; }
 
+  // Adds to the record's environment, unless the value is empty.
+  void note(const std::string& name, const std::string& value);
+
   // For a command that takes no --seed.
   void forget_seed();
 

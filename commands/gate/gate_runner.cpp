@@ -7,6 +7,7 @@
 
 #include "commands/common/output.hpp"
 #include "commands/gate/arm_options.hpp"
+#include "core/environment.hpp"
 #include "core/errors.hpp"
 #include "core/flag_table.hpp"
 #include "core/interrupt.hpp"
@@ -62,7 +63,8 @@ Options with_variables_of(const GateStep& step) {
     exports += "export " + shell_quote(pair) + "; ";
   }
   if (!exports.empty()) {
-    options.set(flag::python, exports + python_command(options[flag::python].value_or("python3")));
+    options.set(flag::python,
+                exports + python_command(options[flag::python].value_or(default_python())));
   }
   return options;
 }

@@ -123,7 +123,7 @@ class Chooser {
     Expectation expected = use(control, 1);
     expected.basis = Basis::cap;
     expected.what = fmt::format("that of {} ({})", control.name, control.format.shown());
-    expected.source += "the drift of a control that is no finer";
+    expected.source += "the drift of a control that has no more bits";
     if (!evidence_.options.demands_ratio) {
       const Readings own = without_copies(control.readings);
       const double noise = sum_of(noise_at(own, evidence_.reference, false));
@@ -144,8 +144,9 @@ class Chooser {
     }
     if (!control.format.name || !control.format.error || control.format.is(from_) ||
         *control.format.error > *to_.error) {
-      return reject(control, fmt::format("it is {}, and must be finer than {} and other than {}",
-                                         control.format.shown(), to_.shown(), from_.shown()));
+      return reject(control,
+                    fmt::format("it is {}, and must have more bits than {} and differ from {}",
+                                control.format.shown(), to_.shown(), from_.shown()));
     }
     // The scaling rule is of one set of layers in three formats.
     const bool has_the_same_layers =

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/dtypes.hpp"
+#include "core/environment.hpp"
 #include "core/text.hpp"
 #include "gate/init/launch_line.hpp"
 #include "runners/endpoint/dialect.hpp"
@@ -119,7 +120,7 @@ python = {}
 checks = ["reference/*", "termination/short-answers"]
 )",
                      quoted(reference.model),
-                     quoted(reference.python.empty() ? "python3" : reference.python));
+                     quoted(reference.python.empty() ? default_python() : reference.python));
 }
 
 }  // namespace

@@ -190,7 +190,7 @@ void ServedRows::add(const EngineBatch& batch, const EngineTrace& trace) {
   for (const std::shared_ptr<ServedRequest>& request : requests) {
     if (request->chunks.empty()) {
       throw RunError(
-          "the taps did not see the tokens that the engine was sent; docs/served-layers.md names "
+          "the taps did not see the tokens that the engine was sent; docs/limits.md names "
           "the versions that they have met");
     }
     count_drafts(*request, *this);

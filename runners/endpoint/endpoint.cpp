@@ -133,7 +133,16 @@ Settings Endpoint::connect() {
   // This comes first, since Ollama and llama-swap have nothing to tell until the model is loaded.
   try_out(phrasing_, handshake());
   const Settings from_routes = inquire(listed);
-  Settings settings = reconcile(from_routes, log_ ? log_->settings(dialect().log) : Settings());
+  Settings settings;
+  try {
+    settings = reconcile(from_routes, log_ ? log_->settings(dialect().log) : Settings());
+  } catch (const ForeignLog&) {
+    if (!options_.log_was_found) {
+      throw;
+    }
+    log_.reset();
+    settings = reconcile(from_routes, {});
+  }
   if (dialect().deduce != nullptr) {
     dialect().deduce(settings, connection_.url().is_loopback());
   }
@@ -255,7 +264,9 @@ std::string Endpoint::boot_line_with(std::string_view part) {
 }
 
 std::vector<std::string> Endpoint::log_tail() const {
-  std::vector<std::string> lines = log_ ? log_->tail() : std::vector<std::string>();
+  // It may quote other clients' prompts, so it is kept only if the user gave it.
+  std::vector<std::string> lines =
+      log_ && !options_.log_was_found ? log_->tail() : std::vector<std::string>();
   for (std::string& line : lines) {
     line = excerpt(connection_.explain().secrets.redact(line), 500);
   }

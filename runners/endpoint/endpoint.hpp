@@ -27,6 +27,7 @@ struct EndpointOptions {
   std::optional<std::string> model;
   std::optional<std::string> engine;  // none: it is detected
   std::optional<std::string> server_log;
+  bool log_was_found = false;  // and not named, so it may be another server's
   std::optional<Thinking> thinking;
   Json::Object sampler;
   Json::Object extra_body;

@@ -1,6 +1,7 @@
 #include "runners/endpoint/http.hpp"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +16,17 @@
 
 namespace quantgate {
 namespace {
+
+// The libcurl of the tarball and the wheel was not built for this distribution.
+const char* system_ca_file() {
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {
+    if (access(path, R_OK) == 0) {
+      return path;
+    }
+  }
+  return nullptr;
+}
 
 using Clock = std::chrono::steady_clock;
 using Transport = HttpResponse::Transport;
@@ -152,9 +164,9 @@ void configure(Transfer& transfer, const NetworkOptions& options) {
     curl_easy_setopt(handle, CURLOPT_PROXY,
                      "");  // http_proxy would get the key, and not the server
   }
-  if (!options.ca_file.empty()) {
-    curl_easy_setopt(handle, CURLOPT_CAINFO, options.ca_file.c_str());
-    curl_easy_setopt(handle, CURLOPT_PROXY_CAINFO, options.ca_file.c_str());
+  if (const char* ca_file = options.ca_file.empty() ? system_ca_file() : options.ca_file.c_str()) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, ca_file);
+    curl_easy_setopt(handle, CURLOPT_PROXY_CAINFO, ca_file);
   }
 }
 

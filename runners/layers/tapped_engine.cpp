@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/environment.hpp"
 #include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/kernels/adapter/python_launch.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 AdapterLaunch launch_of(const Options& options) {
   const std::string name = options[flag::backend].value_or("");
-  const PythonLaunch python(options[flag::python].value_or("python3"),
+  const PythonLaunch python(options[flag::python].value_or(default_python()),
                             "layers_server " + shell_quote(name));
   AdapterLaunch launch{
       python.command, python.preamble,

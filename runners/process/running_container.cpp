@@ -132,6 +132,7 @@ RunningServer described(const Json& container, const std::string& inner_port) {
   RunningServer server{.command = texts_in(container["Args"]),
                        .container_id = container["Id"].text_or("?"),
                        .image = container["Config"]["Image"].text_or(""),
+                       .started_at = container["State"]["StartedAt"].text_or("0"),
                        .inner_port = inner_port,
                        .run_flags = run_flags_of(container)};
   for (const Json& mount : container["Mounts"].items_or_none()) {
@@ -164,8 +165,10 @@ std::vector<RunningServer> containers_on(const std::string& port) {
   return servers;
 }
 
-std::string log_of_container(const std::string& id) {
-  return output_of(fmt::format("docker logs {} 2>&1 | head -n 5000", shell_quote(id)));
+std::string log_of_container(const RunningServer& container) {
+  return output_of(fmt::format("docker logs --since {} {} 2>&1 | head -n 5000",
+                               shell_quote(container.started_at),
+                               shell_quote(container.container_id)));
 }
 
 }  // namespace quantgate

@@ -18,6 +18,7 @@ struct RunningServer {
   // Of a container.
   std::string container_id;
   std::string image;
+  std::string started_at;
   std::string inner_port;                     // empty on the host's network
   std::vector<std::string> run_flags;         // for its GPUs, mounts and limits
   std::map<std::string, std::string> mounts;  // the host's path, by the container's
@@ -32,7 +33,7 @@ std::vector<RunningServer> processes_on(const std::string& port);
 // `docker` that answers.
 std::vector<RunningServer> containers_on(const std::string& port);
 
-// The start of its output.
-std::string log_of_container(const std::string& id);
+// The start of its output, since it was last started.
+std::string log_of_container(const RunningServer& container);
 
 }  // namespace quantgate

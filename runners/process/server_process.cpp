@@ -137,6 +137,19 @@ class Keeper {
   std::optional<int> status_;
 };
 
+// glibc has closefrom() only from 2.34 on.
+void close_descriptors_above(int last_kept) {
+  std::vector<int> open_ones;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    open_ones.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int descriptor : open_ones) {
+    if (descriptor > last_kept) {
+      close(descriptor);
+    }
+  }
+}
+
 [[noreturn]] void become_keeper(const Launch& launch, int log, int line) {
   setsid();  // Ctrl-C must not reach the server before its teardown
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -149,8 +162,8 @@ class Keeper {
   dup2(log, STDOUT_FILENO);
   dup2(log, STDERR_FILENO);
   dup2(line, keepers_line);
-  closefrom(keepers_line + 1);  // the journal's lock among them
   try {
+    close_descriptors_above(keepers_line);  // the journal's lock among them
     Keeper(launch).keep();
   } catch (...) {
     _exit(1);  // never back into the caller's copy of the program

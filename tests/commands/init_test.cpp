@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "core/files.hpp"
@@ -139,9 +140,31 @@ TEST_F(Init, AModelInAContainersMountBecomesTheReferenceAndIsOfferedByAnAudit) {
                                    "python3 mine\"",
                                    folder / "my models/tiny")));
   const std::string offer =
-      run_quantgate({"audit", vllm.url(), "--only", "server/preemptions"}, environment).err;
+      run_quantgate({"audit", vllm.url(), "--only", "server/preemptions"}, environment).out;
   EXPECT_THAT(offer, HasSubstr("--reference " + shell_quote(folder / "my models/tiny")));
   EXPECT_THAT(offer, HasSubstr("--python 'docker exec -i c0ffee python3'"));
+}
+
+TEST_F(Init, AnAuditWithNoFlagReadsTheContainersLogUnlessItIsAnothers) {
+  const auto settings_of = [&](const FakeServer& server, const Arguments& flags) {
+    write_file_atomically(folder / "container.json",
+                          replace_all(R"([{
+      "Id": "c0ffee", "NetworkSettings": {"Ports": {"8000/tcp": [{"HostPort": "PORT"}]}}}]
+)",
+                                      "PORT", split(server.host_and_port(), ':').back()));
+    const TempFolder results;
+    Arguments words = {"audit", server.url(), "--out", results / "run.json"};
+    words.insert(words.end(), flags.begin(), flags.end());
+    Process audit(quantgate_command(words), environment);
+    wait_until([&] { return audit.stderr_so_far().find("[2/") != std::string::npos; }, "a check");
+    audit.signal(SIGINT);
+    audit.wait();
+    return load_record(results / "run.json").target;
+  };
+  EXPECT_EQ(value_of(settings_of(vllm, {}), "weight_format"), "compressed-tensors");
+  EXPECT_EQ(value_of(settings_of(vllm, {"--profile", "quick"}), "weight_format"), std::nullopt);
+  write_file_atomically(folder / "log", replace_all(quantized_boot, "0.28.0", "0.11.0"));
+  EXPECT_EQ(value_of(settings_of(vllm, {}), "weight_format"), std::nullopt);
 }
 
 TEST_F(Init, SoIsOneThatAShellStartsOnTheHostsNetwork) {

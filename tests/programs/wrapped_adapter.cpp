@@ -54,17 +54,24 @@ Json::Object declare(KernelBackend& backend, const std::string& operation, const
 }
 
 Message hello(KernelBackend& backend) {
-  const Json features =
+  const Json usual_features =
       Json::parse(R"(["some_slots", "negative_slots", "window", "soft_cap", "sinks",
-      "non_causal", "draft_mask", "graph", "far_pages", "swiglu_options", "weigh_input", "shared_expert"])");
+      "non_causal", "draft_mask", "graph", "swiglu_options", "weigh_input", "shared_expert"])");
   Json::Array kernels;
   for (const char* operation :
        {"kv-write", "attention", "quantize", "gemm", "moe", "grouped-gemm", "mla"}) {
     for (const char* format : {"nvfp4", "fp8", "q8_0"}) {
-      Json::Object kernel{
-          {"operation", operation}, {"format", format}, {"dtype", "F32"}, {"features", features}};
+      Json::Object kernel{{"operation", operation},
+                          {"format", format},
+                          {"dtype", "F32"},
+                          {"features", usual_features}};
       try {
         kernel.merge(declare(backend, operation, format));
+        if (std::string_view(operation) == "attention" && backend.reader(format).takes_far_pages) {
+          Json::Array features = usual_features.items();
+          features.emplace_back("far_pages");
+          kernel["features"] = features;
+        }
       } catch (const Unsupported& reason) {
         kernel["unsupported"] = reason.what();
       }

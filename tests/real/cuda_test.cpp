@@ -81,7 +81,7 @@ TEST_F(CudaScripts, OnTheHostEveryRunOfTheFirstStepEndsAsItShould) {
 
   const std::string records = unpacked("cuda");
   const RunRecord record = load_record(records + "cuda.json");
-  EXPECT_EQ(record.summary(), "279 checks: 112 pass, 167 skipped");
+  EXPECT_EQ(record.summary(), "292 checks: 112 pass, 180 skipped");
   EXPECT_EQ(record.target.at("gpu").value, "none, so no GPU code runs");
   EXPECT_EQ(record.target.at("gemm/fp8").value, "scalar (cpu), a stand-in for cuBLAS");
   EXPECT_THAT(read_file(records + "cuda-mismatch.txt"), HasSubstr("V scales are permuted 4x4"));

@@ -34,7 +34,8 @@ TEST(RealGgml, FailsOnItsTwoDefectsAndOnNothingElse) {
     if (row.id == "kv-write/nvfp4/scale-sweep" || row.id == "attention/f16/accumulation") {
       expected = Verdict::fail;
     } else if (matches("*fp8*", row.id) || matches("[ka]*/global-scale", row.id) ||
-               matches("quantize/*", row.id) || matches("*/graph", row.id)) {
+               matches("quantize/*", row.id) || matches("*/graph", row.id) ||
+               matches("mla/*", row.id) || matches("delta/*", row.id)) {
       expected = Verdict::skipped;
     }
     EXPECT_EQ(row.judgement.verdict, expected) << row.id << ": " << row.judgement.summary;

@@ -73,8 +73,9 @@ TEST(RealOllama, ARequestInItsOwnApiIsShrunkAndReproduced) {
   write_file_atomically(folder / "request.json", R"({
     "messages": [{"role": "user", "content": "What is the capital of France?"}],
     "options": {"num_predict": 20, "temperature": 0, "stop": ["The"]}})");
-  const Outcome run = run_recorded({"audit", server.url(), "--request", folder / "request.json",
-                                    "--repeat", "6", "--report", "bug-report=" + folder / "bug"});
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--request", folder / "request.json", "--repeat", "6",
+                    "--share-captured", "--report", "bug-report=" + folder / "bug"});
   ASSERT_EQ(run.exit_code, 1) << run.out << run.err;
   EXPECT_THAT(read_file(folder / "bug/case.json"), HasSubstr("num_predict"));
   const Finished script = run_program({"python3", "-IS", folder / "bug/reproduce.py", server.url()},

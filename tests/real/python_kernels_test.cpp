@@ -77,7 +77,7 @@ TEST(Vllm, Fp8QueriesPassOnlyWithinTheBoundOfFp8AndAFaultStillShows) {
 
 TEST(Vllm, TheQuantizerGemmsRouterAndFusedMoePass) {
   const Outcome run = probe_library("vllm", {"*/fp8-block/*", "gemm/fp8/*", "moe/bf16/accuracy"});
-  EXPECT_EQ(run.record.summary(), "19 checks: 19 pass") << run.out << run.err;
+  EXPECT_EQ(run.record.summary(), "20 checks: 19 pass, 1 skipped") << run.out << run.err;
 }
 
 TEST(Vllm, ItsGatedDeltaRuleLatentAttentionAndGroupedGemmAgreeWithTheReference) {
@@ -193,7 +193,7 @@ TEST(Python, TheExampleIsShortIsThePagesAndPasses) {
   const Outcome run = probe({"--backend", "exec:" + kernels_python() + " " +
                                               shell_quote(source_path("adapters/example.py"))},
                             {"*/fp8/*"});
-  EXPECT_EQ(run.record.summary(), "34 checks: 11 pass, 23 skipped") << run.out << run.err;
+  EXPECT_EQ(run.record.summary(), "36 checks: 11 pass, 25 skipped") << run.out << run.err;
 }
 
 struct PretendGpu {
@@ -292,7 +292,8 @@ TEST(Python, WhereVllmRulesOutXqaFa2DecodesAndTheNativeWriterMustBeLinear) {
   Environment environment = no_gpu();
   environment.insert({{"LD_LIBRARY_PATH", folder / ""}, {"NO_CUBINS", "1"}});
   const Outcome run =
-      probe({"--kernel", "kv-write=native", "--save-cases", folder / "cases", "--shrink", "0", "--backend",
+      probe({"--kernel", "kv-write=native", "--save-cases", folder / "cases", "--shrink", "0",
+             "--backend",
              fmt::format("exec:{} -B {} vllm 120 {}", kernels_python(),
                          shell_quote(source_path("tests/support/pretend_gpu.py")), folder / "log")},
             {"kv-write/nvfp4/slots"}, environment);

@@ -104,9 +104,9 @@ TEST_F(RealReference, TheOfferWorksAndAComparisonPassesByIt) {
   const std::string base = folder / "base.json";
   const Finished plain = run_quantgate({"audit", server.url(), "--only", "server/preemptions",
                                         "--declare", "kv_dtype=f32", "--out", base});
-  const size_t start = plain.err.find("to hold the server to it: ");
-  ASSERT_NE(start, std::string::npos) << plain.err;
-  const std::string offer = plain.err.substr(plain.err.find("quantgate", start));
+  const size_t start = plain.out.find("Next, to hold the server to");
+  ASSERT_NE(start, std::string::npos) << plain.out;
+  const std::string offer = plain.out.substr(plain.out.find("quantgate", start));
   const Finished followed =
       run_in_a_shell(std::string(trim(offer)) + " --reference-tokens 0", one_thread);
   EXPECT_EQ(followed.exit_code, 0) << offer << followed.out << followed.err;

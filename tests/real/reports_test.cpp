@@ -239,6 +239,41 @@ TEST_F(Reports, MarksTheLoopInATranscript) {
   EXPECT_THAT(html, testing::ContainsRegex("<dd>It is blue.? ?<mark>[. ]*Wait, no. Wait, no."));
 }
 
+TEST_F(Reports, TheFirstScreenSaysWhatItWasAndWhatToDo) {
+  const std::string html = page(saved("compare"));
+  EXPECT_THAT(html.substr(0, html.find("</header>")),
+              AllOf(HasSubstr("Do not ship"), HasSubstr("<dt>Engine</dt><dd>vllm"),
+                    HasSubstr("<dt>GPU</dt><dd><i>not known"), HasSubstr("<b>decode-path</b>"),
+                    HasSubstr("--format bug-report")));
+}
+
+TEST_F(Reports, FailuresWithOneCauseAreOneCard) {
+  RunRecord record = with_verdicts(std::vector(5, Verdict::fail));
+  record.checks[0].judgement.evidence.cause = record.checks[2].judgement.evidence.cause = "gain";
+  record.checks[1].judgement.evidence.cause = "window";
+  const std::string html = page(record);
+  EXPECT_EQ(occurrences(html, "<article"), 4);
+  EXPECT_EQ(occurrences(html, "usual fix"), 2);
+  EXPECT_THAT(html, HasSubstr("1 more check fails with this cause"));
+}
+
+TEST_F(Reports, AGateSetsCostBesideGain) {
+  RunRecord arm = with_verdicts(std::vector(3, Verdict::pass));
+  arm.checks[0].id = "reference/server";
+  arm.checks[0].judgement.metrics["ratio"] = 1.04;
+  arm.checks[1].id = "speed/single";
+  arm.checks[1].judgement.metrics["decode_tokens_per_second"] = 61;
+  arm.checks[2].id = "speculation/acceptance";
+  arm.checks[2].judgement.metrics["acceptance"] = 0.7;
+  RunRecord gate = with_verdicts({Verdict::pass, Verdict::measured});
+  gate.command = "gate";
+  gate.checks[0].id = "arm/fp8";
+  gate.checks[1].judgement.evidence.arms = {
+      ArmRow{.name = "fp8", .verdict = "pass", .capacity_gain = 2}};
+  gate.observations.by_key["arm/fp8"] = Json::Object{{"run", to_json(arm)}};
+  EXPECT_THAT(render_markdown(gate), HasSubstr("| fp8 | pass | 1.04x | 61 | 2.00x | 70% |"));
+}
+
 TEST_F(Reports, AGateShowsItsArms) {
   const RunRecord arm = saved("compare");
   RunRecord gate = with_verdicts({Verdict::fail, Verdict::measured});

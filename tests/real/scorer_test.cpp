@@ -31,10 +31,12 @@ std::vector<std::string> expect_to_be_transformers(const std::string& model) {
   Scorer scorer(launch_of(model));
   const Json::Array cases = Json::parse(read_file(model + ".json")).items();
   Json::Array passes = {
-      pass("plain"),
-      twin("fp8", {{"k", "fp8"}, {"v", "fp8"}}),
+      pass("plain"), twin("fp8", {{"k", "fp8"}, {"v", "fp8"}}),
       twin("nvfp4", {{"k", "nvfp4"}, {"v", "nvfp4"}}),
-      twin("skipped", {{"k", "nvfp4"}, {"skipped_layers", Json::Array{"0", "1", "2"}}}),
+      // It ranks as the first pass does, or its last column would be summed in another order.
+      with_default(
+          twin("skipped", {{"k", "nvfp4"}, {"skipped_layers", Json::Array{"0", "1", "2"}}}),
+          "ranks_all", true),
       twin("rotated", {{"rotates", true}, {"interleaves", true}, {"k", "q8_0"}, {"v", "q8_0"}}),
       twin("activations", {{"projections", "nvfp4"}})};
   std::vector<std::string> mechanisms;

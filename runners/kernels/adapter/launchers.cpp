@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "core/environment.hpp"
 #include "core/flag_table.hpp"
 #include "core/text.hpp"
 #include "runners/kernels/adapter/adapter_backend.hpp"
@@ -21,7 +22,7 @@ std::unique_ptr<KernelBackend> open_exec_backend(const Options& options) {
 
 std::unique_ptr<KernelBackend> open_python_backend(const Options& options) {
   const std::string name = *options[flag::backend];
-  const PythonLaunch python(options[flag::python].value_or("python3"),
+  const PythonLaunch python(options[flag::python].value_or(default_python()),
                             "server " + shell_quote(name));
   return open_adapter(
       {python.command, python.preamble,
