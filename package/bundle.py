@@ -43,7 +43,10 @@ def copy_licences(libraries: set[Path], toolchain: Path, folder: Path) -> None:
             texts = Path(package["link"]["source"]) / "info/licenses"
             if texts.exists():
                 shutil.copytree(texts, folder / package["name"])
-    (folder / "README").write_text("quantgate comes with conda-forge's builds of:\n" + "".join(lines))
+    shutil.copytree(toolchain / "share/licenses", folder / "gcc")  # its packages install theirs
+    (folder / "README").write_text(
+        "quantgate comes with conda-forge's builds of:\n" + "".join(lines)
+    )
 
 
 def refuse_a_newer_glibc(binary: Path, toolchain: Path) -> None:

@@ -31,10 +31,18 @@ std::string topic_of(const RunRecord& record, const CheckRow& check) {
       {"reference", "the maths"},   {"replay", "your requests"},    {"termination", "stopping"},
       {"soak", "sustained load"},   {"traffic", "request features"}};
   const std::string family = family_of(check);
-  if (record.command == "gate" || record.command == "checkpoint" || family == "layer") {
+  if (record.command == "checkpoint" || family == "layer") {
     return check.id.substr(check.id.find('/') + 1);
   }
   return topics.contains(family) ? topics.at(family) : family;
+}
+
+void add_topics(std::vector<std::string>& topics, const RunRecord& record) {
+  for (const CheckRow& check : record.checks) {
+    if (was_judged(check) && family_of(check) != "compare") {
+      add_once(topics, topic_of(record, check));
+    }
+  }
 }
 
 bool has_judged(const RunRecord& record, const std::string& id) {
@@ -79,7 +87,7 @@ std::vector<std::string> gaps_in(const RunRecord& record) {
     gaps.emplace_back("the maths (--reference)");
   }
   if (record.options.has(flag::only)) {
-    gaps.emplace_back("all that --only leaves out");
+    gaps.emplace_back("the checks that were not chosen");
   }
   for (const CheckRow& check : record.checks) {
     if (was_judged(check) || check.judgement.verdict == Verdict::measured) {
@@ -110,7 +118,8 @@ Conclusion::Conclusion(const RunRecord& record)
   if (record.error && record.verdict() == Verdict::error) {
     why = *record.error;
   }
-  for (const NamedRun& run : runs_within(record)) {
+  const std::vector<NamedRun> runs = runs_within(record);
+  for (const NamedRun& run : runs) {
     subject = run.record.target;
     if (worst != checks.end() && run.name == worst->id) {
       break;
@@ -119,12 +128,18 @@ Conclusion::Conclusion(const RunRecord& record)
   if (record.command == "scan") {
     return;  // its ids are file names
   }
-  for (const CheckRow& check : record.checks) {
-    if (was_judged(check)) {
-      add_once(tested, topic_of(record, check));
+  not_tested = gaps_in(record);
+  if (runs.empty()) {
+    add_topics(tested, record);
+  }
+  for (const NamedRun& run : runs) {
+    if (has_judged(record, run.name)) {
+      add_topics(tested, run.record);
+      for (const std::string& gap : gaps_in(run.record)) {
+        add_once(not_tested, gap);
+      }
     }
   }
-  not_tested = gaps_in(record);
 }
 
 }  // namespace quantgate

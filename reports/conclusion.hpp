@@ -8,12 +8,12 @@
 // What a reader wants first. It is a pure function of the record, and changes no verdict.
 namespace quantgate {
 
-struct NextStep {
+struct NextCommand {
   std::string purpose;  // follows "Next, "
   std::string command;  // runs as it stands; empty if there is nothing to do
 };
 
-NextStep next_step(const RunRecord& record);
+NextCommand next_step(const RunRecord& record);
 
 struct Conclusion {
   explicit Conclusion(const RunRecord& record);
@@ -24,7 +24,7 @@ struct Conclusion {
   std::string cause;
   std::vector<std::string> tested;
   std::vector<std::string> not_tested;
-  NextStep next;
+  NextCommand next;
 };
 
 }  // namespace quantgate

@@ -54,7 +54,7 @@ std::string some_of(std::vector<std::string> items) {
 
 std::string first_screen(const RunRecord& record) {
   const Conclusion conclusion(record);
-  NextStep next = conclusion.next;
+  NextCommand next = conclusion.next;
   next.command = next.command.ends_with(".html") ? "" : next.command;  // the reader has it
   const std::string cause =
       conclusion.cause.empty() ? "" : "<b>" + markup_text(conclusion.cause) + "</b>, in ";
@@ -63,7 +63,7 @@ std::string first_screen(const RunRecord& record) {
       markup_text(record.tool_version), markup_text(record.command), markup_text(record.started_at),
       markup_text(excerpt(record.summary(), 200)), badge(record.verdict()), conclusion.answer,
       subject_tiles(record, conclusion.subject),
-      facts(fact("why", cause + markup_text(excerpt(conclusion.why, 300))) +
+      facts(fact("why", cause + markup_text(excerpt(conclusion.why, 200))) +
             fact("tested", some_of(conclusion.tested)) +
             fact("not tested", some_of(conclusion.not_tested)) +
             fact("next", next.command.empty() ? "" : next.purpose + ':' + command(next.command))));

@@ -25,7 +25,7 @@ Options for_the_same_server(const RunRecord& record) {
   return options;
 }
 
-std::optional<NextStep> by_the_reference(const RunRecord& record) {
+std::optional<NextCommand> by_the_reference(const RunRecord& record) {
   const auto model = record.environment.find(served_model_key);
   if (model == record.environment.end() || record.options.has(flag::reference)) {
     return std::nullopt;
@@ -37,13 +37,13 @@ std::optional<NextStep> by_the_reference(const RunRecord& record) {
       python != record.environment.end()) {
     options.set(flag::reference_python, python->second);
   }
-  return NextStep{"to hold the server to a forward pass of its own weights",
-                  options.command_line("audit")};
+  return NextCommand{"to hold the server to a forward pass of its own weights",
+                     options.command_line("audit")};
 }
 
 // What it writes goes into the working folder, named after the record.
-NextStep by_a_report(const RunRecord& record, const char* purpose, const char* flags,
-                     const char* ending) {
+NextCommand by_a_report(const RunRecord& record, const char* purpose, const char* flags,
+                        const char* ending) {
   const std::string name = std::filesystem::path(record.path).stem().string() + ending;
   return {purpose, record.path.empty()
                        ? ""
@@ -51,16 +51,16 @@ NextStep by_a_report(const RunRecord& record, const char* purpose, const char* f
                                      flags, shell_quote("./" + name))};
 }
 
-NextStep by_the_page(const RunRecord& record) {
+NextCommand by_the_page(const RunRecord& record) {
   return by_a_report(record, "for a page of the evidence", "", ".html");
 }
 
-NextStep after_a_problem(const RunRecord& record, const CheckRow& check) {
+NextCommand after_a_problem(const RunRecord& record, const CheckRow& check) {
   const Judgement& judgement = check.judgement;
   if (judgement.verdict == Verdict::error) {
     return {"once that is mended", record.rerun_command(check)};
   }
-  const std::optional<NextStep> reference = by_the_reference(record);
+  const std::optional<NextCommand> reference = by_the_reference(record);
   if (judgement.verdict == Verdict::fail) {
     if (reference && remedy_for(cause_of(judgement)).is_a_symptom) {
       return *reference;
@@ -80,7 +80,7 @@ NextStep after_a_problem(const RunRecord& record, const CheckRow& check) {
 
 }  // namespace
 
-NextStep next_step(const RunRecord& record) {
+NextCommand next_step(const RunRecord& record) {
   if (record.partial() && record.verdict() != Verdict::fail && !record.path.empty()) {
     return {record.verdict() == Verdict::error ? "to finish the run once that is mended"
                                                : "to finish the run",
@@ -90,7 +90,7 @@ NextStep next_step(const RunRecord& record) {
   if (const auto worst = std::ranges::find_if(checks, is_problem); worst != checks.end()) {
     return after_a_problem(record, *worst);
   }
-  if (const std::optional<NextStep> reference = by_the_reference(record)) {
+  if (const std::optional<NextCommand> reference = by_the_reference(record)) {
     return *reference;
   }
   if (record.command == "audit" && record.options[flag::profile].value_or("quick") == "quick" &&

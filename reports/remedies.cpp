@@ -76,7 +76,8 @@ const std::vector<Remedy>& all_remedies() {
        .is_a_symptom = true},
       {.title = "The cache or the decode path is wrong",
        .causes = {"decode-path", "stored-values-or-decode", "stored-values"},
-       .confirm = "It goes away with a 16-bit cache. `--reference` may name the mechanism.",
+       .confirm = "`--reference` may name the mechanism. Try a 16-bit cache, and no graphs or "
+                  "speculation.",
        .fix = "Go back to the last cache format or attention backend that passed.",
        .is_a_symptom = true},
       {.title = "The download is incomplete",

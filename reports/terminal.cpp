@@ -182,7 +182,7 @@ std::string describe_conclusion(const RunRecord& record, bool colour) {
     return "";
   }
   const Conclusion conclusion(record);
-  const NextStep& next = conclusion.next;
+  const NextCommand& next = conclusion.next;
   const std::string cause = conclusion.cause.empty() ? "" : conclusion.cause + ", in ";
   return '\n' + headed(record.verdict(), conclusion.answer + '.', colour) +
          (conclusion.why.empty() ? briefly("Server: ", subject_of(conclusion.subject))

@@ -61,7 +61,9 @@ def quantize_whole_cache(request: Request) -> Tensors:
 def append_kernel(machine: Machine) -> Kernel:
     entry = "nvfp4_quantize_append_paged_kv_cache_with_slot_mapping"
     lacks = machine.lacks(80)
-    if not lacks and not (find_spec("flashinfer") and hasattr(import_module("flashinfer.page"), entry)):
+    if not lacks and not (
+        find_spec("flashinfer") and hasattr(import_module("flashinfer.page"), entry)
+    ):
         lacks = "it needs FlashInfer 0.6.15 or later"
     return Kernel(
         "kv-write",

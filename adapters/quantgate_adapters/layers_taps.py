@@ -131,14 +131,14 @@ def laid_out_as(like: Tensor) -> Tensor:
     return like.new_empty_strided(like.shape, like.stride())
 
 
-@torch.library.custom_op("quantgate::note_ids", mutates_args=())
+@torch.library.custom_op("quantgate::note_ids", mutates_args=())  # type: ignore[untyped-decorator]
 def note_ids(embedded: Tensor, ids: Tensor) -> Tensor:
     """It returns a copy, so that no compiler drops it or moves a tap ahead of it."""
     BOARD.ids[: ids.numel()].copy_(ids.flatten())
     return laid_out_as(embedded).copy_(embedded)
 
 
-@torch.library.custom_op("quantgate::designed", mutates_args=())
+@torch.library.custom_op("quantgate::designed", mutates_args=())  # type: ignore[untyped-decorator]
 def designed(like: Tensor, port: int) -> Tensor:
     own = BOARD.ports[port]
     own.uses.add_(1)
@@ -146,7 +146,7 @@ def designed(like: Tensor, port: int) -> Tensor:
     return laid_out_as(like).copy_(rows.view(like.shape))
 
 
-@torch.library.custom_op("quantgate::watched", mutates_args=())
+@torch.library.custom_op("quantgate::watched", mutates_args=())  # type: ignore[untyped-decorator]
 def watched(output: Tensor, port: int) -> Tensor:
     """Reads the first rows, where engines put those that decode, the last, and some between."""
     own, count = BOARD.ports[port], len(output)

@@ -168,7 +168,8 @@ def decodes_by_trtllm(machine: Machine) -> bool:
 def triton_kernels(machine: Machine, name: str, serves: bool) -> list[Kernel]:
     lacks = machine.lacks_triton(80 if name == "bf16" else 89)
     declares: Json = {
-        "features": ["window", "soft_cap", "sinks", "non_causal", "far_pages"] + ["graph"] * machine.has_gpu,
+        "features": ["window", "soft_cap", "sinks", "non_causal", "far_pages"]
+        + ["graph"] * machine.has_gpu,
         "shapes": {} if machine.has_gpu else {"keys": {"max": LONGEST_INTERPRETED}},
         "takes_output": True,
     }
@@ -203,7 +204,9 @@ def triton_kernels(machine: Machine, name: str, serves: bool) -> list[Kernel]:
 
 
 def flash_attention_kernel(machine: Machine, name: str, serves: bool) -> Kernel:
-    features = ["window", "soft_cap", "non_causal", "graph", "far_pages"] + ["sinks"] * (machine.major == 9)
+    features = ["window", "soft_cap", "non_causal", "graph", "far_pages"] + ["sinks"] * (
+        machine.major == 9
+    )
     return Kernel(
         "attention",
         name,
@@ -225,7 +228,7 @@ def kernels_for(machine: Machine, name: str) -> list[Kernel]:
     on_flashinfer = backend == "FLASHINFER"
     reader = flashinfer_cache.as_vllm_serves(machine, name, decodes_by_trtllm(machine))
     appends = name == "nvfp4" and on_flashinfer and appends_through_flashinfer()
-    # The native writer is held to the layout that this GPU's reader takes, whether or not it serves.
+    # The native writer is held to the layout of this GPU's reader, whether or not it serves.
     layout = reader.declares["layout"] if on_flashinfer or name == "nvfp4" else {}
     if name == "nvfp4" and machine.major == 10:
         layout = {"order": "HND", "v_scales_swizzled": True}

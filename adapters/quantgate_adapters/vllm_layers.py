@@ -69,7 +69,14 @@ class DeltaStates:
                 compute_causal_conv1d_metadata(starts.cpu(), device=x.device)
             )
             mixed = causal_conv1d.causal_conv1d_fn(
-                x.T, request["filters"], None, self.windows, starts, blocks, has_window, metadata=plan
+                x.T,
+                request["filters"],
+                None,
+                self.windows,
+                starts,
+                blocks,
+                has_window,
+                metadata=plan,
             ).T
             has_memory = self.ints([chunk["has_memory"] for chunk in chunks])
             decay = torch.nn.functional.softplus(a.float() + request["dt_bias"])
@@ -82,7 +89,7 @@ class DeltaStates:
                 cu_seqlens=starts,
                 use_qk_l2norm_in_kernel=True,
             )
-            return out[0]  # type: ignore[no-any-return]
+            return out[0]
         drafts: Json = {}
         accepted = None
         if step["kind"] == "drafts":
@@ -110,7 +117,7 @@ class DeltaStates:
             num_accepted_tokens=accepted,
             use_qk_l2norm_in_kernel=True,
         )
-        return out[0]  # type: ignore[no-any-return]
+        return out[0]
 
 
 def recur(request: Request) -> Tensors:

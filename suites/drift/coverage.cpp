@@ -24,8 +24,8 @@ Tally sum_of(const Readings& readings, Tally Reading::*part) {
 
 }  // namespace
 
-std::vector<Part> parts_of(const Readings& readings) {
-  std::vector<Part> parts = {
+std::vector<DriftPart> parts_of(const Readings& readings) {
+  std::vector<DriftPart> parts = {
       {"under-load", "under load",
        only(readings, [](const Reading& one) { return one.passage->loaded; })},
       {"prefix-cache", "after a cached prefix",
@@ -33,13 +33,13 @@ std::vector<Part> parts_of(const Readings& readings) {
   for (const Readings& rung : by_rung(readings)) {
     parts.push_back({"length-step", "at " + length_of(rung), rung});
   }
-  std::erase_if(parts, [](const Part& part) { return part.readings.empty(); });
+  std::erase_if(parts, [](const DriftPart& part) { return part.readings.empty(); });
   return parts;
 }
 
 std::vector<std::string> gaps_in_answers(const Readings& own) {
   std::vector<std::string> gaps;
-  for (const Part& part : parts_of(own)) {
+  for (const DriftPart& part : parts_of(own)) {
     const Tally answered = {compared(part.readings).size(), part.readings.size()};
     if (is_mostly_missing(answered)) {
       gaps.push_back(fmt::format("{} only {} of {} prompts got an answer with logprobs", part.where,
@@ -50,11 +50,11 @@ std::vector<std::string> gaps_in_answers(const Readings& own) {
 }
 
 std::vector<std::string> gaps_in_replay(const Readings& readings, const Readings& reference) {
-  std::vector<Part> parts = parts_of(readings);
+  std::vector<DriftPart> parts = parts_of(readings);
   parts.push_back({"lost-recall", "in the copies",
                    only(readings, [](const Reading& one) { return one.is_copy(); })});
   std::vector<std::string> gaps;
-  for (const Part& part : parts) {
+  for (const DriftPart& part : parts) {
     const Tally forced = sum_of(part.readings, &Reading::forced);
     const Tally reread = sum_of(part.readings, &Reading::reread);
     // Text that the reference could not read again either is no lack of this server's.

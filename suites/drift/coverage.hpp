@@ -11,14 +11,14 @@
 namespace quantgate::drift {
 
 // Some of the prompts, in which alone a fault may lie.
-struct Part {
+struct DriftPart {
   const char* cause;  // of a fault that does
   std::string where;  // "under load"
   Readings readings;
 };
 
 // Under load, after a cached prefix, and at each length. None is empty.
-std::vector<Part> parts_of(const Readings& readings);
+std::vector<DriftPart> parts_of(const Readings& readings);
 
 // Each is a clause about a part that is mostly missing: of the reference's own answers, and of
 // another server's replays and rereads.

@@ -73,7 +73,7 @@ std::string score(Tally tally) {
 
 class Inquest {
  public:
-  Inquest(Play play, const Survey& survey) : play_(std::move(play)), survey_(survey) {
+  Inquest(Play play, const TrafficSurvey& survey) : play_(std::move(play)), survey_(survey) {
     for (size_t crowd = 0; crowd < survey.crowds.size(); ++crowd) {
       for (size_t place = 0; place < survey.crowds[crowd].size(); ++place) {
         const Attempt& attempt = survey.crowds[crowd][place];
@@ -245,7 +245,7 @@ class Inquest {
   }
 
   Play play_;
-  const Survey& survey_;
+  const TrafficSurvey& survey_;
   std::vector<Suspect> suspects_;  // the gravest first
   size_t answered_ = 0;
   size_t twins_ = 0;
@@ -253,8 +253,8 @@ class Inquest {
   std::optional<std::pair<const Attempt*, std::string>> doubt_;
 };
 
-Survey survey_of(const CheckResults& results, const Play& play) {
-  Survey survey{.is_capable = is_capable(results)};
+TrafficSurvey survey_of(const CheckResults& results, const Play& play) {
+  TrafficSurvey survey{.is_capable = is_capable(results)};
   for (const Json& stored : results.at("plan").items()) {
     Crowd crowd;
     std::ranges::transform(stored.items(), std::back_inserter(crowd), shape_from_json);
@@ -277,12 +277,12 @@ void observe(const TrafficCheck& check, AuditClient& client) {
     }
     client.remember("plan", plan);
   }
-  const Survey survey = survey_of(client, player);
+  const TrafficSurvey survey = survey_of(client, player);
   Inquest(player, survey).run();
 }
 
 Judgement judge(const TrafficCheck& check, const CheckResults& results) {
-  const Survey survey = survey_of(results, stored_plays(results));
+  const TrafficSurvey survey = survey_of(results, stored_plays(results));
   Judgement judgement = survey.crowds.empty() ? Judgement{Verdict::pass}
                                               : Inquest(stored_plays(results), survey).run();
   if (auto weak = judge_easy_task(easy_task_replies(results, shared_easy_task));
@@ -295,7 +295,7 @@ Judgement judge(const TrafficCheck& check, const CheckResults& results) {
 
 }  // namespace
 
-std::vector<const Attempt*> Survey::attempts() const {
+std::vector<const Attempt*> TrafficSurvey::attempts() const {
   std::vector<const Attempt*> all;
   for (const std::vector<Attempt>& crowd : crowds) {
     for (const Attempt& attempt : crowd) {

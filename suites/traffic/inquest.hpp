@@ -7,7 +7,7 @@
 // to be the server's, or the model's, or chance.
 namespace quantgate::traffic {
 
-struct Survey {
+struct TrafficSurvey {
   std::vector<std::vector<Attempt>> crowds;  // those of the plan
   bool is_capable = false;
 
@@ -20,7 +20,7 @@ struct TrafficCheck {
   std::function<std::vector<Crowd>(AuditClient&, const Player&)> plan;
 
   // Adds what was covered to the judgement, and may turn a pass into a skip.
-  std::function<void(Judgement&, const Survey&, const CheckResults&)> describe;
+  std::function<void(Judgement&, const TrafficSurvey&, const CheckResults&)> describe;
   std::function<Cost(const Audit&)> cost;
 };
 

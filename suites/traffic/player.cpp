@@ -132,7 +132,7 @@ Query Player::finished(const std::string& name, ChatRequest request, bool may_th
 Query Player::query_of(const std::string& name, const Part& part,
                        const Json::Array& earlier) const {
   const Shape& shape = part.shape;
-  Question question =
+  PosedTask question =
       question_of(shape, client_.random(part.draw), earlier, client_.audit().endpoint.dialect());
   ChatRequest& request = question.request;
   request.max_tokens = question.answer_tokens;

@@ -108,7 +108,7 @@ void ask_for_json(ChatRequest& request, const Shape& shape, const std::string& f
                     Object{{"name", "record"}, {"strict", true}, {"schema", record_schema()}}}};
 }
 
-void set_task(Question& question, const Shape& shape, Random& draw) {
+void set_task(PosedTask& question, const Shape& shape, Random& draw) {
   const std::vector<std::string> codes = draw_codes(shape.has(two_calls) ? 2 : 1, draw);
   const std::string text =
       text_in(shape.at(Axis::script), shape.has(copy) ? shape.text_words : short_text / 2, draw);
@@ -138,17 +138,17 @@ void set_task(Question& question, const Shape& shape, Random& draw) {
 
 }  // namespace
 
-Question question_of(const Shape& shape, Random draw, const Json::Array& earlier,
-                     const Dialect& dialect) {
+PosedTask question_of(const Shape& shape, Random draw, const Json::Array& earlier,
+                      const Dialect& dialect) {
   constexpr double mild_temperature = 0.5;
-  Question question{.request = {.temperature = shape.has(greedy) ? 0 : mild_temperature,
-                                .top_logprobs = shape.has(logprobs) ? 5 : 0,
-                                .history = earlier,
-                                .fields = sampler_fields(shape.at(Axis::sampler), dialect),
-                                .choices = shape.has(two_choices) ? 2U : 1U,
-                                .seeded = shape.has(seeded),
-                                .streamed = shape.has(streamed)},
-                    .expected = {{"shape", to_json(shape)}}};
+  PosedTask question{.request = {.temperature = shape.has(greedy) ? 0 : mild_temperature,
+                                 .top_logprobs = shape.has(logprobs) ? 5 : 0,
+                                 .history = earlier,
+                                 .fields = sampler_fields(shape.at(Axis::sampler), dialect),
+                                 .choices = shape.has(two_choices) ? 2U : 1U,
+                                 .seeded = shape.has(seeded),
+                                 .streamed = shape.has(streamed)},
+                     .expected = {{"shape", to_json(shape)}}};
   set_task(question, shape, draw);
   ChatRequest& request = question.request;
   if (shape.has(stop)) {

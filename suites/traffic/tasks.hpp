@@ -8,15 +8,15 @@
 // For each shape, a question that any capable model answers in one way.
 namespace quantgate::traffic {
 
-struct Question {
+struct PosedTask {
   ChatRequest request;  // with no budget, seed or cache group yet
   Json::Object expected;
   int64_t answer_tokens = 0;  // enough for a right answer
 };
 
 // `earlier` are the turns so far: opening_of() the same shape and draw, and any that followed.
-Question question_of(const Shape& shape, Random draw, const Json::Array& earlier,
-                     const Dialect& dialect);
+PosedTask question_of(const Shape& shape, Random draw, const Json::Array& earlier,
+                      const Dialect& dialect);
 
 // The system prompt and the notes, where it has them.
 Json::Array opening_of(const Shape& shape, Random draw, const Dialect& dialect);

@@ -48,7 +48,7 @@ TEST_F(Advice, APassSaysWhatItDidNotTest) {
   EXPECT_THAT(ending_of(run.out),
               AllOf(testing::StartsWith("PASS  No fault was found, though"),
                     HasSubstr("Server: tiny on vllm"), HasSubstr("Tested: stopping\n"),
-                    HasSubstr("Not tested: the maths (--reference), all that --only")));
+                    HasSubstr("Not tested: the maths (--reference), the checks that")));
   EXPECT_EQ(follow(run).exit_code, 0);
   EXPECT_THAT(read_file(folder / "my run.html"), HasSubstr("<dt>Engine</dt><dd>vllm"));
 }

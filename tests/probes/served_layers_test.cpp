@@ -108,25 +108,26 @@ TEST(ModelShapes, ComeFromTheConfigAndTheEnginesFlags) {
 }
 
 TEST(ModelShapes, ReachEveryBackendsKernels) {
-  const Outcome run = run_recorded(
-      {"probe", "--backend", "emulated", "--model", fixture_path("layers/hybrid.json"),
-       "--engine-args", "--block-size 64", "--only", "*/bf16/accuracy", "--only", "*/bf16/graph",
-       "--only", "delta/*"});
+  const Outcome run =
+      run_recorded({"probe", "--backend", "emulated", "--model", fixture_path("layers/hybrid.json"),
+                    "--engine-args", "--block-size 64", "--only", "*/bf16/accuracy", "--only",
+                    "*/bf16/graph", "--only", "delta/*"});
   EXPECT_EQ(run.exit_code, 0) << run.out << run.err;
-  for (const auto& [id, name] :
-       std::map<std::string, std::string>{{"attention/bf16/accuracy", "6/1 heads of 256, pages of 64"},
-                                          {"attention/bf16/graph", "6/1 heads of 256, pages of 64"},
-                                          {"gemm/bf16/accuracy", "5 x 128 x 1536"},
-                                          {"moe/bf16/accuracy", "4 of 16 experts"},
-                                          {"grouped-gemm/bf16/accuracy", "number of experts"},
-                                          {"delta/bf16/state", "the model's heads"}}) {
+  for (const auto& [id, name] : std::map<std::string, std::string>{
+           {"attention/bf16/accuracy", "6/1 heads of 256, pages of 64"},
+           {"attention/bf16/graph", "6/1 heads of 256, pages of 64"},
+           {"gemm/bf16/accuracy", "5 x 128 x 1536"},
+           {"moe/bf16/accuracy", "4 of 16 experts"},
+           {"grouped-gemm/bf16/accuracy", "number of experts"},
+           {"delta/bf16/state", "the model's heads"}}) {
     EXPECT_THAT(run.record.observations.at(id).at("cases").dump(), HasSubstr(name)) << id;
   }
 }
 
 TEST(ModelShapes, WhatCannotBeProbedIsRefusedWithItsFix) {
   const TempFolder folder;
-  write_file_atomically(folder / "huge.json", R"({"hidden_size": 64, "num_attention_heads": 9999})");
+  write_file_atomically(folder / "huge.json",
+                        R"({"hidden_size": 64, "num_attention_heads": 9999})");
   for (const auto& [flags, says] : std::map<Arguments, std::string>{
            {{"--backend", "sglang"}, "give --model"},
            {{"--engine-args", "--dtype half"}, "give that too"},

@@ -242,7 +242,7 @@ TEST_F(Reports, MarksTheLoopInATranscript) {
 TEST_F(Reports, TheFirstScreenSaysWhatItWasAndWhatToDo) {
   const std::string html = page(saved("compare"));
   EXPECT_THAT(html.substr(0, html.find("</header>")),
-              AllOf(HasSubstr("Do not ship"), HasSubstr("<dt>Engine</dt><dd>vllm"),
+              AllOf(HasSubstr("Do not ship"), HasSubstr("<dt>Engine</dt><dd>llama.cpp"),
                     HasSubstr("<dt>GPU</dt><dd><i>not known"), HasSubstr("<b>decode-path</b>"),
                     HasSubstr("--format bug-report")));
 }
@@ -272,6 +272,7 @@ TEST_F(Reports, AGateSetsCostBesideGain) {
       ArmRow{.name = "fp8", .verdict = "pass", .capacity_gain = 2}};
   gate.observations.by_key["arm/fp8"] = Json::Object{{"run", to_json(arm)}};
   EXPECT_THAT(render_markdown(gate), HasSubstr("| fp8 | pass | 1.04x | 61 | 2.00x | 70% |"));
+  EXPECT_THAT(render_html(gate), HasSubstr("<dt>tested</dt><dd>the maths, speed, speculation<"));
 }
 
 TEST_F(Reports, AGateShowsItsArms) {

@@ -39,8 +39,8 @@ class ServedByVllm : public testing::Test {
                 const std::string& faults = "") const {
     return run_recorded(
         {"probe", "--backend", "vllm", "--python", python_with(faults), "--model",
-         model.starts_with('/') ? model : fixture_path("layers/" + model + ".json"), "--engine-args",
-         "--max-num-batched-tokens 512 --max-model-len 1200 " + flags},
+         model.starts_with('/') ? model : fixture_path("layers/" + model + ".json"),
+         "--engine-args", "--max-num-batched-tokens 512 --max-model-len 1200 " + flags},
         environment);
   }
 
@@ -61,7 +61,8 @@ class ServedByVllm : public testing::Test {
 
 TEST_F(ServedByVllm, AHealthyHybridMoePassesWithMtpDraftsUnderTorchCompile) {
   environment["TORCHDYNAMO_DISABLE"] = "0";
-  const Outcome run = probe("hybrid", R"(--port 9 --no-enable-prefix-caching --reasoning-parser qwen3
+  const Outcome run =
+      probe("hybrid", R"(--port 9 --no-enable-prefix-caching --reasoning-parser qwen3
       --speculative-config '{"method": "mtp", "num_speculative_tokens": 3}')");
   ASSERT_EQ(run.record.summary(), "5 checks: 4 pass, 1 skipped") << run.out << run.err;
   EXPECT_THAT(run.check("layer/recurrent").reach,
@@ -74,16 +75,16 @@ TEST_F(ServedByVllm, AHealthyHybridMoePassesWithMtpDraftsUnderTorchCompile) {
 
 TEST_F(ServedByVllm, FaultsInAHybridsCallingCodeAndInItsCacheAreNamed) {
   environment["CACHE_SHIM_FAULT"] = "swizzle";
-  expect_causes(
-      probe("hybrid", "--enforce-eager --kv-cache-dtype nvfp4", "not-renormalized chunk-starts-afresh"),
-      {{"layer/moe", "router-weights"},
-       {"layer/attention", "v-scale-swizzle"},
-       {"layer/recurrent", "recurrent-state"}});
+  expect_causes(probe("hybrid", "--enforce-eager --kv-cache-dtype nvfp4",
+                      "not-renormalized chunk-starts-afresh"),
+                {{"layer/moe", "router-weights"},
+                 {"layer/attention", "v-scale-swizzle"},
+                 {"layer/recurrent", "recurrent-state"}});
 }
 
 TEST_F(ServedByVllm, FaultsInAMoesLoaderRouterAndAttentionAreNamed) {
-  const Outcome run =
-      probe("moe", "--enforce-eager", "routed-factor-not-forwarded scaled-logits k-loaded-too-large");
+  const Outcome run = probe("moe", "--enforce-eager",
+                            "routed-factor-not-forwarded scaled-logits k-loaded-too-large");
   expect_causes(run, {{"layer/linear", "gain"},
                       {"layer/moe", "routed-scale"},
                       {"layer/attention", "softmax-scale"}});
@@ -93,7 +94,8 @@ TEST_F(ServedByVllm, FaultsInAMoesLoaderRouterAndAttentionAreNamed) {
 
 TEST_F(ServedByVllm, AnNvfp4MoePassesAndATenthLostInItsExpertsDoesNot) {
   const std::string model = quantized("moe", "modelopt-nvfp4");
-  const Outcome healthy = probe(model, "--enforce-eager --kv-cache-dtype nvfp4", "emulated-formats");
+  const Outcome healthy =
+      probe(model, "--enforce-eager --kv-cache-dtype nvfp4", "emulated-formats");
   EXPECT_EQ(healthy.record.summary(), "5 checks: 3 pass, 2 skipped") << healthy.out << healthy.err;
   EXPECT_THAT(healthy.record.target.at("layers.0.mlp.down_proj").value, HasSubstr("NvFp4Linear"));
   EXPECT_LT(healthy.check("layer/linear").bounds.at("rel_l2").limit, 0.01);
@@ -116,9 +118,9 @@ TEST_F(ServedByVllm, AMismatchOfOursIsAnErrorAndLeavesNoFolder) {
   const Outcome mistyped = probe("dense", "--kv-cache-dtyp3 fp8");
   EXPECT_THAT(mistyped.err, HasSubstr("the engine refuses --engine-args"));
   EXPECT_THAT(mistyped.err, HasSubstr("--kv-cache-dtyp3"));
-  const Finished left =
-      run_in_a_shell("for i in $(seq 100); do ls -d $TMPDIR/quantgate-* || exit 0; sleep .1; done; exit 1",
-                     environment);
+  const Finished left = run_in_a_shell(
+      "for i in $(seq 100); do ls -d $TMPDIR/quantgate-* || exit 0; sleep .1; done; exit 1",
+      environment);
   EXPECT_EQ(left.exit_code, 0) << left.out;
 }
 
@@ -135,9 +137,10 @@ TEST_F(ServedByVllm, AGateProbesEachArmWithItsOwnFlags) {
                               "{flags}"};
   write_file_atomically(
       folder / "gate.toml",
-      fmt::format("[[step]]\ncommand = {}\n[server]\nlaunch = 'vllm serve the-model --port {{port}} "
-                  "--enforce-eager --max-model-len 600'\n[baseline]\n[[candidate]]\nargs = {}\n",
-                  step.dump(), Json(ngram).dump()));
+      fmt::format(
+          "[[step]]\ncommand = {}\n[server]\nlaunch = 'vllm serve the-model --port {{port}} "
+          "--enforce-eager --max-model-len 600'\n[baseline]\n[[candidate]]\nargs = {}\n",
+          step.dump(), Json(ngram).dump()));
   const Outcome run = run_recorded({"gate", folder / "gate.toml", "--only", "step/*"}, environment);
   expect_causes(run, {{"step/probe-candidate", "draft-mask"}});
   EXPECT_EQ(run.check("step/probe-baseline").verdict, Verdict::pass);

@@ -107,7 +107,9 @@ def pretend_vllm():
     import vllm.utils.flashinfer
     from triton.runtime.jit import JITFunction
 
-    vllm.utils.flashinfer.has_nvidia_artifactory = lambda: "NO_CUBINS" not in os.environ  # it would ask the network
+    vllm.utils.flashinfer.has_nvidia_artifactory = lambda: (
+        "NO_CUBINS" not in os.environ
+    )  # it would ask the network
     JITFunction.run = lambda self, *_, **__: note("triton " + self.__name__)
     nothing = dict.fromkeys
     hold_to_schemas("_C_cache_ops", nothing(["reshape_and_cache_flash"]))
@@ -169,12 +171,21 @@ def with_hoppers_rounding(real):
 
     @functools.wraps(real)
     def call(*, query, kv_cache, block_tables, seq_lens, out, **options):
-        real(query=query, kv_cache=kv_cache, block_tables=block_tables, seq_lens=seq_lens, out=out, **options)
+        real(
+            query=query,
+            kv_cache=kv_cache,
+            block_tables=block_tables,
+            seq_lens=seq_lens,
+            out=out,
+            **options,
+        )
         assert query.dtype == torch.bfloat16
         count = options["q_len_per_req"]
         starts = options.get("q_cu_seq_lens")
         for i, length in enumerate(seq_lens.tolist()):
-            rows = slice(i * count, (i + 1) * count) if starts is None else slice(*starts[i : i + 2])
+            rows = (
+                slice(i * count, (i + 1) * count) if starts is None else slice(*starts[i : i + 2])
+            )
             k, v = (side.float()[block_tables[i]].flatten(0, 1)[:length] for side in kv_cache)
             k, v = (side.repeat_interleave(query.shape[1] // k.shape[1], 1) for side in (k, v))
             logits = torch.einsum("qhd,khd->hqk", e4m3(query[rows]), k) * options["bmm1_scale"]
@@ -194,7 +205,9 @@ def pretend_flashinfer():
     from flashinfer import decode, fused_moe, page, prefill
 
     if NAME == "flashinfer" and SM == 90:
-        decode.xqa_batch_decode_with_kv_cache = with_hoppers_rounding(decode.xqa_batch_decode_with_kv_cache)
+        decode.xqa_batch_decode_with_kv_cache = with_hoppers_rounding(
+            decode.xqa_batch_decode_with_kv_cache
+        )
 
     xqa = sys.modules["flashinfer.xqa"]
     for owner, getter in [

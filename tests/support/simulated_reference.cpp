@@ -85,7 +85,7 @@ ServedAnswer answer_of(const MadeUpServer& server, const std::string& name, bool
     const auto row = std::span(logits).subspan(step * candidates, candidates);
     const auto best = std::ranges::max_element(row);
     const auto worst = std::ranges::min_element(row);
-    const bool strays = name == "0.0" && strayed < server.stray_tokens && *best - *worst > 10;
+    const bool strays = name == "0.0" && strayed<server.stray_tokens&& * best - *worst> 10;
     strayed += strays ? 1 : 0;
     answer.ids.push_back((strays ? worst : best) - row.begin());
     auto& list = answer.lists.emplace_back();

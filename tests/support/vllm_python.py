@@ -1,4 +1,4 @@
-"""A --python for the CPU build of vLLM, with faults planted in it: vllm_python.py [FAULT...] -c CODE"""
+"""A --python for vLLM's CPU build, with faults planted: vllm_python.py [FAULT...] -c CODE"""
 
 import gc
 import os
@@ -70,7 +70,8 @@ def k_loaded_too_large():
 
     weights = Loader.get_all_weights
     Loader.get_all_weights = lambda *given: (
-        (name, 1.5 * one if name.endswith("k_proj.weight") else one) for name, one in weights(*given)
+        (name, 1.5 * one if name.endswith("k_proj.weight") else one)
+        for name, one in weights(*given)
     )
 
 
@@ -80,7 +81,9 @@ def emulated_formats():
     import torch
     from vllm.model_executor.kernels import linear
     from vllm.model_executor.layers.quantization import modelopt
-    from vllm.model_executor.layers.quantization.utils.nvfp4_emulation_utils import run_nvfp4_emulations
+    from vllm.model_executor.layers.quantization.utils.nvfp4_emulation_utils import (
+        run_nvfp4_emulations,
+    )
     from vllm.platforms import PlatformEnum
 
     linear._POSSIBLE_NVFP4_KERNELS[PlatformEnum.CPU] = [linear.EmulationNvFp4LinearKernel]

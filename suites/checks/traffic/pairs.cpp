@@ -138,12 +138,12 @@ std::vector<Crowd> plan(AuditClient& client, const Player& player) {
 }
 
 template <class Test>
-bool any_of(const Survey& survey, Test test) {
+bool any_of(const TrafficSurvey& survey, Test test) {
   return std::ranges::any_of(survey.attempts(), [&](const Attempt* one) { return test(*one); });
 }
 
 // Of what was sent, the kinds in which no reply could be held to a right answer.
-std::vector<std::string> never_right(const Survey& survey) {
+std::vector<std::string> never_right(const TrafficSurvey& survey) {
   std::vector<std::string> kinds;
   for (const Axis axis : all_axes()) {
     for (const Level level : levels_of(axis)) {
@@ -163,7 +163,7 @@ std::vector<std::string> never_right(const Survey& survey) {
 }
 
 // Two levels, each of which came in a reply: how many such met in one.
-Tally pairs_met(const Survey& survey) {
+Tally pairs_met(const TrafficSurvey& survey) {
   std::set<std::pair<Level, Level>> planned;
   std::set<std::pair<Level, Level>> met;
   for (const Attempt* attempt : survey.attempts()) {
@@ -181,7 +181,7 @@ Tally pairs_met(const Survey& survey) {
   return {met.size(), planned.size()};
 }
 
-std::vector<std::string> gaps_of(const Survey& survey, const CheckResults& results) {
+std::vector<std::string> gaps_of(const TrafficSurvey& survey, const CheckResults& results) {
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const auto& [words, why] : results.at("lacking").texts_by_key()) {
     by_reason[why].push_back(words);
@@ -206,7 +206,7 @@ std::vector<std::string> gaps_of(const Survey& survey, const CheckResults& resul
   return gaps;
 }
 
-void describe(Judgement& judgement, const Survey& survey, const CheckResults& results) {
+void describe(Judgement& judgement, const TrafficSurvey& survey, const CheckResults& results) {
   const Tally pairs = pairs_met(survey);
   const std::vector<std::string> unchecked = never_right(survey);
   const std::vector<std::string> gaps = gaps_of(survey, results);

@@ -76,7 +76,8 @@ std::set<size_t> batch_sizes(const std::vector<Attempt>& crowd) {
   return sizes;
 }
 
-void describe_batches(Judgement& judgement, const Survey& survey, const CheckResults& /*results*/) {
+void describe_batches(Judgement& judgement, const TrafficSurvey& survey,
+                      const CheckResults& /*results*/) {
   const std::vector<Attempt>& draining = survey.crowds.at(0);
   const size_t largest = std::ranges::max(batch_sizes(draining));
   judgement.metrics["largest_batch"] = static_cast<double>(largest);
@@ -101,7 +102,8 @@ std::vector<Crowd> plan_scripts(AuditClient& client, const Player& player) {
 constexpr const char* cannot_copy =
     "not covered: the model is too weak to copy a long text, or the context too short";
 
-void describe_scripts(Judgement& judgement, const Survey& survey, const CheckResults& /*results*/) {
+void describe_scripts(Judgement& judgement, const TrafficSurvey& survey,
+                      const CheckResults& /*results*/) {
   if (survey.crowds.empty()) {
     skip_a_pass(judgement, cannot_copy);
   }
@@ -131,7 +133,7 @@ std::vector<Crowd> plan_long_replies(AuditClient& client, const Player& player) 
   return in_crowds_of(together, copies);
 }
 
-void describe_long_replies(Judgement& judgement, const Survey& survey,
+void describe_long_replies(Judgement& judgement, const TrafficSurvey& survey,
                            const CheckResults& /*results*/) {
   int64_t tokens = 0;
   int64_t position = 0;

@@ -46,7 +46,9 @@ MEMBERS = {
 
 def source_of(release, module):
     path = release.folder / module.replace(".", "/")
-    return next((one for one in (path.with_suffix(".py"), path / "__init__.py") if one.exists()), None)
+    return next(
+        (one for one in (path.with_suffix(".py"), path / "__init__.py") if one.exists()), None
+    )
 
 
 def member_of(release, owner, name):
@@ -70,7 +72,9 @@ def misfit(call, function, is_method):
     takes = function.args
     ordered = [one.arg for one in takes.posonlyargs + takes.args]
     required = ordered[: len(ordered) - len(takes.defaults)]
-    is_bound = is_method and any(getattr(d, "id", "") == "classmethod" for d in function.decorator_list)
+    is_bound = is_method and any(
+        getattr(d, "id", "") == "classmethod" for d in function.decorator_list
+    )
     named = {one.arg for one in call.keywords}
     is_open = None in named or any(isinstance(one, ast.Starred) for one in call.args)
     given = len(call.args) + is_bound
@@ -88,7 +92,9 @@ def complaints_about(release, tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(release.engine):
             for alias in node.names:
-                found = known[alias.asname or alias.name] = member_of(release, node.module, alias.name)
+                found = known[alias.asname or alias.name] = member_of(
+                    release, node.module, alias.name
+                )
                 if found is None:
                     yield f"{node.module} has no {alias.name}"
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
@@ -100,7 +106,9 @@ def complaints_about(release, tree):
             found = known.get(getattr(callee, "id", None), True)
         if found is None:
             yield f"there is no {ast.unparse(callee)}"
-        elif isinstance(found, FUNCTIONS) and (why := misfit(call, found, isinstance(owner, ast.ClassDef))):
+        elif isinstance(found, FUNCTIONS) and (
+            why := misfit(call, found, isinstance(owner, ast.ClassDef))
+        ):
             yield f"{ast.unparse(callee)} {why}"
 
 
