@@ -37,7 +37,7 @@ Json habits_of(AuditClient& client) {
   const bool thinks = std::ranges::any_of(easy, has_thoughts);
   Json::Object quiet;
   for (const Json::Object& fields : client.audit().endpoint.dialect().thinking_off) {
-    if (!thinks || !quiet.empty()) {
+    if (!thinks || !quiet.empty() || fields.empty()) {
       break;
     }
     Query query =

@@ -33,7 +33,7 @@ class Advice : public testing::Test {
   Finished follow(const Finished& run) const {
     const std::string ending = ending_of(run.out);
     EXPECT_LE(lines_of(ending).size(), 9) << ending;
-    expect_eighty_columns(ending.substr(0, ending.rfind("quantgate ")));
+    expect_eighty_columns(ending);
     return run_in_a_shell("cd " + folder / "" + " && " + std::string(lines_of(ending).back()),
                           {{"HOME", folder / ""}});
   }

@@ -37,7 +37,9 @@ std::string repeated(std::string_view unit, size_t times) {
 void expect_eighty_columns(const std::string& text) {
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
-    EXPECT_TRUE(line.size() <= 80 || trim(line).starts_with("rerun: ")) << line;
+    EXPECT_TRUE(line.size() <= 80 || trim(line).starts_with("rerun: ") ||
+                trim(line).starts_with("quantgate "))
+        << line;
   }
 }
 

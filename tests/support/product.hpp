@@ -23,7 +23,7 @@ using Arguments = std::vector<std::string>;
 
 std::string repeated(std::string_view unit, size_t times);
 
-// A rerun line may be longer: it must stay one line, to be copied.
+// A command may be longer: it must stay one line, to be copied.
 void expect_eighty_columns(const std::string& text);
 
 std::string source_path(const std::string& name);
