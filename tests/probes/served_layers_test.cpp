@@ -139,7 +139,7 @@ TEST(ModelShapes, WhatCannotBeProbedIsRefusedWithItsFix) {
     EXPECT_EQ(run.exit_code, 2) << says;
     EXPECT_THAT(run.err, HasSubstr(says));
   }
-  EXPECT_EQ(run_recorded({"probe", "--backend", "emulated", "--only", "layer/*"}).exit_code, 3);
+  EXPECT_EQ(run_recorded({"probe", "--backend", "emulated", "--only", "layer/*"}).exit_code, 4);
 }
 
 }  // namespace

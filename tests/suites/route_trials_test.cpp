@@ -81,12 +81,16 @@ TEST(RouteTrials, OneCauseIsOneMessageAndTheRefusedRequestIsKept) {
                     "--report", folder / "run.html", "--report", folder / "run.md"});
   EXPECT_EQ(run.record.summary(), "6 checks: 6 error (partial run)");
   EXPECT_LT(run.err.find("(not that)"), run.err.find("[2/6]")) << run.err;
-  for (const std::string& text : {run.err, replace_all(run.out, "\n      ", " "),
-                                  read_file(folder / "run.html"), read_file(folder / "run.md")}) {
+  // The conclusion tells it again.
+  const std::string listed = run.out.substr(0, run.out.rfind("\n\n"));
+  const std::string page = read_file(folder / "run.html");
+  for (const std::string& text :
+       {run.err, replace_all(listed, "\n      ", " "), page.substr(page.find("</header>")),
+        read_file(folder / "run.md")}) {
     EXPECT_EQ(occurrences(text, "not that"), 1U) << text;
     EXPECT_THAT(text, HasSubstr("isolation/abort"));
   }
-  EXPECT_THAT(read_file(folder / "run.html"), HasSubstr("tiny on vllm 0.28.0, nvfp4 cache"));
+  EXPECT_THAT(page, HasSubstr("<dd>nvfp4 cache</dd>"));
   EXPECT_EQ(run.record.observations.at("needle/recall/watch/0/failed-request")["request"],
             Json::parse(refused));
 }
