@@ -45,7 +45,7 @@ RunRecord run_part(RunRecord (*command)(const Invocation&), Options options,
 std::optional<std::string> failed_step(const GateFile& gate, const Arm& arm,
                                        const Observations& observations) {
   for (const GateStep& step : gate.steps) {
-    const std::string id = id_of(step);
+    std::string id = id_of(step);
     if ((step.server.empty() || step.server == arm.server()) && observations.contains(id) &&
         gate_check(id).judge(observations).verdict == Verdict::fail) {
       return id;

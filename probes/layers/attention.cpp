@@ -222,7 +222,7 @@ class AttentionReference : public CachedReference {
 
   OutputShape row_shape() const override { return {1, heads() * size_, size_, "head"}; }
 
- private:
+ protected:
   std::vector<double> output(size_t query, const std::vector<int64_t>& keys, const Reading& reading,
                              Precision precision) const override {
     const std::vector<float> k = rows_of(tables_[1], keys);
@@ -284,7 +284,7 @@ class LatentReference : public CachedReference {
     return all;
   }
 
- private:
+ protected:
   // The absorbed query is no value of our design, and nor is what kv_b_proj gives.
   bool rounds_absorbed_values() const {
     return is_narrow() || (up_->scheme != nullptr && !up_->scheme->activations.empty());

@@ -33,6 +33,25 @@ Json::Object question_of(const ChatRequest& request) {
   return body;
 }
 
+void add_switches(Json::Object& body, const ChatRequest& request, const Dialect& dialect) {
+  // Plain OpenAI has no switch that every server takes.
+  if (!request.raw && request.without_thinking && dialect.continuing) {
+    overlay(body, dialect.thinking_off.front());
+  }
+  if (!request.prompt_ids.empty()) {
+    overlay(body, dialect.naming_ids);
+  }
+  if (request.lists_by_id) {
+    overlay(body, dialect.listing_ids);
+  }
+  if (!request.answer_so_far.empty() && dialect.continuing) {
+    overlay(body, *dialect.continuing);
+  }
+  if (request.ignore_eos && dialect.takes_ignore_eos) {
+    body["ignore_eos"] = true;
+  }
+}
+
 }  // namespace
 
 void overlay(Json::Object& body, const Json::Object& fields) {
@@ -65,22 +84,7 @@ PhrasedRequest Phrasing::phrase(const ChatRequest& request) const {
   if (!request.raw) {
     overlay(body, thinking);
   }
-  // Plain OpenAI has no switch that every server takes.
-  if (!request.raw && request.without_thinking && dialect->continuing) {
-    overlay(body, dialect->thinking_off.front());
-  }
-  if (!request.prompt_ids.empty()) {
-    overlay(body, dialect->naming_ids);
-  }
-  if (request.lists_by_id) {
-    overlay(body, dialect->listing_ids);
-  }
-  if (!request.answer_so_far.empty() && dialect->continuing) {
-    overlay(body, *dialect->continuing);
-  }
-  if (request.ignore_eos && dialect->takes_ignore_eos) {
-    body["ignore_eos"] = true;
-  }
+  add_switches(body, request, *dialect);
   if (!request.cache_group.empty() &&
       (request.raw ? dialect->completions_take_cache_salt : dialect->chat_takes_cache_salt)) {
     // A digest, since vLLM limits a salt's length and its characters.

@@ -116,9 +116,10 @@ ReplySign sign_of_the_symptom(const Reply& choice, const Json& request) {
   }
   switch (symptom.kind) {
     case Ending::garbage:
-      return choice.text().find("\uFFFD") != std::string::npos ? ReplySign{"contains", "\uFFFD"}
-             : foreign_letters(request.dump()) == 0            ? ReplySign{"foreign"}
-                                                               : ReplySign();
+      if (choice.text().find("\uFFFD") != std::string::npos) {
+        return {"contains", "\uFFFD"};
+      }
+      return foreign_letters(request.dump()) == 0 ? ReplySign{"foreign"} : ReplySign();
     case Ending::broken_schema:
     case Ending::invalid_tool_arguments:
     case Ending::malformed_tool_call:

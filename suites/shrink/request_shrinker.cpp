@@ -180,7 +180,7 @@ std::optional<Reproduction> shrink_request(Audit& audit, const RunRecord& record
                      "the script prints the reply and cannot judge it, and the fault may need the "
                      "requests around it, which run.json holds");
   }
-  const Reproduction unshrunk =
+  Reproduction unshrunk =
       as_it_was(alone, failure.sign, "the server stopped answering, so nothing was shrunk");
   if (record.error) {
     return unshrunk;

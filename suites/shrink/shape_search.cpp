@@ -146,15 +146,17 @@ class ShapeSearch {
   }
 
   bool find_a_start() {
-    for (const Scene& start : starts()) {
-      if ((tallies_.empty() || !retrial_.is_late()) &&
-          measure(start, start.own.is_long() ? 2 : first_trials).hits > 0) {
-        scene_ = start;
-        calibrate();
-        return true;
-      }
+    const std::vector<Scene> scenes = starts();
+    const auto failing = std::ranges::find_if(scenes, [&](const Scene& start) {
+      return (tallies_.empty() || !retrial_.is_late()) &&
+             measure(start, start.own.is_long() ? 2 : first_trials).hits > 0;
+    });
+    if (failing == scenes.end()) {
+      return false;
     }
-    return false;
+    scene_ = *failing;
+    calibrate();
+    return true;
   }
 
   // Returns the least size that fails. Where that is 1, a larger one gives trials faster.
@@ -211,11 +213,11 @@ class ShapeSearch {
   // The plainest is tried first, and the nearest last.
   void simplify(const Shape& shape, const std::vector<Level>& plainer, bool of_the_mates) {
     std::optional<Scene> nearest;
-    for (auto level = plainer.rbegin(); level != plainer.rend(); ++level) {
-      if (!go_together(*level, shape.at(Axis::choices))) {
+    for (const Level level : std::vector(plainer.rbegin(), plainer.rend())) {
+      if (!go_together(level, shape.at(Axis::choices))) {
         continue;
       }
-      const Shape changed = shape.with(*level);
+      const Shape changed = shape.with(level);
       const Scene other =
           of_the_mates ? Scene{scene_.own, scene_.size, changed} : scene_.with(changed);
       if (keep_if_it_fails(other)) {

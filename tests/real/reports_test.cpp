@@ -271,7 +271,7 @@ TEST_F(Reports, AGateSetsCostBesideGain) {
   gate.checks[1].judgement.evidence.arms = {
       ArmRow{.name = "fp8", .verdict = "pass", .capacity_gain = 2}};
   gate.observations.by_key["arm/fp8"] = Json::Object{{"run", to_json(arm)}};
-  EXPECT_THAT(render_markdown(gate), HasSubstr("| fp8 | pass | 1.04x | 61 | 2.00x | 70% |"));
+  EXPECT_THAT(render_markdown(gate), HasSubstr(R"(| fp8 | pass | 1\.04x | 61 | 2\.00x | 70% |)"));
   EXPECT_THAT(render_html(gate), HasSubstr("<dt>tested</dt><dd>the maths, speed, speculation<"));
 }
 
