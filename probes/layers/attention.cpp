@@ -236,6 +236,7 @@ class AttentionReference : public CachedReference {
                   precision);
   }
 
+ private:
   size_t kv_heads_;
   size_t size_;
   std::vector<std::vector<float>> tables_;
@@ -301,6 +302,7 @@ class LatentReference : public CachedReference {
                         rows_of(rows_, std::span(keys).last(seen)), precision);
   }
 
+ private:
   LatentLayer sizes_;
   const DesignedMatrix* up_;
   std::vector<float> up_values_;

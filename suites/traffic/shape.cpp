@@ -128,6 +128,7 @@ Shape Shape::twin() const {
 
 std::vector<std::string> Shape::words() const {
   std::vector<std::string> all;
+  all.reserve(levels.size());
   for (const Level level : levels) {
     all.emplace_back(info(level).words);
   }
