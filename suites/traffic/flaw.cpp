@@ -38,6 +38,11 @@ Found flaw_in(const Symptom& symptom) {
   if (symptom.kind == Ending::broken_schema || symptom.kind == Ending::ignored_stop) {
     gravity = Gravity::breach;
   }
+  // A weak model that is asked for a code may never stop writing digits.
+  if (symptom.kind == Ending::flood &&
+      symptom.unit.find_first_not_of("0123456789") == std::string::npos) {
+    gravity = Gravity::wrong;
+  }
   return Flaw{gravity, cause_spelling(name_of(symptom.kind)), symptom.describe(), symptom.start};
 }
 

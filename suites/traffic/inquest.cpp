@@ -57,7 +57,8 @@ Proof proof_for(const Attempt& attempt, bool is_capable) {
 bool fails_by_itself(const Attempt& attempt) {
   constexpr std::array causes = {"token-flood"_cause, "garbage"_cause, "leaked-special-token"_cause,
                                  "undecoded-tokens"_cause, "nan-logprobs"_cause};
-  return attempt.flaw && std::ranges::count(causes, attempt.flaw->cause) > 0 &&
+  return flaw_in(attempt).gravity >= Gravity::garbled && attempt.flaw &&
+         std::ranges::count(causes, attempt.flaw->cause) > 0 &&
          (attempt.flaw->gravity == Gravity::breach || !attempt.shape.takes_skill());
 }
 

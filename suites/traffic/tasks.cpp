@@ -151,6 +151,11 @@ PosedTask question_of(const Shape& shape, Random draw, const Json::Array& earlie
                      .expected = {{"shape", to_json(shape)}}};
   set_task(question, shape, draw);
   ChatRequest& request = question.request;
+  // llama.cpp b9222 does not enforce JSON mode unless that comes with a schema, in its own field.
+  if (shape.has(json_object) && dialect.name == "llama.cpp") {
+    request.fields["response_format"] =
+        Object{{"type", "json_object"}, {"schema", Object{{"type", "object"}}}};
+  }
   if (shape.has(stop)) {
     request.fields["stop"] = std::vector{stop_string};
   }

@@ -24,7 +24,7 @@ TEST(RealServer, PassesWhenHealthy) {
   const Outcome run = run_recorded({"audit", server.url(), "--needle-tokens", "700", "--max-tokens",
                                     "128", "--drift-tokens", "1", "--drift-rounds", "1",
                                     "--server-log", server.log(), "--expect", "kv_dtype=f16"});
-  EXPECT_EQ(run.record.summary(), "22 checks: 16 pass, 2 measured, 4 skipped") << run.out;
+  EXPECT_EQ(run.record.summary(), "27 checks: 18 pass, 2 measured, 7 skipped") << run.out;
   EXPECT_EQ(run.record.target.at("context_tokens").value, "2048");
   EXPECT_EQ(run.record.target.at("engine").value, "llama.cpp");
   EXPECT_NEAR(run.check("needle/recall").metrics.at("prompt_tokens"), 700, 14);

@@ -120,6 +120,21 @@ TEST(Traffic, AWeakModelIsStillHeldToItsTwinAndToItsSchema) {
       unshrunk({.name = "vllm"}));
 }
 
+TEST(Traffic, AWeakModelMaySampleDigitsForEverButNoOtherFlood) {
+  for (const auto& [unit, verdict] : {std::pair("5", pass), {"!", fail}}) {
+    const std::string flood = "The code is " + repeated(unit, 300);
+    expect_verdict(
+        pairs, verdict, verdict == pass ? "the model is weak" : "token flood",
+        [&](const Question& question, Answer& answer) {
+          weaken(question, answer);
+          const bool floods =
+              question.body["top_p"] != Json(1) && question.body["response_format"].is_null();
+          answer.content = floods ? flood : answer.content;
+        },
+        unshrunk());
+  }
+}
+
 TEST(Traffic, AModelThatAnswersNothingRightIsNoPass) {
   expect_verdict(pairs, inconclusive, "too weak for this check or the stack is broken",
                  replying({.content = "It is a fine day."}));
