@@ -36,6 +36,8 @@ Json::Array inspected(const std::string& command) {
     return Json::parse(output_of(command)).items_or_none();
   } catch (const DataError&) {
     return {};
+  } catch (const RunError&) {
+    return {};  // where there is no shell, there is no docker either
   }
 }
 

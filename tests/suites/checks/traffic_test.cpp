@@ -127,8 +127,8 @@ TEST(Traffic, AWeakModelMaySampleDigitsForEverButNoOtherFlood) {
         pairs, verdict, verdict == pass ? "the model is weak" : "token flood",
         [&](const Question& question, Answer& answer) {
           weaken(question, answer);
-          const bool floods =
-              question.body["top_p"] != Json(1) && question.body["response_format"].is_null();
+          const bool floods = question.body["temperature"].number() > 0 &&
+                              question.body["response_format"].is_null();
           answer.content = floods ? flood : answer.content;
         },
         unshrunk());
