@@ -43,6 +43,10 @@ Found flaw_in(const Symptom& symptom) {
       symptom.unit.find_first_not_of("0123456789") == std::string::npos) {
     gravity = Gravity::wrong;
   }
+  // That is token 0 of most vocabularies, which NaN logits give. No task is hard enough for it.
+  if (symptom.kind == Ending::flood && symptom.unit == "!") {
+    gravity = Gravity::breach;
+  }
   return Flaw{gravity, cause_spelling(name_of(symptom.kind)), symptom.describe(), symptom.start};
 }
 

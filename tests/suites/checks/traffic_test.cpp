@@ -120,7 +120,7 @@ TEST(Traffic, AWeakModelIsStillHeldToItsTwinAndToItsSchema) {
       unshrunk({.name = "vllm"}));
 }
 
-TEST(Traffic, AWeakModelMaySampleDigitsForEverButNoOtherFlood) {
+TEST(Traffic, AWeakModelMaySampleDigitsForEverButNotTokenZero) {
   for (const auto& [unit, verdict] : {std::pair("5", pass), {"!", fail}}) {
     const std::string flood = "The code is " + repeated(unit, 300);
     expect_verdict(
