@@ -120,9 +120,9 @@ TEST(Traffic, AWeakModelIsStillHeldToItsTwinAndToItsSchema) {
       unshrunk({.name = "vllm"}));
 }
 
-TEST(Traffic, AWeakModelMaySampleDigitsForEverButNotTokenZero) {
-  for (const auto& [unit, verdict] : {std::pair("5", pass), {"!", fail}}) {
-    const std::string flood = "The code is " + repeated(unit, 300);
+TEST(Traffic, AWeakModelMaySampleDigitsForEverButNoOtherFlood) {
+  for (const auto& [unit, verdict] : {std::pair("5", pass), {"!", fail}, {"x", fail}}) {
+    const std::string flood = "The code is " + repeated(unit, 3000);
     expect_verdict(
         pairs, verdict, verdict == pass ? "the model is weak" : "token flood",
         [&](const Question& question, Answer& answer) {
