@@ -24,9 +24,8 @@ struct NarrowFault {
   Arguments flags;
 };
 
-void PrintTo(const NarrowFault& fault,
-             std::ostream* out) {  // NOLINT(readability-identifier-naming)
-  *out << fault.name;
+std::ostream& operator<<(std::ostream& out, const NarrowFault& fault) {
+  return out << fault.name;
 }
 
 bool always(const Question& /*question*/) {

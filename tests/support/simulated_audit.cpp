@@ -52,15 +52,9 @@ class Model {
     } else if (luck.uniform() < server_.loops) {
       reply = {.content = a_loop(), .finish_reason = "length"};
     } else if (request.cache_group.starts_with("traffic/")) {
-      const Answer right = healthy_answer(question_in(body));
-      reply.content = fresh_.uniform() < server_.misses
-                          ? R"({"code": "none", "note": "I cannot tell."})"
-                          : right.content;
-      reply.tool_calls = right.tool_calls;
+      answer_traffic(reply, body);
     } else if (is_recall) {
-      reply.content = "The code is " + (luck.uniform() < server_.misses
-                                            ? std::to_string(10000 + luck.below(90000))
-                                            : healthy_answer({prompt, body}).content);
+      reply.content = "The code is " + code_for(prompt, body, luck);
     } else if (prompt.starts_with("Repeat this text")) {
       reply.content = copy_of(prompt, own);
     } else if (request.production_sampler && own.uniform() < server_.endless) {
@@ -81,6 +75,19 @@ class Model {
   }
 
  private:
+  void answer_traffic(Reply& reply, const Json& body) {
+    const Answer right = healthy_answer(question_in(body));
+    reply.content = fresh_.uniform() < server_.misses
+                        ? R"({"code": "none", "note": "I cannot tell."})"
+                        : right.content;
+    reply.tool_calls = right.tool_calls;
+  }
+
+  std::string code_for(const std::string& prompt, const Json& body, Random& luck) const {
+    return luck.uniform() < server_.misses ? std::to_string(10000 + luck.below(90000))
+                                           : healthy_answer({prompt, body}).content;
+  }
+
   void add_usage(Reply& reply, int64_t tokens, bool is_cached) {
     if (server_.usage) {
       reply.prompt_tokens = tokens;
