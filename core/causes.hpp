@@ -71,7 +71,7 @@ inline constexpr auto all_causes = std::to_array<Cause>({
     {"activation", "The experts use another activation"},
     {"shared-expert", "The shared expert is left out or misweighted"},
     {"expert-offset", "An expert is read from another place"},
-    {"pool-offset", "Pages far into a large pool are misread"},
+    {"pool-offset", "Pages far into a large pool are missed"},
     {"latent-rope", "A latent key's RoPE part is left out"},
     {"convolution", "A convolution has other inputs or taps"},
     {"gating", "A recurrent layer's gates are wrong"},

@@ -53,7 +53,11 @@ ModelShapes::ModelShapes(const ModelConfig& config, const std::string& engine_ar
       hidden(config.hidden_size),
       inner(config.size({"moe_intermediate_size", "intermediate_size"})),
       experts(config.experts),
-      top_k(config.size({"num_experts_per_tok", "num_experts_per_token", "top_k_experts"})) {
+      top_k(config.size({"num_experts_per_tok", "num_experts_per_token", "top_k_experts"})),
+      has_a_window(config.size({"sliding_window", "sliding_window_size", "attention_chunk_size"}) >
+                       0 &&
+                   config.text["use_sliding_window"] != Json(false)),
+      has_a_soft_cap(!config.text["attn_logit_softcapping"].is_null()) {
   require_within("hidden size", hidden, 1, 65'536);
   require_within("number of heads", q_heads, 1, 512);
   require_within("number of KV heads", kv_heads, 1, q_heads);

@@ -29,6 +29,8 @@ struct ModelShapes {
   size_t inner;  // of an expert, if it has any
   size_t experts;
   size_t top_k;
+  bool has_a_window;
+  bool has_a_soft_cap;
   std::optional<DeltaShape> delta;
   std::optional<LatentShape> latent;
 };

@@ -79,9 +79,15 @@ struct PagedWrite {
   std::vector<float> k;  // [tokens, heads, head_size]
   std::vector<float> v;
   std::vector<int64_t> slots;
+  size_t pages_before = 0;  // in the pool, ahead of the cache's own; they are never touched
 
   std::span<const float> rows(Side side) const { return side == Side::k ? k : v; }
 };
+
+// So many pages reach past what an offset of 32 bits can, whether it counts bytes or BF16 values.
+inline size_t pages_in_4_gib(const PagedCache& cache) {
+  return 1 + (size_t{1} << 32) / (2 * cache.side_bytes());
+}
 
 // The cache after a correct writer's call.
 PagedCache write_tokens(const PagedWrite& call);

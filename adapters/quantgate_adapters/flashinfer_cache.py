@@ -27,7 +27,7 @@ def append(request: Request) -> Tensors:
     page.nvfp4_quantize_append_paged_kv_cache_with_slot_mapping(
         request["k"],
         request["v"],
-        request["slots"],
+        pages.slots(request),
         pages.data,
         pages.scales,
         pages.k_scale,
@@ -72,7 +72,7 @@ def append_kernel(machine: Machine) -> Kernel:
         entry,
         append,
         lacks,
-        declares={"features": ["some_slots", "negative_slots"]},
+        declares={"features": ["some_slots", "negative_slots", "far_pages"]},
     )
 
 
@@ -90,6 +90,7 @@ def reader_kernel(
             "layout": {"order": "NHD"},
             "features": sorted(reader.features),
             "shapes": SHAPES,
+            "compiles_each_shape": True,
             "takes_output": True,
         },
     )

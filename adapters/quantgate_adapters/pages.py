@@ -61,9 +61,15 @@ class Pages:
     def load(self, cache: torch.Tensor) -> None:
         self.memory[self.first :] = self.arrange(cache)
 
+    def slots(self, request: Request) -> torch.Tensor:
+        """A write's, counted from the start of the pool."""
+        own = request["slots"]
+        return torch.where(own < 0, own, own + self.first * request["page_size"])
+
     def by_token(self, side: torch.Tensor) -> torch.Tensor:
         """vLLM's kernels take tokens before heads, and find the order in the strides."""
         return side if self.order == "NHD" else side.transpose(1, 2)
 
     def reply(self) -> Tensors:
-        return {"cache": self.memory if self.is_nvfp4 else self.memory.permute(0, 3, 1, 2, 4)}
+        own = self.memory[self.first :]
+        return {"cache": own if self.is_nvfp4 else own.permute(0, 3, 1, 2, 4)}

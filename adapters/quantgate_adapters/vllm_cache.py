@@ -16,7 +16,7 @@ from quantgate_adapters.pages import Pages
 from quantgate_adapters.reader import Reader, attend
 
 KV_CACHE_DTYPES = {"nvfp4": "nvfp4", "fp8": "fp8", "fp8-e5m2": "fp8_e5m2", "bf16": "auto"}
-WRITER_FEATURES = ["some_slots", "negative_slots"]
+WRITER_FEATURES = ["some_slots", "negative_slots", "far_pages"]
 SPLITS = 16
 LONGEST_INTERPRETED = 4200  # keys; the interpreter takes about a second for each thousand
 
@@ -35,7 +35,7 @@ def write_with(writer: Callable[..., None], request: Request) -> Tensors:
         request["v"],
         pages.by_token(sides[0]),
         pages.by_token(sides[1]),
-        request["slots"],
+        pages.slots(request),
         KV_CACHE_DTYPES[request["format"]],
         pages.k_scale,
         pages.v_scale,
@@ -171,6 +171,7 @@ def triton_kernels(machine: Machine, name: str, serves: bool) -> list[Kernel]:
         "features": ["window", "soft_cap", "sinks", "non_causal", "far_pages"]
         + ["graph"] * machine.has_gpu,
         "shapes": {} if machine.has_gpu else {"keys": {"max": LONGEST_INTERPRETED}},
+        "compiles_each_shape": machine.has_gpu,
         "takes_output": True,
     }
     writer = Kernel(

@@ -48,6 +48,7 @@ std::vector<Batch> batches(Trials& trials, size_t smallest_head) {
     if (shape.head_size >= smallest_head) {
       all.push_back({describe(shape), lengths, 2 * shape.heads, shape.heads, shape.head_size,
                      shape.page_size});
+      all.back().names_its_shape = true;
     } else {
       trials.skip(describe(shape),
                   fmt::format("the kernel takes head sizes from {}", smallest_head));

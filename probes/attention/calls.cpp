@@ -21,6 +21,17 @@ DraftMask draft_mask(Draft draft, size_t queries, Random& random) {
   return DraftMask::tree(parents);
 }
 
+Batch as_taken(const ReaderConventions& conventions, Batch batch) {
+  if (const auto& variant = conventions.variant; !variant) {
+    batch.head_size = std::max(batch.head_size, conventions.smallest_head);
+  } else if (!batch.names_its_shape) {
+    batch.q_heads = batch.kv_heads * variant->group;
+    batch.head_size = variant->head_size;
+    batch.page_size = variant->page_size;
+  }
+  return batch;
+}
+
 }  // namespace
 
 std::optional<Batch> serving_batch(const Trials& trials) {
@@ -44,12 +55,13 @@ std::optional<Batch> serving_batch(const Trials& trials) {
   return batch;
 }
 
-PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch,
+PagedAttention blank_call(const ReaderConventions& conventions, const Batch& wanted,
                           Random& random) {
+  const Batch batch = as_taken(conventions, wanted);
   const auto pages_of = [&](Lengths lengths) {
     return (lengths.keys + batch.page_size - 1) / batch.page_size;
   };
-  const size_t head_size = std::max(batch.head_size, conventions.smallest_head);
+  const size_t head_size = batch.head_size;
   size_t pages = 2;
   size_t queries = 0;
   for (const Lengths lengths : batch.lengths) {
@@ -134,16 +146,38 @@ std::vector<bool> slots_in_use(const PagedAttention& call) {
   return used;
 }
 
+std::vector<float> run_ungrouped(KernelBackend& backend, const ReaderConventions& conventions,
+                                 const PagedAttention& call) {
+  if (!conventions.variant) {
+    return run_kernel(backend, call).values;
+  }
+  const size_t group = conventions.variant->group;
+  const size_t size = call.cache.shape.head_size;
+  PagedAttention grouped = call;
+  grouped.q_heads *= group;
+  grouped.q.resize(call.q.size() * group);
+  for (size_t row = 0; row < grouped.q.size() / size; ++row) {
+    std::copy_n(&call.q[row / group * size], size, &grouped.q[row * size]);
+  }
+  const std::vector<float> all = run_kernel(backend, grouped).values;
+  std::vector<float> output(call.q.size());
+  for (size_t row = 0; row < output.size() / size; ++row) {
+    std::copy_n(&all[row * group * size], size, &output[row * size]);
+  }
+  return output;
+}
+
 std::vector<float> read_value_row(KernelBackend& backend, const ReaderConventions& conventions,
                                   std::span<const float> elements) {
-  PagedAttention call{.cache = {conventions.cache, {1, 16, 1, elements.size()}},
+  const size_t page_size = conventions.variant ? conventions.variant->page_size : 16;
+  PagedAttention call{.cache = {conventions.cache, {1, page_size, 1, elements.size()}},
                       .q_heads = 1,
                       .sequences = {{1, 1, {0}}},
                       .q = std::vector<float>(elements.size()),
                       .query_format = conventions.activations};
   call.cache.store(Side::v,
-                   {std::vector<float>(call.cache.grid().cells(), 1), tiled(elements, 16)});
-  return run_kernel(backend, call).values;
+                   {std::vector<float>(call.cache.grid().cells(), 1), tiled(elements, page_size)});
+  return run_ungrouped(backend, conventions, call);
 }
 
 void compare_on_each_path(Trials& trials, const Lead<PagedAttention>::Change& set_option,

@@ -26,6 +26,7 @@ struct Batch {
   Draft draft = Draft::none;
   size_t window = 0;
   Input input = Input::gaussian;
+  bool names_its_shape = false;  // so it is never given the model's in place of that
 };
 
 // Several sequences with drafts, one of them long, at the model's heads and page if there is one.
@@ -33,7 +34,8 @@ struct Batch {
 std::optional<Batch> serving_batch(const Trials& trials);
 
 // All zeros, with a scale of 1 / sqrt(head size). The pages are shuffled among two that are unused.
-// Heads are made larger for a kernel that takes none so small.
+// Heads are made larger for a kernel that takes none so small, and the model's for one that is
+// kept to a variant.
 PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch, Random& random);
 
 // Values for a whole cache, unused slots too.
@@ -70,6 +72,11 @@ PagedAttention unquantized(const PagedAttention& call, const KeysAndValues& valu
 
 // For each slot, whether a sequence holds a key there.
 std::vector<bool> slots_in_use(const PagedAttention& call);
+
+// The result of a call with one query head to each KV head. For a kernel that is kept to a variant,
+// each query is repeated over that one's group.
+std::vector<float> run_ungrouped(KernelBackend& backend, const ReaderConventions& conventions,
+                                 const PagedAttention& call);
 
 // What the kernel reads of one row of V elements, at a scale of 1, that every slot holds.
 std::vector<float> read_value_row(KernelBackend& backend, const ReaderConventions& conventions,

@@ -33,7 +33,7 @@ void observe(Trials& trials) {
   if (!trials.attempt("scales", [&] {
         for (const float scale : scales) {
           const std::vector<float> both =
-              TwoPages(conventions, 1, 1, 1, scale).read(trials.backend, scale);
+              TwoPages(conventions, 1, 1, scale).read(trials.backend, scale);
           k.push_back(both[0]);
           v.push_back(both[1]);
         }

@@ -10,10 +10,10 @@ namespace {
 void observe(Trials& trials) {
   const ReaderConventions conventions = precise_reader(trials);
   require_global_scales(conventions.cache.encoding);
-  for (const size_t queries : {size_t{1}, size_t{4}, 2 * TwoPages::page_size}) {
+  for (const size_t queries : {1, 4, 32}) {
     trials.run(queries == 1 ? "decode" : fmt::format("{} queries", queries), [&](Random&) {
       return read_global_scales([&](const GlobalScaleSource& source) {
-        TwoPages pages(conventions, 2, 2, queries, 1);
+        TwoPages pages(conventions, 2, queries, 1);
         std::vector<GlobalScaleReading> readings = give_global_scales(pages.call.cache, source);
         const std::vector<float> applied = pages.read(trials.backend, readings[0].given);
         for (size_t i = 0; i < readings.size(); ++i) {

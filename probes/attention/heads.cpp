@@ -50,18 +50,27 @@ Json::Object read_rows(KernelBackend& backend, PagedAttention call) {
 
 void observe(Trials& trials) {
   const ReaderConventions conventions = trials.backend.reader(trials.format);
+  const auto add = [&](size_t kv_heads, size_t group, bool is_the_models) {
+    for (const size_t queries : {1, 5}) {
+      const Batch batch{.name = fmt::format("{} query and {} KV heads{}, {}", group * kv_heads,
+                                            kv_heads, is_the_models ? " of the model's size" : "",
+                                            queries == 1 ? "decode" : "prefill"),
+                        .lengths = {{queries, page_size}},
+                        .q_heads = group * kv_heads,
+                        .kv_heads = kv_heads,
+                        .names_its_shape = !is_the_models};
+      trials.run(batch.name, [&](Random& random) {
+        return read_rows(trials.backend, blank_call(conventions, batch, random));
+      });
+    }
+  };
+  if (conventions.variant) {
+    add(2, conventions.variant->group, true);
+    add(4, conventions.variant->group, true);
+  }
   for (const size_t kv_heads : {2, 1, 4, 8}) {
     for (const size_t group : {4, 1, 7}) {
-      for (const size_t queries : {1, 5}) {
-        const Batch batch{fmt::format("{} query and {} KV heads, {}", group * kv_heads, kv_heads,
-                                      queries == 1 ? "decode" : "prefill"),
-                          {{queries, page_size}},
-                          group * kv_heads,
-                          kv_heads};
-        trials.run(batch.name, [&](Random& random) {
-          return read_rows(trials.backend, blank_call(conventions, batch, random));
-        });
-      }
+      add(kv_heads, group, false);
     }
   }
 }

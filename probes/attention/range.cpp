@@ -22,7 +22,7 @@ Json::Object find_needles(KernelBackend& backend, const ReaderConventions& conve
   const size_t head_size = conventions.smallest_head;
   PagedAttention call = blank_call(conventions, {"", {{1, keys}}, 1, 1, head_size}, random);
   PagedAttention alone = blank_call(conventions, {"", {{1, needles}}, 1, 1, head_size}, random);
-  alone.sinks = {std::log(static_cast<float>(keys - needles))};
+  alone.sinks.assign(alone.q_heads, std::log(static_cast<float>(keys - needles)));
   const BlockFormat& format = conventions.cache.encoding.block;
   const size_t groups = call.cache.grid().groups;
   for (PagedAttention* one : {&call, &alone}) {
@@ -67,11 +67,10 @@ void remove_the_offset(PagedAttention& call) {
   }
 }
 
-// An offset in 32 bits wraps there, whether it counts bytes or BF16 values.
 Json::Object read_far_pages(KernelBackend& backend, const ReaderConventions& conventions,
                             const Batch& batch, Random& random) {
   PagedAttention call = random_call(conventions, batch, random);
-  call.pages_before = 1 + (size_t{1} << 32) / (2 * call.cache.side_bytes());
+  call.pages_before = pages_in_4_gib(call.cache);
   return compare(backend, call,
                  {{"pool-offset"_cause, "the same pages are read rightly at the start of the pool",
                    [](PagedAttention& near) { near.pages_before = 0; }, rerun}});

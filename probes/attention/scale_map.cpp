@@ -80,7 +80,7 @@ class Routes {
     }
     PagedAttention call = one_hot(values.k);
     fill_(call, values);
-    const std::vector<float> output = run_kernel(backend_, call).values;
+    const std::vector<float> output = run_ungrouped(backend_, conventions_, call);
     std::vector<float> found = scales_of(format_, output);
     for (size_t cell = 0; cell < found.size(); ++cell) {
       found[cell] = std::abs(output[zero_of(cell)]) > std::abs(found[cell] * format_.peak()) / 16
@@ -123,7 +123,7 @@ class Routes {
                     format_.group_size, -std::copysign(gains[query % gains.size()], peak));
       }
     }
-    const std::vector<float> output = run_kernel(backend_, call).values;
+    const std::vector<float> output = run_ungrouped(backend_, conventions_, call);
 
     std::vector<float> found(grid_.cells());
     for (size_t cell = 0; cell < found.size(); ++cell) {
@@ -153,9 +153,9 @@ class Routes {
     RouteResults results{as_floats(reference_output(unquantized(call, values), Precision::float64)),
                          as_floats(reference_output(call, Precision::float64))};
     fill_(call, values);
-    results.as_is = run_kernel(backend_, call).values;
+    results.as_is = run_ungrouped(backend_, conventions_, call);
     call.cache.store(side, undo(call.cache.load(side)));
-    results.undone = run_kernel(backend_, call).values;
+    results.undone = run_ungrouped(backend_, conventions_, call);
     return results;
   }
 
@@ -176,7 +176,13 @@ void observe(Trials& trials) {
 void trace_scales_through_attention(Trials& trials, const ReaderConventions& conventions,
                                     const CacheFiller& fill) {
   RouteTracer tracer(trials);
-  for (const PagedShape& shape : scale_map_shapes(trials.full)) {
+  std::vector<PagedShape> shapes = scale_map_shapes(trials.full);
+  if (const auto& variant = conventions.variant) {
+    const PagedShape own{2, variant->page_size, 2, variant->head_size};
+    std::erase_if(shapes, [&](const PagedShape& one) { return describe(one) == describe(own); });
+    shapes.insert(shapes.begin(), own);
+  }
+  for (const PagedShape& shape : shapes) {
     const Routes routes(trials.backend, conventions, fill, shape);
     for (const Side side : {Side::v, Side::k}) {
       if (side == Side::k && conventions.fp8_pipeline) {

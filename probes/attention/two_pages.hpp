@@ -12,15 +12,14 @@ namespace quantgate {
 // scale, and their ratio gives the logit, and so K's.
 class TwoPages {
  public:
-  static constexpr size_t page_size = 16;
-
-  TwoPages(const ReaderConventions& conventions, size_t q_heads, size_t kv_heads, size_t queries,
-           float scale)
-      : head_size(conventions.smallest_head),
-        call{.cache = {conventions.cache, {2, page_size, kv_heads, head_size}},
-             .q_heads = q_heads,
+  TwoPages(const ReaderConventions& reader, size_t heads, size_t queries, float scale)
+      : conventions(reader),
+        page_size(conventions.variant ? conventions.variant->page_size : 16),
+        head_size(conventions.smallest_head),
+        call{.cache = {conventions.cache, {2, page_size, heads, head_size}},
+             .q_heads = heads,
              .sequences = {{queries, 2 * page_size, {0, 1}}},
-             .q = std::vector<float>(queries * q_heads * head_size, 1),
+             .q = std::vector<float>(queries * heads * head_size, 1),
              .query_format = conventions.activations} {
     const BlockFormat& format = conventions.cache.encoding.block;
     const size_t groups = call.cache.grid().cells() / 2;
@@ -38,7 +37,7 @@ class TwoPages {
   // Each head's K and V scales in turn, as the last query has them. `k_scale` is about what K's is.
   std::vector<float> read(KernelBackend& backend, double k_scale) {
     call.scale = 2 / (static_cast<double>(head_size) * k_scale);
-    const std::vector<float> output = run_kernel(backend, call).values;
+    const std::vector<float> output = run_ungrouped(backend, conventions, call);
     std::vector<float> scales;
     for (size_t start = output.size() - call.row_values(); start < output.size();
          start += head_size) {
@@ -50,6 +49,8 @@ class TwoPages {
     return scales;
   }
 
+  ReaderConventions conventions;
+  size_t page_size;
   size_t head_size;
   PagedAttention call;
 };

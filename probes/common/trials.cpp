@@ -7,6 +7,7 @@
 #include "core/findings.hpp"
 #include "core/interrupt.hpp"
 #include "core/text.hpp"
+#include "probes/attention/model_variant.hpp"
 #include "probes/common/broken_case.hpp"
 #include "probes/common/watched_backend.hpp"
 
@@ -140,10 +141,15 @@ Probe make_probe(const ProbeKind& kind, const BlockFormat& format, Depth depth,
       [observe = kind.observe, id, name = std::string(format.name), depth, model](
           KernelBackend& backend, Recorder& recorder) {
         recorder.observe(id, [&] {
-          return observe_trials(backend, name, depth, recorder, id, [&](Trials& trials) {
-            trials.model = model.get();
-            observe(trials);
-          });
+          std::optional<ModelVariantOnly> narrowed;
+          if (model && depth != Depth::full) {
+            narrowed.emplace(backend, *model);
+          }
+          return observe_trials(narrowed ? *narrowed : backend, name, depth, recorder, id,
+                                [&](Trials& trials) {
+                                  trials.model = model.get();
+                                  observe(trials);
+                                });
         });
       }};
 }

@@ -260,6 +260,14 @@ std::vector<PlantedFault> writer_faults() {
          std::ranges::replace(call.slots, -1, static_cast<int64_t>(call.cache.shape.slots()) - 1);
        }),
        .cause = "slot-mapping"_cause},
+      {.name = "write-offset-in-32-bits",
+       .description = "A written page's offset wraps at 4 GiB",
+       .write =
+           [](KernelBackend& real, const PagedWrite& call) {
+             const bool wraps = call.pages_before * 2 * call.cache.side_bytes() > UINT32_MAX;
+             return wraps ? call.cache : run_writer(real, call);
+           },
+       .cause = "pool-offset"_cause},
       {.name = "write-race",
        .description = "One write in three has a wrong bit",
        .write =

@@ -38,7 +38,9 @@ Leads<PagedAttention> disagreements(const CacheFormat& written, const CacheForma
 Json::Object write_then_read(Trials& trials, const CacheFormat& written,
                              const ReaderConventions& conventions, const Batch& batch,
                              Random& random) {
-  PagedAttention call = blank_call({conventions, written}, batch, random);
+  ReaderConventions as_written = conventions;
+  as_written.cache = written;
+  PagedAttention call = blank_call(as_written, batch, random);
   const KeysAndValues values = draw_operands(call, batch.input, random);
   fit_global_scales(call.cache, values, conventions);
   const PagedAttention exact = unquantized(call, values);
@@ -95,9 +97,13 @@ Judgement judge_accuracy(const Cases& cases) {
 }  // namespace
 
 ProbeKind kv_pair_accuracy() {
-  return {"kv-pair/accuracy", "Written and then read, a cache loses only what its format must",
-          "Writer and reader together: decode and prefill, up to 150 keys.", observe,
-          judge_accuracy};
+  return {"kv-pair/accuracy",
+          "Written and then read, a cache loses only what its format must",
+          "Writer and reader together: decode and prefill, up to 150 keys.",
+          observe,
+          judge_accuracy,
+          Needs::nothing,
+          2};
 }
 
 }  // namespace quantgate

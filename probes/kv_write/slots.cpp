@@ -45,9 +45,10 @@ int64_t read_row(const BlockFormat& format, const Quantized& stored, size_t row)
 }
 
 Json::Object write_some(Trials& trials, const CacheFormat& format, const PagedShape& shape,
-                        const std::vector<int64_t>& slots) {
+                        const std::vector<int64_t>& slots, bool is_far) {
   const BlockFormat& block = format.encoding.block;
   PagedWrite write{.cache = {format, shape}, .slots = slots};
+  write.pages_before = is_far ? pages_in_4_gib(write.cache) : 0;
   for (const Side side : both_sides) {
     write.cache.store(side, uniform(block, write.cache.grid().cells(), 0));
     for (size_t row = 0; row < slots.size() * shape.heads; ++row) {
@@ -67,14 +68,15 @@ Json::Object write_some(Trials& trials, const CacheFormat& format, const PagedSh
   return {{"heads", shape.heads},
           {"page_size", shape.page_size},
           {"slots", slots},
+          {"is_far", is_far},
           {"groups_over_bound", groups_over_bound(write, written)},
           {"rows_found", floats_to_json(std::vector<float>(found.begin(), found.end()))}};
 }
 
 void observe(Trials& trials) {
   const CacheFormat format = trials.backend.writer(trials.format);
-  const auto add = [&](const std::string& name, const PagedShape& shape, size_t tokens,
-                       auto choose) {
+  const auto add = [&](const std::string& name, const PagedShape& shape, size_t tokens, auto choose,
+                       bool is_far = false) {
     trials.run(name, [&](Random& random) {
       const std::vector<size_t> shuffled = random.permutation(shape.slots());
       std::vector<int64_t> slots;
@@ -82,7 +84,7 @@ void observe(Trials& trials) {
       for (size_t i = 0; i < tokens; ++i) {
         slots.push_back(choose(static_cast<int64_t>(i), static_cast<int64_t>(shuffled[i])));
       }
-      return write_some(trials, format, shape, slots);
+      return write_some(trials, format, shape, slots, is_far);
     });
   };
   add("shuffled slots", {3, 16, 3, head_size}, 19, [](int64_t, int64_t any) { return any; });
@@ -90,6 +92,12 @@ void observe(Trials& trials) {
   add("one token, in the last slot", {2, 16, 8, head_size}, 1, [](int64_t, int64_t) { return 31; });
   add("slots of -1", {3, 16, 4, head_size}, 8,
       [](int64_t i, int64_t any) { return i % 3 == 2 ? -1 : any; });
+  // Last, and at the first case's shape, so that only the pool can explain a failure here.
+  if (trials.backend.writes_far_pages(trials.format)) {
+    add(
+        "4 GiB into the pool", {3, 16, 3, head_size}, 19, [](int64_t, int64_t any) { return any; },
+        true);
+  }
 }
 
 // The rows of one case: what each should hold, and what it does.
@@ -199,6 +207,10 @@ Judgement judge(const Cases& cases) {
     judgement.metrics["wrong_rows"] = static_cast<double>(map.wrong());
     if (map.wrong() > 0) {
       Finding finding = map.explain();
+      if (seen["is_far"] == Json(true)) {
+        finding = {"pool-offset"_cause,
+                   finding.text + ", though the start of the pool is written rightly"};
+      }
       finding.text += fmt::format(" ({})", seen.at("case").text());
       return failed(finding, judgement);
     }
@@ -217,8 +229,13 @@ Judgement judge(const Cases& cases) {
 }  // namespace
 
 ProbeKind kv_write_slots() {
-  return {"kv-write/slots", "Each token goes to its slot, and no other slot changes",
-          "Writer slots: shuffled, across pages, and the last one.", observe, judge};
+  return {"kv-write/slots",
+          "Each token goes to its slot, and no other slot changes",
+          "Writer slots: shuffled, across pages, and the last one.",
+          observe,
+          judge,
+          Needs::nothing,
+          2};
 }
 
 }  // namespace quantgate

@@ -152,7 +152,8 @@ Smaller fewer_written_tokens(const PagedWrite& call, Cut cut) {
   const auto kept = cut.of(call.slots.size());
   const size_t width = call.cache.shape.token_values();
   return kept ? Smaller(PagedWrite{call.cache, rows_of(call.k, width, *kept),
-                                   rows_of(call.v, width, *kept), rows_of(call.slots, 1, *kept)})
+                                   rows_of(call.v, width, *kept), rows_of(call.slots, 1, *kept),
+                                   call.pages_before})
               : std::nullopt;
 }
 
@@ -175,7 +176,8 @@ Smaller smaller_cache(const PagedWrite& call, Cut cut) {
   const Range channels{heads.first * shape.head_size, heads.count * shape.head_size};
   return PagedWrite{empty_cache_like(call.cache, pages.size(), heads),
                     block_of(call.k, shape.token_values(), {0, slots.size()}, channels),
-                    block_of(call.v, shape.token_values(), {0, slots.size()}, channels), slots};
+                    block_of(call.v, shape.token_values(), {0, slots.size()}, channels), slots,
+                    call.pages_before};
 }
 
 // Every kernel takes sizes that are multiples of this.

@@ -44,11 +44,21 @@ struct Conventions {
   bool takes_output = true;          // if not, it allocates its own, and no overrun can show
 };
 
+struct AttentionVariant {
+  size_t group;  // query heads to a KV head
+  size_t head_size;
+  size_t page_size;
+
+  bool operator==(const AttentionVariant&) const = default;
+};
+
 struct ReaderConventions : Conventions {
   CacheFormat cache;
   bool fp8_pipeline = false;     // it dequantizes the cache to E4M3, and its output is E4M3
   size_t smallest_head = 64;     // or 128, for probes that would take the quickest size
   bool takes_far_pages = false;  // it heeds PagedAttention::pages_before
+  bool compiles_each_shape = false;
+  std::optional<AttentionVariant> variant;  // the one that --model keeps such a kernel to
 };
 
 struct GemmConventions : Conventions {
@@ -91,6 +101,9 @@ class KernelBackend {
   // The KV-cache writer, which returns the cache's bytes. By default these use the next pair.
   virtual CacheFormat writer(std::string_view format);
   virtual std::vector<uint8_t> write_pages(const PagedWrite& call);
+
+  // Whether that heeds PagedWrite::pages_before.
+  virtual bool writes_far_pages(std::string_view /*format*/) { return false; }
 
   // Why this backend cannot write the format, if it cannot; and the side after the call.
   virtual std::optional<std::string> cannot_write(const BlockFormat& format);

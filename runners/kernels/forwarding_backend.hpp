@@ -16,6 +16,9 @@ class ForwardingBackend : public KernelBackend {
   Settings describe() const override { return real().describe(); }
 
   CacheFormat writer(std::string_view format) override { return real().writer(format); }
+  bool writes_far_pages(std::string_view format) override {
+    return real().writes_far_pages(format);
+  }
   ReaderConventions reader(std::string_view format) override { return real().reader(format); }
   QuantizerConventions quantizer(std::string_view format) override {
     return real().quantizer(format);

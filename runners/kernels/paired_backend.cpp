@@ -27,6 +27,9 @@ class PairedBackend : public ForwardingBackend {
   }
 
   CacheFormat writer(std::string_view format) override { return writer_->writer(format); }
+  bool writes_far_pages(std::string_view format) override {
+    return writer_->writes_far_pages(format);
+  }
   std::vector<uint8_t> write_pages(const PagedWrite& call) override {
     return writer_->write_pages(call);
   }

@@ -67,7 +67,9 @@ Message hello(KernelBackend& backend) {
                           {"features", usual_features}};
       try {
         kernel.merge(declare(backend, operation, format));
-        if (std::string_view(operation) == "attention" && backend.reader(format).takes_far_pages) {
+        const std::string_view name = operation;
+        if (name == "kv-write" ? backend.writes_far_pages(format)
+                               : name == "attention" && backend.reader(format).takes_far_pages) {
           Json::Array features = usual_features.items();
           features.emplace_back("far_pages");
           kernel["features"] = features;

@@ -25,11 +25,12 @@ std::string Probed::report() const {
   return text;
 }
 
-Probed probe(KernelBackend& backend, const std::string& glob, uint64_t seed) {
+Probed probe(KernelBackend& backend, const std::string& glob, uint64_t seed,
+             const std::shared_ptr<const ModelShapes>& model) {
   Observations observations;
   Recorder recorder(observations, seed);
   Probed probed;
-  for (const Probe& one : all_probes()) {
+  for (const Probe& one : all_probes(Depth::standard, model)) {
     if (!matches(glob, one.id)) {
       continue;
     }

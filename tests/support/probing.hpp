@@ -22,6 +22,7 @@ struct Probed {
   std::string report() const;
 };
 
-Probed probe(KernelBackend& backend, const std::string& glob, uint64_t seed = 1);
+Probed probe(KernelBackend& backend, const std::string& glob, uint64_t seed = 1,
+             const std::shared_ptr<const ModelShapes>& model = {});
 
 }  // namespace quantgate::test

@@ -61,6 +61,9 @@ class AdapterBackend : public KernelBackend, public Transcriber {
   CacheFormat writer(std::string_view format) override {
     return kernel_for("kv-write", format).reader.cache;
   }
+  bool writes_far_pages(std::string_view format) override {
+    return kernel_for("kv-write", format).reader.takes_far_pages;
+  }
   ReaderConventions reader(std::string_view format) override {
     return kernel_for("attention", format).reader;
   }

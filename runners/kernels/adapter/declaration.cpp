@@ -102,6 +102,7 @@ DeclaredKernel read_kernel(const Json& given, const std::string& adapter) {
                              {"repeatable", true},
                              {"takes_output", false},
                              {"fp8_pipeline", false},
+                             {"compiles_each_shape", false},
                              {"up_first", false},
                              {"routes", false},
                              {"fits_global_scales", false}},
@@ -123,6 +124,7 @@ DeclaredKernel read_kernel(const Json& given, const std::string& adapter) {
   }
   read_conventions(json, kernel);
   kernel.reader.takes_far_pages = kernel.features.contains("far_pages");
+  kernel.reader.compiles_each_shape = json.at("compiles_each_shape").boolean();
   kernel.moe.row_multiple = kernel.shapes.at("rows").at("multiple_of").integer();
   if (!limit_broken(kernel.shapes.at("head_size"), 64).empty()) {
     kernel.reader.smallest_head = 128;

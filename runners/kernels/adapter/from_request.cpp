@@ -56,6 +56,7 @@ PagedWrite write_of(const Message& request) {
   call.k = request.floats("k", tokens * call.cache.shape.token_values());
   call.v = request.floats("v", call.k.size());
   call.slots = integers<int64_t>(request, "slots", tokens);
+  call.pages_before = request.pages_before();
   require(
       tokens > 0 && std::ranges::max(call.slots) < static_cast<int64_t>(call.cache.shape.slots()),
       "a slot is outside the cache");
@@ -84,7 +85,7 @@ PagedAttention attention_of(const Message& request, const std::string& prefix = 
                       .window = request.size("window"),
                       .soft_cap = request.field("soft_cap").number(),
                       .query_format = activation_format_from_json(request.field("activations"))};
-  call.pages_before = request.fields.contains("pages_before") ? request.size("pages_before") : 0;
+  call.pages_before = request.pages_before();
   const PagedShape& shape = call.cache.shape;
   const size_t count = request.size("sequences");
   const size_t tokens = request.size("tokens");

@@ -21,6 +21,7 @@ struct Message {
 
   Json field(const std::string& name) const;
   size_t size(const std::string& name) const;
+  size_t pages_before() const { return fields.contains("pages_before") ? size("pages_before") : 0; }
   float number(const std::string& name) const { return static_cast<float>(field(name).number()); }
 
   bool has(const std::string& name) const { return tensors.contains(name); }

@@ -25,7 +25,7 @@ void put_floats(Message& message, const std::string& name, const std::vector<flo
   }
 }
 
-Message on_cache(const char* operation, const PagedCache& cache) {
+Message on_cache(const char* operation, const PagedCache& cache, size_t pages_before) {
   const PagedShape& shape = cache.shape;
   Message request{{{"operation", operation},
                    {"format", cache.format.encoding.block.name},
@@ -35,6 +35,9 @@ Message on_cache(const char* operation, const PagedCache& cache) {
                    {"kv_heads", shape.heads},
                    {"head_size", shape.head_size}}};
   request.tensors["cache"] = {"U8", {shape.pages, 2, cache.side_bytes()}, cache.bytes};
+  if (pages_before > 0) {
+    request.fields["pages_before"] = pages_before;
+  }
   put_floats(request, "k_scale", cache.global(Side::k).values);
   put_floats(request, "v_scale", cache.global(Side::v).values);
   return request;
@@ -117,13 +120,14 @@ void put_weights(Message& message, const std::string& name, const Weights& weigh
 }
 
 Message to_request(const PagedWrite& call, const std::string& dtype) {
-  Message request = on_cache("kv-write", call.cache);
+  Message request = on_cache("kv-write", call.cache, call.pages_before);
   const PagedShape& shape = call.cache.shape;
   std::set<int64_t> written(call.slots.begin(), call.slots.end());
   const bool negative = std::erase_if(written, [](int64_t slot) { return slot < 0; }) > 0;
   request.fields.insert({{"tokens", call.slots.size()},
                          {"features", features_in({{"some_slots", written.size() < shape.slots()},
-                                                   {"negative_slots", negative}})}});
+                                                   {"negative_slots", negative},
+                                                   {"far_pages", call.pages_before > 0}})}});
   const TensorShape tokens = {call.slots.size(), shape.heads, shape.head_size};
   request.tensors["k"] = float_tensor(dtype, tokens, call.k);
   request.tensors["v"] = float_tensor(dtype, tokens, call.v);
@@ -132,7 +136,7 @@ Message to_request(const PagedWrite& call, const std::string& dtype) {
 }
 
 Message to_request(const PagedAttention& call, const std::string& dtype) {
-  Message request = on_cache("attention", call.cache);
+  Message request = on_cache("attention", call.cache, call.pages_before);
   const size_t count = call.sequences.size();
   const size_t queries = std::ranges::max(call.sequences, {}, &Sequence::queries).queries;
   const size_t width = std::ranges::max(call.sequences, {}, [](const Sequence& one) {
@@ -173,9 +177,6 @@ Message to_request(const PagedAttention& call, const std::string& dtype) {
                                                    {"non_causal", !call.causal},
                                                    {"draft_mask", masked},
                                                    {"far_pages", call.pages_before > 0}})}});
-  if (call.pages_before > 0) {
-    request.fields["pages_before"] = call.pages_before;
-  }
   return request;
 }
 

@@ -6,15 +6,36 @@
 namespace quantgate::cuda {
 namespace {
 
+// Slots or pages, counted from the start of the pool.
+template <class Index>
+std::vector<Index> moved_on(const Tensor& tensor, size_t by) {
+  std::vector<Index> indices = tensor.as<Index>();
+  for (Index& index : indices) {
+    index += index < 0 ? 0 : static_cast<Index>(by);
+  }
+  return indices;
+}
+
 // A request's tensors, in the device's memory.
 class Uploaded {
  public:
   Uploaded(const Device& device, const Message& request)
       : request_(request),
         global_scales_(device.upload(
-            std::array{request.floats("k_scale", 1)[0], request.floats("v_scale", 1)[0]})) {
+            std::array{request.floats("k_scale", 1)[0], request.floats("v_scale", 1)[0]})),
+        bytes_before_(request.pages_before() * request.tensor("cache").bytes.size() /
+                      request.size("pages")) {
+    const size_t first = request.pages_before();
     for (const auto& [name, tensor] : request.tensors) {
-      if (!name.starts_with("capture.")) {
+      if (name == "cache") {
+        buffers_[name] = device.zeros(tensor.bytes.size(), bytes_before_);
+        device.write(buffers_[name], std::as_bytes(std::span(tensor.bytes)));
+      } else if (name == "slots") {
+        buffers_[name] =
+            device.upload(moved_on<int64_t>(tensor, first * request.size("page_size")));
+      } else if (name == "page_table") {
+        buffers_[name] = device.upload(moved_on<int32_t>(tensor, first));
+      } else if (!name.starts_with("capture.")) {
         buffers_[name] = device.upload(tensor.bytes);
       }
     }
@@ -30,7 +51,7 @@ class Uploaded {
 
   Pages pages(Code code) const {
     const Json layout = request_.field("layout");
-    return {get<uint8_t>("cache"),
+    return {get<uint8_t>("cache") - bytes_before_,
             global_scales_.as<float>(),
             code,
             layout.at("order").text() == "HND",
@@ -43,6 +64,7 @@ class Uploaded {
  private:
   const Message& request_;
   Buffer global_scales_;
+  size_t bytes_before_;
   std::map<std::string, Buffer> buffers_;
 };
 
@@ -107,14 +129,14 @@ std::vector<Kernel> cache_kernels(Device& device) {
          Json::Object{{"head_size", Json::Object{{"max", largest_head}, {"multiple_of", 64}}}}}};
     Json::Object writer = declare(device, "kv-write", format, name);
     writer.insert(common.begin(), common.end());
-    writer["features"] = Json::Array{"some_slots", "negative_slots"};
+    writer["features"] = Json::Array{"some_slots", "negative_slots", "far_pages"};
     kernels.push_back(
         {writer, [&device, code](const Message& request) { return write(device, code, request); }});
 
     Json::Object reader = declare(device, "attention", format, name);
     reader.insert(common.begin(), common.end());
     reader.insert({{"features", Json::Array{"window", "soft_cap", "sinks", "non_causal",
-                                            "draft_mask", "graph"}},
+                                            "draft_mask", "graph", "far_pages"}},
                    {"ignores_nan_padding", true},
                    {"takes_output", true}});
     kernels.push_back({reader, [&device, code](const Message& request) {

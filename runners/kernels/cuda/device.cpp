@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "core/errors.hpp"
+#include "runners/kernels/backend.hpp"
 
 namespace quantgate::cuda {
 
@@ -47,20 +49,26 @@ Device::Device(Kind kind) {
                 [](cudaStream_t old) { report(cudaStreamDestroy(old), "cudaStreamDestroy"); });
 }
 
-Buffer Device::zeros(size_t size) const {
-  if (on_host()) {
-    const auto bytes = std::make_shared<std::vector<uint8_t>>(size);
-    return {{bytes, bytes->data()}, size};
-  }
+Buffer Device::zeros(size_t size, size_t before) const {
   void* memory = nullptr;
-  check(cudaMalloc(&memory, size), "cudaMalloc");
+  const cudaError_t status = on_host() ? cudaSuccess : cudaMalloc(&memory, before + size);
+  memory = on_host() ? std::calloc(before + size + 1, 1) : memory;
+  if (before > 0 && (memory == nullptr || status == cudaErrorMemoryAllocation)) {
+    cudaGetLastError();  // or the next launch would report it
+    throw Unsupported("there is no room for a pool of 4 GiB");
+  }
+  check(status, "cudaMalloc");
+  void* const own = static_cast<uint8_t*>(memory) + before;
+  if (on_host()) {
+    return {{std::shared_ptr<void>(memory, std::free), own}, size};
+  }
   // Queued kernels may still use the memory.
   const auto release = [stream = stream_](void* old) {
     report(cudaStreamSynchronize(stream.get()), "cudaStreamSynchronize");
     report(cudaFree(old), "cudaFree");
   };
-  Buffer buffer{{memory, release}, size};
-  check(cudaMemsetAsync(memory, 0, size, stream()), "cudaMemsetAsync");
+  Buffer buffer{{std::shared_ptr<void>(memory, release), own}, size};
+  check(cudaMemsetAsync(own, 0, size, stream()), "cudaMemsetAsync");
   return buffer;
 }
 

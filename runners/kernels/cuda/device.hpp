@@ -40,7 +40,8 @@ class Device {
   int sm() const { return sm_; }  // 90 for compute capability 9.0
   const std::string& name() const { return name_; }
 
-  Buffer zeros(size_t size) const;
+  // The memory goes on for `before` bytes ahead of it, which are never touched.
+  Buffer zeros(size_t size, size_t before = 0) const;
   void write(const Buffer& buffer, std::span<const std::byte> bytes) const;
   std::vector<uint8_t> read(const Buffer& buffer) const;
 

@@ -20,6 +20,8 @@ class EmulatedBackend : public KernelBackend {
     return {encoding, emulation_.order, emulation_.v_scales_swizzled && format == nvfp4.name};
   }
 
+  bool writes_far_pages(std::string_view /*format*/) override { return true; }
+
   ReaderConventions reader(std::string_view format) override {
     ReaderConventions conventions{{.ignores_nan_padding = true}, writer(format)};
     conventions.takes_far_pages = true;
