@@ -57,8 +57,10 @@ std::string describe(const GateFile& gate) {
       source = ServerUrl(with_variables(arm.url)).shown();
     }
     serving = arm.server();
-    text += fmt::format("{} {}: {} prompt and {} output tokens\n    {}\n", name_of(arm.role),
-                        arm.name, cost.prompt_tokens, cost.output_tokens, printable(source));
+    const std::string_view role = name_of(arm.role);
+    text += fmt::format("{}{}: {} prompt and {} output tokens\n    {}\n", role,
+                        arm.name == role ? "" : " " + arm.name, cost.prompt_tokens,
+                        cost.output_tokens, printable(source));
   }
   return fmt::format("{}\n{}, {}: about {} prompt and {} output tokens, plus any reasoning\n", text,
                      count_of(gate.arms.size(), "arm", "arms"), count_of(boots, "boot", "boots"),

@@ -41,7 +41,14 @@ StarterReference reference_for(const Options& options, const Audit& audit, const
   std::string python = python_of_server(url);
   if (const auto container = std::ranges::find_if(servers, &RunningServer::is_container);
       container != servers.end() && !python.empty()) {
-    python = "docker run --rm -i --entrypoint python3 " + shell_quote(container->image);
+    python = "docker run --rm -i ";
+    // They may hold packages that the server runs with, such as a newer transformers.
+    for (const auto& [inside, outside] : container->mounts) {
+      python += outside.empty()
+                    ? ""
+                    : "--volume " + shell_quote(join({outside, inside, "ro"}, ":")) + " ";
+    }
+    python += "--entrypoint python3 " + shell_quote(container->image);
   }
   return {anywhere(options[flag::reference].value_or(audit.served_model.value_or(""))),
           anywhere(options[flag::reference_python].value_or(python))};

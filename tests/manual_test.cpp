@@ -98,11 +98,11 @@ TEST(Manual, HasEachCheck) {
       body += listed.insert(id).second ? row(id, check.description) : "";
     }
   };
-  add("[audit](audit-checks.md)", judges_of(audit_checks()));
+  add("[audit](../contributing/methods/audit.md)", judges_of(audit_checks()));
   add("[compare and gate](compare.md#what-decides)", comparing_checks());
   add("[probe --model](served-layers.md#checks)", judges_of(layer_checks()));
-  add("[probe](kernel-checks.md)", judges_of(all_probes()));
-  add("[checkpoint](checkpoint.md#checks)", judges_of(checkpoint_checks()));
+  add("[probe](../contributing/methods/kernels.md)", judges_of(all_probes()));
+  add("[checkpoint](../contributing/methods/checkpoint.md#checks)", judges_of(checkpoint_checks()));
   expect_page("checks.md", "Checks", "\n`--only` takes these ids, or globs of them.\n" + body);
 }
 

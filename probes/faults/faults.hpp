@@ -7,7 +7,7 @@
 #include "probes/faults/planted_faults.hpp"
 
 // The planted faults, a file for each family, and what they are made with. Most follow a public
-// report; docs/self-test.md says which.
+// report; contributing/methods/self-test.md says which.
 namespace quantgate {
 
 std::vector<PlantedFault> writer_faults();

@@ -205,7 +205,8 @@ std::string AuditClient::obstacle(std::string_view feature,
     found["refusal"] = why.empty() ? Json() : Json(why);
     remember(name, found);
     if (!why.empty()) {
-      audit_.tell(fmt::format("the trial of {} failed: {}", feature, why));
+      audit_.tell(
+          fmt::format("the trial of {} failed, so the checks do without: {}", feature, why));
     }
   }
   return at(name)["refusal"].text_or("");

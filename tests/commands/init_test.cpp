@@ -135,10 +135,12 @@ TEST_F(Init, AModelInAContainersMountBecomesTheReferenceAndIsOfferedByAnAudit) {
       replace_all(replace_all(container, "PORT", split(vllm.host_and_port(), ':').back()), "HOST",
                   folder / "my models"));
   EXPECT_EQ(init(vllm).arms.size(), 1);
-  EXPECT_THAT(read_file(path), HasSubstr(fmt::format(
-                                   "reference = \"{}\"\npython = \"docker run --rm -i --entrypoint "
-                                   "python3 mine\"",
-                                   folder / "my models/tiny")));
+  EXPECT_THAT(
+      read_file(path),
+      HasSubstr(fmt::format(
+          "reference = \"{0}/tiny\"\npython = \"docker run --rm -i --volume /elsewhere:/model:ro "
+          "--volume '{0}:/models:ro' --entrypoint python3 mine\"",
+          folder / "my models")));
   const std::string offer =
       run_quantgate({"audit", vllm.url(), "--only", "server/preemptions"}, environment).out;
   EXPECT_THAT(offer, HasSubstr("--reference " + shell_quote(folder / "my models/tiny")));

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "core/text.hpp"
 #include "runners/kernels/forwarding_backend.hpp"
 #include "tests/support/probing.hpp"
 #include "tests/support/product.hpp"
@@ -93,20 +92,6 @@ TEST(ModelVariant, FaultsAreStillNamed) {
     const PlantedFault& fault = *std::ranges::find(planted_faults(), name, &PlantedFault::name);
     CompilingBackend backend(plant(fault, emulated()));
     EXPECT_EQ(probe(backend, glob, 1, model_with()).first_cause, fault.cause) << name;
-  }
-}
-
-TEST(ModelVariant, DISABLED_Sweep) {
-  for (const PlantedFault& fault : planted_faults()) {
-    if (fault.operation() != "attention")
-      continue;
-    CompilingBackend backend(plant(fault, emulated()));
-    const Probed probed =
-        probe(backend, "attention/" + std::string(fault.format) + "/*", 1,
-              model_with({{"sliding_window", 512}, {"attn_logit_softcapping", 50.0}}));
-    if (probed.first_cause != fault.cause)
-      std::cout << fault.name << " " << fault.cause << " got " << probed.first_cause << "\n"
-                << probed.report() << std::endl;
   }
 }
 

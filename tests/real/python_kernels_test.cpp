@@ -186,10 +186,9 @@ ao.to_fp8 = to_fp8)",
   EXPECT_THAT(hung["stderr"].text_or(""), HasSubstr("in to_fp8"));
 }
 
-TEST(Python, TheExampleIsShortIsThePagesAndPasses) {
+TEST(Python, TheExampleIsShortAndPasses) {
   const std::string example = read_file(source_path("adapters/example.py"));
   EXPECT_LT(std::ranges::count(example, '\n'), 80);
-  EXPECT_THAT(read_file(source_path("docs/adapter-protocol.md")), HasSubstr(example));
   const Outcome run = probe({"--backend", "exec:" + kernels_python() + " " +
                                               shell_quote(source_path("adapters/example.py"))},
                             {"*/fp8/*"});

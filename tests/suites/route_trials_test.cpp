@@ -39,7 +39,8 @@ TEST(RouteTrials, ACompletionThatIsTemplatedIsSkippedAndSaidSoFirst) {
 TEST(RouteTrials, AServerThatIsNotGreedyIsSaidNotToBe) {
   const Outcome run = expect_verdict("determinism/greedy", inconclusive, "not greedy",
                                      [](const Question&, Answer& answer) { answer.lead = -0.3; });
-  EXPECT_THAT(run.err, HasSubstr("note: the trial of greedy failed: temperature 0 is not greedy"));
+  EXPECT_THAT(run.err, HasSubstr("note: the trial of greedy failed, so the checks do without: "
+                                 "temperature 0 is not greedy"));
   expect_verdict("determinism/greedy", pass, "the same text",
                  [](const Question&, Answer& answer) { answer.lead = 0; });
 }
