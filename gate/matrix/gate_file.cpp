@@ -13,6 +13,7 @@
 #include "gate/matrix/launch_command.hpp"
 #include "gate/matrix/toml_value.hpp"
 #include "runners/endpoint/configuration.hpp"
+#include "runners/secrets/redaction.hpp"
 
 namespace quantgate {
 namespace {
@@ -379,6 +380,13 @@ std::vector<GateStep> steps_in(const TomlValue& table, const std::vector<Arm>& a
       throw table.error(fmt::format(
           "the step's container would not get {0}, which {1} sets; add --env {0} to its --python",
           excerpt(lost, 60), arm.name));
+    }
+    if (const std::string kept = variable_kept_from(join(written.arguments, " "), arm.command());
+        !kept.empty()) {
+      throw table.error(fmt::format(
+          "the launch of {1} sets {0}, without which the step may probe other kernels; set it in "
+          "the step's --python too, as with `docker run --env {0}`, or move it to the arm's `env`",
+          printable(without_secrets(excerpt(kept, 60))), arm.name));
     }
     GateStep& step = steps.emplace_back(
         GateStep{.name = written.name + "-" + arm.name, .server = arm.server(), .env = arm.env});

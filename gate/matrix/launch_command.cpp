@@ -70,14 +70,36 @@ std::string why_the_end_is_no_place(const std::vector<SimpleCommand>& commands,
   return is_another ? "the last command of its launch is not the server's" : "";
 }
 
+bool starts_a_container(const std::string& command) {
+  static const RE2 container(R"(\b(?:docker|podman)\s+(?:container\s+)?(?:run|exec)\b)");
+  return RE2::PartialMatch(command, container);
+}
+
 }  // namespace
 
+std::string variable_kept_from(const std::string& step, const std::string& launch) {
+  static const RE2 set(R"((?:^|[\s;'"=])((?:VLLM|SGLANG|SGL|FLASHINFER)_\w+)(=\S*)?)");
+  static const RE2 chooses_no_kernel(R"(.*_(?:KEY|TOKEN|PORT|IP|LOG\w*|DEV_MODE|STATS|ROOT))");
+  const auto unquoted = [](const std::string& text) {
+    return replace_all(replace_all(text, "'", ""), "\"", "");
+  };
+  re2::StringPiece rest(launch);
+  for (std::string name, value; RE2::FindAndConsume(&rest, set, &name, &value);) {
+    // One with no value is the gate's own, which only a container does not inherit.
+    const bool is_inherited = value.empty() && !starts_a_container(step);
+    const std::string setting = unquoted(name + value);
+    if (!is_inherited && !RE2::FullMatch(name, chooses_no_kernel) &&
+        !has(unquoted(step) + " ", setting + " ")) {
+      return setting;
+    }
+  }
+  return "";
+}
+
 std::string variable_left_outside(const Arm& arm) {
-  static const RE2 container(R"(\b(?:docker|podman)\s+(?:container\s+)?(?:run|exec)\b)");
   static const RE2 of_the_client(R"((?:DOCKER|CONTAINERS?|XDG)_\w+|PATH|HOME)");
   const std::string text = arm.command() + " " + arm.teardown;
-  if (!RE2::PartialMatch(arm.launch, container) || has(text, "--env-file") ||
-      has(text, "--env-host")) {
+  if (!starts_a_container(arm.launch) || has(text, "--env-file") || has(text, "--env-host")) {
     return "";
   }
   for (const auto& [name, value] : arm.env) {

@@ -203,6 +203,7 @@ args = "--block-size 64"
       replace_all(step, "\"--model", R"("--python", "docker exec -i c python3", "--model)") +
           replace_all(arms, "--rm", "--env KNOB") + "env = { KNOB = '1' }\n",
       "add --env KNOB to its --python");
+  expect_refusal(step + replace_all(arms, "--rm", "-e VLLM_X=1"), "sets VLLM_X=1, without which");
 }
 
 TEST_F(Gate, AFailedStepComesBeforeAnyBoot) {

@@ -50,6 +50,19 @@ TEST(LaunchCommand, AVariableMustBePassedIntoAContainer) {
   EXPECT_EQ(problem("docker run -e VLLM_X image") + problem("vllm serve m"), "");
 }
 
+TEST(LaunchCommand, AStepMustHaveTheVariablesThatChooseKernels) {
+  const std::string in_docker = "probe --python docker run -i --env VLLM_A=1 -e VLLM_B image";
+  for (const auto& [launch, kept] : std::map<std::string, std::string>{
+           {"docker run --env 'VLLM_A=1' -e VLLM_B image", ""},
+           {"docker run --env=VLLM_A=12 image", "VLLM_A=12"},
+           {"docker run -e VLLM_C image", "VLLM_C"},
+           {"export SGLANG_D=\"on\" && sglang serve", "SGLANG_D=on"},
+           {"VLLM_API_KEY=x VLLM_LOGGING_LEVEL=DEBUG vllm serve $VLLM_MODEL", ""}}) {
+    EXPECT_EQ(variable_kept_from(in_docker, launch), kept) << launch;
+  }
+  EXPECT_EQ(variable_kept_from("probe", "docker run -e VLLM_C image"), "");
+}
+
 TEST_F(Gate, KeysThatWouldHaveNoEffectAreRefused) {
   const std::string running = "[server]\nurl = '127.0.0.1:1'\n";
   for (const char* arms :
