@@ -40,8 +40,10 @@ std::string describe(const GateFile& gate) {
   const InFolder there(gate.folder);
   std::string text;
   for (const GateStep& step : gate.steps) {
+    std::vector<std::string> words;
+    std::ranges::transform(step.arguments, std::back_inserter(words), shell_quote);
     text += fmt::format("step {}\n    quantgate {}\n", step.name,
-                        printable(without_secrets(join(step.arguments, " "))));
+                        printable(without_secrets(join(words, " "))));
   }
   Cost total;
   size_t boots = 0;

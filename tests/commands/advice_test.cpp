@@ -90,8 +90,9 @@ TEST(NextStep, KeepsTheWayToTheServerAndNothingThatHurtsIt) {
   EXPECT_EQ(next_step(passed).command,
             "quantgate audit localhost:1 --api-key-env KEY --profile standard");
   passed.environment[served_model_key] = "/my model";
-  EXPECT_THAT(next_step(passed).command, AllOf(HasSubstr("--reference '/my model'"),
-                                               HasSubstr("KEY"), Not(HasSubstr("fill"))));
+  EXPECT_THAT(next_step(passed).command,
+              AllOf(HasSubstr("--reference '/my model'"), HasSubstr("KEY"),
+                    HasSubstr("--server-log auto"), Not(HasSubstr("fill"))));
   EXPECT_THAT(next_step(audit_with({Verdict::inconclusive, "try another --seed"})).command,
               AllOf(HasSubstr("--seed 8"), HasSubstr("--only loops/provoked")));
 }
