@@ -55,6 +55,8 @@ TEST(Vllm, TheTritonWriterIsRightForE4m3AndStoresItWhenAskedForE5m2) {
   EXPECT_EQ(codes.evidence.cause, "element-type");
   EXPECT_EQ(run.check("attention/fp8-e5m2/codes").summary, "E5M2 bytes are read as E4M3");
   EXPECT_EQ(run.check("kv-write/nvfp4/codes").summary, "it needs a GPU");
+  EXPECT_THAT(run.record.observations.at("kv-write/fp8/slots").at("cases").dump(),
+              HasSubstr("4 GiB into the pool"));
   EXPECT_EQ(run.record.target.at("vllm").value, "0.35.0");
   EXPECT_EQ(run.record.target.at("kv-write/fp8,fp8-e5m2,bf16").value,
             "triton (interpreter), triton_reshape_and_cache_flash");
@@ -299,6 +301,19 @@ TEST(Python, WhereVllmRulesOutXqaFa2DecodesAndTheNativeWriterMustBeLinear) {
   EXPECT_THAT(Json(to_json(run.record.target)).dump(), testing::Not(HasSubstr("XQA")));
   const auto saved = std::filesystem::directory_iterator(folder / "cases/kv-write-nvfp4-slots");
   EXPECT_FALSE(std::get<PagedWrite>(load_case(saved->path())).cache.format.v_scales_swizzled);
+}
+
+TEST(Python, FlashInferIsSentOnlyTheModelsVariant) {
+  const TempFolder folder;
+  const Outcome run =
+      probe({"--model", fixture_path("layers/hybrid.json"), "--backend",
+             fmt::format("exec:{} -B {} flashinfer 120 {}", kernels_python(),
+                         shell_quote(source_path("tests/support/pretend_gpu.py")), folder / "log")},
+            {"attention/nvfp4/heads"}, no_gpu());
+  const Judgement& heads = run.check("attention/nvfp4/heads");
+  EXPECT_EQ(heads.verdict, Verdict::pass) << run.out << run.err;
+  EXPECT_EQ(heads.metrics.at("cases"), 4);
+  EXPECT_THAT(heads.reach, HasSubstr("the model does not use this variant"));
 }
 
 TEST(Python, XqaOnHopperIsAllowedItsFp8Products) {

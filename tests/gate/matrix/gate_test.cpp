@@ -191,8 +191,8 @@ args = "--block-size 64"
 )";
   write_file_atomically(path, step + arms);
   EXPECT_THAT(run_quantgate({"gate", path, "--dry-run"}).out,
-              ContainsRegex("step probe-baseline\n.* --port 8000'\n"
-                            "step probe-candidate\n.* --port 8000 --block-size 64'\n"));
+              ContainsRegex("step probe-baseline\n.* '--port 8000'\n"
+                            "step probe-candidate\n.* '--port 8000 --block-size 64'\n"));
   const Outcome run = run_recorded({"gate", path, "--only", "step/*"}, environment);
   EXPECT_THAT(run.record.observations.at("step/probe-candidate").dump(), HasSubstr("pages of 64"));
   EXPECT_THAT(run.record.observations.at("step/probe-baseline").dump(),
