@@ -36,7 +36,8 @@ std::optional<Batch> serving_batch(const Trials& trials);
 // All zeros, with a scale of 1 / sqrt(head size). The pages are shuffled among two that are unused.
 // Heads are made larger for a kernel that takes none so small, and the model's for one that is
 // kept to a variant.
-PagedAttention blank_call(const ReaderConventions& conventions, const Batch& batch, Random& random);
+PagedAttention blank_call(const ReaderConventions& conventions, const Batch& wanted,
+                          Random& random);
 
 // Values for a whole cache, unused slots too.
 struct KeysAndValues {

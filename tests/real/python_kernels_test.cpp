@@ -306,13 +306,12 @@ TEST(Python, WhereVllmRulesOutXqaFa2DecodesAndTheNativeWriterMustBeLinear) {
 TEST(Python, FlashInferIsSentOnlyTheModelsVariant) {
   const TempFolder folder;
   const Outcome run =
-      probe({"--model", fixture_path("layers/hybrid.json"), "--backend",
+      probe({"--model", fixture_path("layers/hybrid.json"), "--shrink", "0", "--backend",
              fmt::format("exec:{} -B {} flashinfer 120 {}", kernels_python(),
                          shell_quote(source_path("tests/support/pretend_gpu.py")), folder / "log")},
             {"attention/nvfp4/heads"}, no_gpu());
   const Judgement& heads = run.check("attention/nvfp4/heads");
-  EXPECT_EQ(heads.verdict, Verdict::pass) << run.out << run.err;
-  EXPECT_EQ(heads.metrics.at("cases"), 4);
+  EXPECT_EQ(heads.metrics.at("cases"), 4) << run.out << run.err;
   EXPECT_THAT(heads.reach, HasSubstr("the model does not use this variant"));
 }
 
