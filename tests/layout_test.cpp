@@ -30,7 +30,8 @@ std::string text_under(const std::string& start) {
 TEST(Layout, EachProbeHasTheFileThatItsIdSpells) {
   std::vector<Check> checks = judges_of(all_probes());
   std::ranges::copy(judges_of(checkpoint_checks()), std::back_inserter(checks));
-  const std::string manual = text_under("contributing/methods/");
+  const std::string manual =
+      text_under("contributing/methods/kernels") + text_under("contributing/methods/checkpoint");
   for (const Check& check : checks) {
     const std::vector<std::string> words = split(check.id, '/');
     EXPECT_NE(text_under("probes/" + words.front() + "/" + words.back() + ".cpp"), "") << check.id;
@@ -39,7 +40,7 @@ TEST(Layout, EachProbeHasTheFileThatItsIdSpells) {
 }
 
 TEST(Layout, EachAuditCheckIsUnderItsFirstWordInTheSourceAndTheTests) {
-  const std::string manual = text_under("contributing/methods/") + text_under("docs/audit") +
+  const std::string manual = text_under("contributing/methods/audit") + text_under("docs/audit") +
                              text_under("docs/traffic") + text_under("docs/reference");
   for (const Check& check : audit_checks()) {
     const std::vector<std::string> words = split(check.id, '/');

@@ -83,13 +83,15 @@ std::string variable_kept_from(const std::string& step, const std::string& launc
   const auto unquoted = [](const std::string& text) {
     return replace_all(replace_all(text, "'", ""), "\"", "");
   };
+  const std::string step_words = unquoted(step) + " ";
+  const bool step_inherits = !starts_a_container(step);
   re2::StringPiece rest(launch);
   for (std::string name, value; RE2::FindAndConsume(&rest, set, &name, &value);) {
     // One with no value is the gate's own, which only a container does not inherit.
-    const bool is_inherited = value.empty() && !starts_a_container(step);
+    const bool is_inherited = value.empty() && step_inherits;
     const std::string setting = unquoted(name + value);
     if (!is_inherited && !RE2::FullMatch(name, chooses_no_kernel) &&
-        !has(unquoted(step) + " ", setting + " ")) {
+        !has(step_words, setting + " ")) {
       return setting;
     }
   }

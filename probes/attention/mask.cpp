@@ -64,7 +64,7 @@ PagedAttention call_for(const ReaderConventions& conventions, const MaskCase& on
   const bool is_long = one.lengths[0].keys > 1000 || one.first_page > 0;
   Batch batch{"",        one.lengths, is_long ? 1U : 2U, 1, is_long ? 64U : 128U, one.page_size,
               one.draft, one.window};
-  batch.names_its_shape = one.name.starts_with("pages of");
+  batch.names_its_shape = one.page_size != MaskCase().page_size;
   PagedAttention call = blank_call(conventions, batch, random);
   call.causal = one.causal;
   if (one.first_page > 0) {

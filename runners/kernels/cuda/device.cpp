@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <new>
 
 #include "core/errors.hpp"
 #include "runners/kernels/backend.hpp"
@@ -50,18 +51,26 @@ Device::Device(Kind kind) {
 }
 
 Buffer Device::zeros(size_t size, size_t before) const {
+  constexpr const char* no_room = "there is no room for a pool of 4 GiB";
+  if (on_host()) {
+    // Unlike a vector, this touches no page until it is used.
+    const std::shared_ptr<void> pool(std::calloc(before + size + 1, 1), std::free);
+    if (pool == nullptr && before > 0) {
+      throw Unsupported(no_room);
+    }
+    if (pool == nullptr) {
+      throw std::bad_alloc();
+    }
+    return {{pool, static_cast<uint8_t*>(pool.get()) + before}, size};
+  }
   void* memory = nullptr;
-  const cudaError_t status = on_host() ? cudaSuccess : cudaMalloc(&memory, before + size);
-  memory = on_host() ? std::calloc(before + size + 1, 1) : memory;
-  if (before > 0 && (memory == nullptr || status == cudaErrorMemoryAllocation)) {
+  const cudaError_t status = cudaMalloc(&memory, before + size);
+  if (before > 0 && status == cudaErrorMemoryAllocation) {
     cudaGetLastError();  // or the next launch would report it
-    throw Unsupported("there is no room for a pool of 4 GiB");
+    throw Unsupported(no_room);
   }
   check(status, "cudaMalloc");
   void* const own = static_cast<uint8_t*>(memory) + before;
-  if (on_host()) {
-    return {{std::shared_ptr<void>(memory, std::free), own}, size};
-  }
   // Queued kernels may still use the memory.
   const auto release = [stream = stream_](void* old) {
     report(cudaStreamSynchronize(stream.get()), "cudaStreamSynchronize");
