@@ -94,7 +94,7 @@ Json question_of(const Exchange& exchange) {
   // Greedy replies to one prompt are one trial, however many. Sampled ones are one each.
   // With no seed, only its reply tells whether the server drew another.
   const Json seed = sampling_field(request, "seed");
-  const Json draw = seed.is_null() ? Json(exchange.reply.text()) : seed;
+  const Json draw = seed.is_null() ? Json(exchange.reply.all_written()) : seed;
   return Json::Array{request["messages"], request["prompt"], exchange.is_greedy() ? Json() : draw};
 }
 

@@ -38,7 +38,7 @@ bool ends_in_a_flood(const std::string& text) {
 }
 
 void redact(Reply& reply, const Secrets& secrets) {
-  const std::string text = reply.text();
+  const std::string written = reply.all_written();
   reply.content = secrets.redact_long_ones(reply.content);
   reply.reasoning = secrets.redact_long_ones(reply.reasoning);
   for (ToolCall& call : reply.tool_calls) {
@@ -47,7 +47,7 @@ void redact(Reply& reply, const Secrets& secrets) {
   for (auto& [name, stray] : reply.strays) {
     stray = secrets.redact_long_ones(stray);
   }
-  if (reply.text() != text) {
+  if (reply.all_written() != written) {
     reply.tokens.clear();  // they spell it too
   }
 }

@@ -49,6 +49,17 @@ std::vector<const Reply*> Reply::choices() const {
   return all;
 }
 
+std::string Reply::all_written() const {
+  std::vector<std::string> parts;
+  for (const Reply* choice : choices()) {
+    parts.push_back(choice->text());
+    for (const ToolCall& call : choice->tool_calls) {
+      parts.push_back(call.name + ' ' + call.arguments);
+    }
+  }
+  return join(parts, "\n");
+}
+
 size_t Reply::text_bytes() const {
   size_t bytes = own_bytes(*this);
   for (const Reply& other : other_choices) {

@@ -76,6 +76,9 @@ struct Reply {
   // All that the model wrote, but for tool calls.
   std::string text() const { return reasoning + content; }
 
+  // That of every choice, with its tool calls. Their ids are left out, since the server draws them.
+  std::string all_written() const;
+
   // Tool calls and other choices included.
   size_t text_bytes() const;
 

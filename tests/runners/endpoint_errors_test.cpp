@@ -296,6 +296,21 @@ TEST(AuditSecrets, AKeyInAReplayedRequestIsSentAndNeverKept) {
   expect_nowhere(run, "hf_body_token");
 }
 
+TEST(AuditSecrets, AKeyInAToolCallIsNotKeptInItsTokens) {
+  const FakeServer server(on_chat({200, R"({"choices": [{"finish_reason": "tool_calls",
+      "message": {"tool_calls": [{"function": {"name": "f", "arguments": "sk-body-key"}}]},
+      "logprobs": {"content": [{"token": "sk-bo", "top_logprobs": []},
+                               {"token": "dy-key", "top_logprobs": []}]}}]})"}));
+  const TempFolder folder;
+  const std::string path = folder / "request.json";
+  write_file_atomically(path, R"({"api_key": "sk-body-key", "logprobs": true,
+      "messages": [{"role": "user", "content": "What were you sent?"}]})");
+  const Outcome run =
+      run_recorded({"audit", server.url(), "--request", path, "--repeat", "2", "--shrink", "0"});
+  EXPECT_THAT(to_json(run.record).dump(), HasSubstr(R"("arguments":"[redacted]")"));
+  expect_nowhere(run, "dy-key");
+}
+
 TEST(AuditSecrets, AUrlPasswordIsSentAndNeverKept) {
   const FakeServer server({.response = [](const RawRequest& request) {
     return request.authorization == "Basic bWU6aHVudGVyMg=="

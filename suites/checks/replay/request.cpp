@@ -83,7 +83,7 @@ EndingCounts endings_of(const std::vector<Exchange>& exchanges) {
   std::map<std::string, std::set<std::string>> unseeded_texts;  // by request
   for (const Exchange& exchange : exchanges) {
     if (is_unseeded(exchange)) {
-      unseeded_texts[exchange.expected.dump()].insert(exchange.reply.text());
+      unseeded_texts[exchange.expected.dump()].insert(exchange.reply.all_written());
     }
   }
   EndingCounts endings;

@@ -199,6 +199,23 @@ TEST_F(Outcomes, LoopsThatALoneAuditToleratesAreSeenAgainstTheBaseline) {
   expect(run, "paired/loops", Verdict::fail, "19 worse and 0 better");
 }
 
+TEST_F(Outcomes, UnseededRepliesThatDifferOnlyInTheirCallsAreATrialEach) {
+  write_file_atomically(folder / "request.json", R"({"temperature": 1,
+      "tools": [{"function": {"name": "f"}}], "messages": [{"role": "user", "content": "Hi."}]})");
+  const auto calling = [](const char* ending) {
+    return [ending](const Question& question, Answer& answer) {
+      const std::string opening = R"({"n": )" + std::to_string(question.number);
+      answer = {
+          .tool_calls = {{"1", "f", opening + (question.body["seed"].is_null() ? ending : "}")}},
+          .finish_reason = "tool_calls"};
+    };
+  };
+  record({"--request", folder / "request.json", "--repeat", "40"}, calling("}"));
+  const FakeServer server({.answer = calling("")});
+  expect(run_recorded({"compare", base, server.url(), "--keep-going"}), "paired/loops",
+         Verdict::fail, "20 worse and 0 better");
+}
+
 TEST_F(Outcomes, ASkipBlocksAPassAndLostAcceptanceFails) {
   const Engine drafting{.name = "vllm", .drafts = true};
   record({"--only", "speculation/*"}, {}, drafting);

@@ -46,6 +46,15 @@ TEST(Isolation, ALeakFailsEvenInTheReasoningOfAWeakModel) {
                  {paced()});
 }
 
+TEST(Isolation, ALeakFailsInAToolCallToo) {
+  expect_verdict("isolation/concurrent", fail, "another request's code",
+                 [](const Question& question, Answer& answer) {
+                   const Json note = Json::Object{{"code", needle_in(a_neighbour(question))}};
+                   answer.tool_calls = {{"1", "note", note.dump()}};
+                 },
+                 {paced()});
+}
+
 TEST(Isolation, ACodeOfAnEarlierCheckFailsAndIsRerunWithThatCheck) {
   std::mutex mutex;
   std::string first_code;

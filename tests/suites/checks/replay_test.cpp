@@ -83,6 +83,21 @@ TEST_F(Replay, CountsEachKindOfFailure) {
   EXPECT_THAT(run.out, testing::ContainsRegex("empty output +5 of 20"));
 }
 
+TEST_F(Replay, UnseededRepliesAreOneTrialOnlyIfAllThatTheyWroteIsTheSame) {
+  const auto expect_with = [&](bool calls_differ, Verdict verdict) {
+    expect_verdict(replay, verdict, "in 10 of 20",
+                   [&](const Question& question, Answer& answer) {
+                     if (question.body["seed"].is_null()) {
+                       const std::string id = std::to_string(question.number);
+                       answer.tool_calls = {{id, "read_file", calls_differ ? "{" + id : "{"}};
+                     }
+                   },
+                   {{}, {"--request", path, "--shrink", "0"}});
+  };
+  expect_with(true, fail);
+  expect_with(false, inconclusive);
+}
+
 TEST_F(Replay, HoldsEveryChoiceToWhatTheRequestLaysDown) {
   const std::string hi = R"({"messages": [{"role": "user", "content": "Hi"}], )";
   const std::string schema = R"({"type": "object", "required": ["a"]})";
