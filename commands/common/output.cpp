@@ -89,7 +89,7 @@ void ProgressLine::show(const Progress& progress, std::optional<double> seconds_
       has_bar
           ? fmt::format(" [{:<25}] {}%", std::string(progress.percent / 4, '#'), progress.percent)
           : "",
-      seconds_left > 0.0 ? ", ETA " + duration_text(seconds_left.value_or(0)) : "");
+      seconds_left ? ", ETA " + duration_text(*seconds_left) : "");
   const auto now = std::chrono::steady_clock::now();
   const bool is_due = (has_bar || seconds_left) && now - last_logged_ > std::chrono::seconds(10);
   if (on_terminal_) {

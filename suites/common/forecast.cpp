@@ -36,16 +36,20 @@ Cost Forecast::left() const {
 std::optional<double> Forecast::seconds_left() const {
   // The first token of a short prompt is mostly latency, which says little of the prefill rate.
   constexpr int64_t least_prompt_tokens = 1000;
-  if (spent_.output_tokens == 0 ||
-      (spent_.prompt_tokens > 0 && spent_.prompt_tokens < least_prompt_tokens)) {
-    return other_seconds_ > 0 ? std::optional(other_seconds_) : std::nullopt;
-  }
+  const bool knows_the_rates =
+      spent_.output_tokens > 0 &&
+      (spent_.prompt_tokens == 0 || spent_.prompt_tokens >= least_prompt_tokens);
   const auto scaled = [](double seconds, int64_t to_come, int64_t spent) {
     return seconds * static_cast<double>(to_come) /
            static_cast<double>(std::max<int64_t>(spent, 1));
   };
-  return other_seconds_ + scaled(prefill_seconds_, left().prompt_tokens, spent_.prompt_tokens) +
-         scaled(decode_seconds_, left().output_tokens, spent_.output_tokens);
+  double seconds = other_seconds_;
+  if (knows_the_rates) {
+    seconds += scaled(prefill_seconds_, left().prompt_tokens, spent_.prompt_tokens) +
+               scaled(decode_seconds_, left().output_tokens, spent_.output_tokens);
+  }
+  // A check that has spent its estimate may go on for any time.
+  return seconds > 0 ? std::optional(seconds) : std::nullopt;
 }
 
 }  // namespace quantgate
