@@ -21,7 +21,7 @@ Invocation with_what_is_here(Invocation invocation) {
   });
   if (!says_more && !given.has(flag::resume) && !invocation.server_is_ours &&
       ServerUrl(given[flag::url].value_or("")).is_loopback()) {
-    given.set(flag::server_log, log_to_be_found);
+    given.set(flag::server_log, flag::log_to_be_found);
   }
   return invocation;
 }

@@ -57,7 +57,7 @@ StarterReference reference_for(const Options& options, const Audit& audit, const
 std::string gate_file_for(const std::string& url, const Options& options) {
   const std::vector<RunningServer> servers = servers_at(ServerUrl(url));
   Options connecting = options;
-  connecting.set(flag::server_log, options[flag::server_log].value_or(log_to_be_found));
+  connecting.set(flag::server_log, options[flag::server_log].value_or(flag::log_to_be_found));
   connecting.erase(flag::reference_python);
   LiveAudit live(url, connecting);
   Endpoint& endpoint = live.audit.endpoint;

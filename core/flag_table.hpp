@@ -13,6 +13,7 @@ inline constexpr const char* of_a_connection = "audit compare init";
 inline constexpr const char* of_a_record = "probe audit compare gate scan checkpoint import";
 inline constexpr const char* shows_a_record =
     "probe audit compare gate scan checkpoint import report";
+inline constexpr const char* log_to_be_found = "auto";  // as the value of --server-log
 inline constexpr unsigned of_the_way = freed | changes_on_resume;
 inline constexpr unsigned of_the_output = transient | changes_on_resume;
 

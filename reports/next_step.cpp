@@ -34,7 +34,7 @@ std::optional<NextCommand> by_the_reference(const RunRecord& record) {
   options.set(flag::only, "reference/*");
   options.set(flag::reference, model->second);
   // The twin needs the formats, which often only the log tells.
-  options.set(flag::server_log, options[flag::server_log].value_or("auto"));
+  options.set(flag::server_log, options[flag::server_log].value_or(flag::log_to_be_found));
   if (const auto python = record.environment.find(server_python_key);
       python != record.environment.end()) {
     options.set(flag::reference_python, python->second);

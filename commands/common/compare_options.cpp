@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "commands/common/local_server.hpp"
 #include "core/errors.hpp"
 #include "core/flag_table.hpp"
 #include "core/requested_checks.hpp"
@@ -106,8 +105,8 @@ void inherit_options(const SavedRun& baseline, Options& options) {
         "{} has changed since {} was recorded with it; restore it, or record the baseline again",
         changed, baseline.path));
   }
-  if (theirs[flag::server_log] == log_to_be_found) {
-    taken.set(flag::server_log, log_to_be_found);
+  if (theirs[flag::server_log] == flag::log_to_be_found) {
+    taken.set(flag::server_log, flag::log_to_be_found);
   }
   options.values.merge(taken.values);
   // The audit takes --repeat and --concurrency 1 only where it is told that packs run alone.

@@ -23,7 +23,7 @@ Audit audit_of(const ServerUrl& url, const Options& options) {
   Json::Array captured;
   std::ranges::transform(wanted.captured, std::back_inserter(captured), &CapturedRequest::body);
   EndpointOptions endpoint = endpoint_options(options, captured);
-  if (endpoint.server_log == log_to_be_found) {
+  if (endpoint.server_log == flag::log_to_be_found) {
     endpoint.server_log = log_of_server(url);
     endpoint.log_was_found = true;
   }

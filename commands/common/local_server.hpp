@@ -24,9 +24,6 @@ std::optional<std::string> served_model_here(const ServerUrl& url, const Setting
 // What --python would take to use the server's own. Empty if it has none that can be seen.
 std::string python_of_server(const ServerUrl& url);
 
-// As the value of --server-log.
-inline constexpr const char* log_to_be_found = "auto";
-
 // Its process's log, or a copy of its container's that lasts as long as this process.
 std::optional<std::string> log_of_server(const ServerUrl& url);
 

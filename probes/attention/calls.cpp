@@ -169,7 +169,7 @@ std::vector<float> run_ungrouped(KernelBackend& backend, const ReaderConventions
 
 std::vector<float> read_value_row(KernelBackend& backend, const ReaderConventions& conventions,
                                   std::span<const float> elements) {
-  const size_t page_size = conventions.variant ? conventions.variant->page_size : 16;
+  const size_t page_size = conventions.usual_page();
   PagedAttention call{.cache = {conventions.cache, {1, page_size, 1, elements.size()}},
                       .q_heads = 1,
                       .sequences = {{1, 1, {0}}},

@@ -14,7 +14,7 @@ class TwoPages {
  public:
   TwoPages(const ReaderConventions& reader, size_t heads, size_t queries, float scale)
       : conventions(reader),
-        page_size(conventions.variant ? conventions.variant->page_size : 16),
+        page_size(conventions.usual_page()),
         head_size(conventions.smallest_head),
         call{.cache = {conventions.cache, {2, page_size, heads, head_size}},
              .q_heads = heads,

@@ -59,6 +59,9 @@ struct ReaderConventions : Conventions {
   bool takes_far_pages = false;  // it heeds PagedAttention::pages_before
   bool compiles_each_shape = false;
   std::optional<AttentionVariant> variant;  // the one that --model keeps such a kernel to
+
+  // For probes that would take any page.
+  size_t usual_page() const { return variant ? variant->page_size : 16; }
 };
 
 struct GemmConventions : Conventions {
