@@ -211,9 +211,8 @@ TEST_F(Outcomes, UnseededRepliesThatDifferOnlyInTheirCallsAreATrialEach) {
     };
   };
   record({"--request", folder / "request.json", "--repeat", "40"}, calling("}"));
-  const FakeServer server({.answer = calling("")});
-  expect(run_recorded({"compare", base, server.url(), "--keep-going"}), "paired/loops",
-         Verdict::fail, "20 worse and 0 better");
+  expect(compare(calling(""), {"--keep-going"}), "paired/loops", Verdict::fail,
+         "20 worse and 0 better");
 }
 
 TEST_F(Outcomes, ASkipBlocksAPassAndLostAcceptanceFails) {
